@@ -61,8 +61,14 @@ SMELT_DEVICE void wait_for_inputs() {
 }
 
 SMELT_DEVICE u16 float_to_bf16(f32 value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  u16 bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+#else
   const u32 bits = bits_of_float(value);
   return value != value ? 0x7fff : (bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16;
+#endif
 }
 
 /// From a storage type to the type that is computed in, and back.

@@ -1,7 +1,7 @@
 // The scalar operations that C++ lacks or leaves undefined. compiler/ir/expr.h says what each must do.
 #pragma once
 
-#include "common.cuh"
+#include "fast_math.cuh"
 
 namespace smelt {
 

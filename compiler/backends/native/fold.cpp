@@ -148,6 +148,7 @@ class FoldKernel {
       loops_ = is_flat() ? Shape{element_count(reduction_->extents) / (along_ ? lanes_ : 1)} : reduction_->extents;
     for (size_t i = 0; i < loops_.size(); ++i) variables.emplace_back(fmt::format("step{}", i), loops_[i]);
     writer_.emplace(std::move(task), variables);
+    if (knobs.empty()) writer_->keep_exact();
   }
 
   Kernel write() {

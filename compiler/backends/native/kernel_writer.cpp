@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/backends/native/cuda_syntax.h"
+#include "compiler/backends/native/fast_math.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/hash.h"
 #include "compiler/support/text.h"
@@ -94,7 +95,8 @@ class KernelWriter::Statements {
     std::vector<std::string> args;
     for (const int arg : instr.args) args.push_back(of(arg));
     writer_.reports_faults_ = writer_.reports_faults_ || instr.op == Op::CheckIndex;
-    return spell(writer_, instr, args);
+    const std::optional<std::string> fast = writer_.fast_math_ ? spell_fast(writer_, instr, args) : std::nullopt;
+    return fast ? *fast : spell(writer_, instr, args);
   }
 
   std::string load(const Instr& instr) {
@@ -119,7 +121,7 @@ class KernelWriter::Statements {
 };
 
 KernelWriter::KernelWriter(Task task, const Variables& variables)
-    : ExprBuilder(extents_of(variables)), task_(std::move(task)) {
+    : ExprBuilder(extents_of(variables)), task_(std::move(task)), fast_math_(hides_fast_math(task_)) {
   for (const auto& [name, extent] : variables) names_.push_back(name);
 }
 

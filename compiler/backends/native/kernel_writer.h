@@ -31,6 +31,8 @@ class KernelWriter : public ExprBuilder {
   KernelWriter(Task task, const Variables& variables);
 
   const Task& task() const { return task_; }
+  /// Does without fast_math.h, as a plain kernel must.
+  void keep_exact() { fast_math_ = false; }
   Scalar variable(const std::string& name);
   /// A value that the template computes, by its spelling, which may mention the lane.
   Scalar given(const std::string& spelling, DType type);
@@ -60,6 +62,7 @@ class KernelWriter : public ExprBuilder {
   Scalar address(ValueId operand, const Index& index);
 
   Task task_;
+  bool fast_math_;
   std::vector<std::string> names_;
   std::vector<std::string> given_;
   bool reports_faults_ = false;

@@ -75,6 +75,7 @@ Kernel generate(const Task& original, const Knobs& knobs) {
     launch.header = "cluster.cuh";
   }
   KernelWriter writer(std::move(task), {});
+  if (knobs.empty()) writer.keep_exact();
   const nlohmann::json activations = activations_of(writer, recurrent, y.type);
   return writer.finish(split == 1 ? "recurrent" : "recurrent_cluster", launch,
                        {{"operands", writer.strided(node.inputs)},

@@ -53,6 +53,7 @@ Kernel generate(const Task& task, const Knobs& knobs) {
   const int64_t team = knob(knobs, "team", 1);
   const int64_t chunks = rows.length() / lanes;
   KernelWriter writer(task, {{"item", rows.count()}, {"chunk", chunks}, {"lane", lanes}});
+  if (knobs.empty()) writer.keep_exact();
   Index position(rows.shape.size());
   const auto place = [&](Scalar flat, const Dims& axes) {
     const Index parts = writer.unflatten(flat, permute(rows.shape, axes));

@@ -1,0 +1,1 @@
+smelt_unit_test(native smelt_driver)
