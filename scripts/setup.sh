@@ -74,9 +74,9 @@ configure() {
   echo "${arguments[*]}" >"$build/dev-arguments"
 }
 
-# The programs that lit tests call, but for smelt-audit, which is too large.
+# The programs that lit tests call, but for smelt-audit and fake-records, which are large and serve no GPU test.
 kit_programs() {
   "$deps/bin/ninja" -C "$build" build.ninja >/dev/null
   "$deps/bin/ninja" -C "$build" -t targets all | sed -En 's,^((test/)?bin/[^:/]+): .*EXECUTABLE_LINKER.*,\1,p' |
-    grep -Ev '/(unit_|fuzz_|smelt-audit)'
+    grep -Ev '/(unit_|fuzz_|smelt-audit|fake-records)'
 }
