@@ -43,6 +43,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
        unless(!uses_tensor_cores, [=](Graph g) { return pad_channels(std::move(g), channels_per_load); })},
       {"split-reductions", split_reductions},
       {"nest-concats", nest_concats},
+      {"separate-vectors", separate_vectors},
       {"fuse-maps", fuse_maps},
       {"align-epilogues", align_epilogues},
       {"fuse-maps", fuse_maps},

@@ -6,6 +6,7 @@
 
 #include "compiler/import/inputs.h"
 #include "compiler/import/model_file.h"
+#include "compiler/import/trained.h"
 #include "compiler/import/walker.h"
 #include "compiler/support/text.h"
 
@@ -34,6 +35,7 @@ void bind_output(const DeclaredPort& port, const Operand& operand, Graph& graph)
 Findings walk(const OnnxModel& model, const ImportOptions& options, Walker& walker) {
   Scope scope{.opsets = &model.opsets};
   Findings findings{bind_inputs(model.graph, options, walker, scope)};
+  std::ranges::move(check_trainable(model.graph, options.trainable), std::back_inserter(findings.problems));
   const std::vector<Operand> outputs = walker.run(model.graph, scope);
   std::set<std::string_view> names;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -89,11 +91,12 @@ void count_operators(const OnnxGraph& graph, std::map<std::string, int64_t>& cou
 }  // namespace
 }  // namespace importer
 
-Graph import_model(const fs::path& path, const ImportOptions& options) {
+Graph import_model(const fs::path& path, const ImportOptions& options, std::map<std::string, std::string>* literals) {
   const importer::OnnxModel model = importer::load_model(path);
   importer::Walker walker(model, options);
   const std::string refusal = importer::refusal_text(importer::walk(model, options, walker));
   if (!refusal.empty()) throw InputError("{}", refusal);
+  if (literals != nullptr) *literals = importer::find_literals(model.graph, options.trainable);
   walker.constants().read_weights();
   importer::drop_empty_nodes(walker.graph());
   return prune(std::move(walker.graph()));

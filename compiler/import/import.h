@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,11 +18,14 @@ struct ImportOptions {
   /// Data that some inputs are known to get. It fixes their open dimensions, and an input whose value turns out to
   /// decide a shape or an attribute becomes a constant.
   std::map<std::string, Tensor> samples;
+  std::set<std::string> trainable;  ///< --trainable: these initialisers are weights, even if they are one number.
 };
 
 /// Reads a .onnx or .onnxtxt file into a pruned graph, in which values carry their ONNX names.
 /// Throws an InputError that lists all that is wrong with the model.
-Graph import_model(const fs::path& path, const ImportOptions& options = {});
+/// `literals` gets the initialisers that are one float and may end up in the code, by name, with their values as text.
+Graph import_model(const fs::path& path, const ImportOptions& options = {},
+                   std::map<std::string, std::string>* literals = nullptr);
 
 /// Reads one serialised TensorProto, as in ONNX's test_data_set folders. `name` gets the tensor's own name, which may
 /// be empty. Throws InputError.

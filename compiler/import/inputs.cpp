@@ -102,6 +102,7 @@ ValueId add_input(const DeclaredPort& input, const ImportOptions& options, const
   if (constant == nullptr) return graph.add_input(input.name, type.type, type.shape);
   const ValueId value = graph.add_constant(*constant);
   graph[value].name = input.name;
+  if (is_float(type.type) && graph[value].size() > 1) graph[value].trained = {input.name};
   return value;
 }
 

@@ -6,6 +6,7 @@
 #include "compiler/import/model_file.h"
 #include "compiler/import/operators.h"
 #include "compiler/import/schema_check.h"
+#include "compiler/import/trained.h"
 #include "compiler/support/text.h"
 
 namespace smelt::importer {
@@ -50,11 +51,13 @@ const Operand& Scope::look_up(const std::string& name) const {
 }
 
 std::vector<Operand> Walker::run(const OnnxGraph& body, Scope& scope) {
+  const std::map<std::string, Trained> trained = find_trained(body, trainable_);
   for (const OnnxTensor& tensor : body.initializers) {
     if (scope.names.contains(tensor.name)) continue;
     if (tensor.problem.empty()) {
       const ValueId value = constants_.add(tensor);
       graph_[value].name = tensor.name;
+      if (const auto found = trained.find(tensor.name); found != trained.end()) graph_[value].trained = found->second;
       scope.names[tensor.name] = {value};
     } else {
       refused_tensors_[tensor.problem].push_back(tensor.name);

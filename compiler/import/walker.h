@@ -25,7 +25,8 @@ struct Scope {
 /// finds them all: what depends on that node is tainted, and is checked as far as its shapes are declared.
 class Walker {
  public:
-  Walker(const OnnxModel& model, const ImportOptions& options) : model_(model), constants_(graph_, options.samples) {}
+  Walker(const OnnxModel& model, const ImportOptions& options)
+      : model_(model), trainable_(options.trainable), constants_(graph_, options.samples) {}
 
   Graph& graph() { return graph_; }
   Constants& constants() { return constants_; }
@@ -55,6 +56,7 @@ class Walker {
   Operand stand_in(const OnnxGraph& body, const std::string& name);
 
   const OnnxModel& model_;
+  const std::set<std::string>& trainable_;
   Graph graph_;
   Constants constants_;
   std::map<std::pair<std::string, int64_t>, std::optional<Schema>> schemas_;

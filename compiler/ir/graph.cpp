@@ -96,6 +96,21 @@ Graph prune(Graph graph) {
   return result;
 }
 
+void set_constant(Graph& graph, ValueId value, Tensor contents, const std::vector<ValueId>& sources) {
+  std::optional<Trained> trained;
+  int64_t largest = -1;
+  for (const ValueId id : sources) {
+    const Value& source = graph[id];
+    if (!source.trained) continue;
+    const bool is_certain = source.trained->is_certain || (trained && trained->is_certain);
+    if (source.size() > largest) trained = source.trained;
+    trained->is_certain = is_certain;
+    largest = std::max(largest, source.size());
+  }
+  graph[value].constant = std::move(contents);
+  graph[value].trained = std::move(trained);
+}
+
 void merge_origins(std::vector<Origin>& origins, const std::vector<Origin>& more) {
   // A long chain of fused nodes would otherwise make merging quadratic, and nobody reads more names than this.
   constexpr size_t kMostOrigins = 64;

@@ -19,6 +19,13 @@ struct Layout {
   int64_t offset = 0;   ///< Of the first element within that buffer, in elements.
 };
 
+/// Marks a constant that retraining may change. Its elements belong in the weights, and not in the code.
+struct Trained {
+  std::string initialiser;  ///< That it is, or is mainly computed from.
+  /// Otherwise it only looks like a weight, and a pattern that needs a number, such as a norm's epsilon, may take it.
+  bool is_certain = false;
+};
+
 struct Value {
   DType type = DType::F32;
   Shape shape;
@@ -26,6 +33,7 @@ struct Value {
   std::string name;
   std::optional<Tensor> constant;
   std::optional<Layout> layout;
+  std::optional<Trained> trained;
 
   int64_t size() const { return element_count(shape); }
   int64_t byte_size() const { return size() * size_of(type); }
@@ -125,6 +133,9 @@ class Uses {
 
 /// Drops the nodes and values that no output needs, and renumbers the values. Inputs stay.
 Graph prune(Graph graph);
+
+/// Makes `value` a constant, which was computed from the constants `sources` and is trained if any of them is.
+void set_constant(Graph& graph, ValueId value, Tensor contents, const std::vector<ValueId>& sources);
 
 /// Appends those of `more` that `origins` lacks.
 void merge_origins(std::vector<Origin>& origins, const std::vector<Origin>& more);

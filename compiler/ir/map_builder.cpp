@@ -8,7 +8,7 @@ namespace smelt {
 
 Scalar MapBuilder::read(ValueId value, const Index& index) {
   const Value& source = graph_[value];
-  if (source.constant && source.size() == 1) {
+  if (source.constant && source.size() == 1 && !source.trained) {
     return is_float(source.type) ? real(source.constant->real(0), source.type)
                                  : integer(source.constant->integer(0), source.type);
   }

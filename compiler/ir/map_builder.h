@@ -13,8 +13,8 @@ class MapBuilder : public ExprBuilder {
  public:
   MapBuilder(Graph& graph, Shape shape) : ExprBuilder(std::move(shape)), graph_(graph) {}
 
-  /// The element of a value at `index`, which is clamped into range. A constant of one element becomes a literal.
-  /// Until the node is made, a Load names its input by ValueId.
+  /// The element of a value at `index`, which is clamped into range. A constant of one element becomes a literal,
+  /// unless it is trained. Until the node is made, a Load names its input by ValueId.
   Scalar read(ValueId value, const Index& index);
   /// The element of a value that broadcasts, as in NumPy, to the position in hand. Throws InputError if it does not.
   Scalar read(ValueId value);

@@ -33,7 +33,7 @@ class Folder {
     }
     if (!may_grow(node, input_elements)) return false;
     const std::vector<Tensor> results = evaluate(node, inputs);
-    for (size_t i = 0; i < results.size(); ++i) graph_[node.outputs[i]].constant = results[i];
+    for (size_t i = 0; i < results.size(); ++i) set_constant(graph_, node.outputs[i], results[i], node.inputs);
     return true;
   }
 

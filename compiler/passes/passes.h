@@ -51,6 +51,12 @@ Graph split_reductions(Graph graph);
 ///   concat(a, b), concat(a, b, c)   ->   t = concat(a, b), concat(t, c)
 Graph nest_concats(Graph graph);
 
+/// Gives each reader of a trained vector, such as a bias, its own copy. Exporters merge the vectors that happen to be
+/// equal, and the program must not depend on which those were.
+///
+///   conv(x, v, b), conv(y, w, b)   ->   conv(x, v, b), conv(y, w, b')
+Graph separate_vectors(Graph graph);
+
 /// Inlines Maps into the Maps that read them. Movement is always inlined; arithmetic only where little is recomputed,
 /// and where it does not lose its place as the epilogue of the node before it.
 ///

@@ -43,7 +43,7 @@ ValueId fold_now(Graph& graph, ValueId value) {
   SMELT_CHECK(node.output() == value);
   std::vector<Tensor> inputs;
   for (const ValueId input : node.inputs) inputs.push_back(graph[input].constant.value());
-  graph[value].constant = reference::evaluate(graph, node, inputs).front();
+  set_constant(graph, value, reference::evaluate(graph, node, inputs).front(), node.inputs);
   graph.nodes.pop_back();
   return value;
 }

@@ -20,6 +20,7 @@ Graph unify_operand_types(Graph graph) {
       if (is_new) {
         entry->second = current[input].constant ? current.add_constant(current[input].constant->converted(type))
                                                 : copy(current, input, type);
+        current[entry->second].trained = current[input].trained;
       }
       input = entry->second;
     }

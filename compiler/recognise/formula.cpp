@@ -30,7 +30,12 @@ std::vector<Scalar> Formula::match(Scalar term, Op op) {
 }
 
 std::optional<double> Formula::number(Scalar term) {
-  const Instr& instr = open(term, Reach::Any).instr();
+  term = open(term, Reach::Any);
+  const Instr& instr = term.instr();
+  if (instr.op == Op::Load && is_float(instr.type)) {
+    const Value& value = recogniser_.graph()[value_read_by(term)];
+    if (value.trained && !value.trained->is_certain && value.size() == 1) return value.constant->real(0);
+  }
   return instr.op == Op::Constant && is_float(instr.type) ? std::optional(instr.real) : std::nullopt;
 }
 

@@ -28,7 +28,7 @@ class Formula : public MapBuilder {
   std::vector<Scalar> match(Scalar term, Op op);
   /// The operands of an instruction as it stands, such as the index of a Load.
   Index operands(Scalar term);
-  /// The float constant that `term` opens to.
+  /// The float constant that `term` opens to. One that is certainly trained does not count.
   std::optional<double> number(Scalar term);
   /// Whether two terms are provably equal, rounding aside.
   bool same(Scalar a, Scalar b) { return a.id == b.id || open(a, Reach::Any).id == open(b, Reach::Any).id; }

@@ -66,6 +66,9 @@ void ModelFlags::declare_import(Flags& flags) {
   flags.repeated("--dim", "NAME=N", assignment("--dim", import.dims, parse_extent), "Fixes an open dimension");
   flags.repeated("--const", "INPUT=FILE", assignment("--const", import.constants, read_constant),
                  "Makes an input a constant, from a .npy or .pb file");
+  flags.repeated(
+      "--trainable", "NAME", [this](const std::string& name) { import.trainable.insert(name); },
+      "Keeps an initialiser that is one number among the weights, so that retraining may change it");
 }
 
 void ModelFlags::declare_compile(Flags& flags) {
