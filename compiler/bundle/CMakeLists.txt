@@ -1,1 +1,1 @@
-smelt_library(bundle smelt_emit ${CMAKE_DL_LIBS})
+smelt_library(bundle smelt_emit smelt_gpu ${CMAKE_DL_LIBS})

@@ -8,6 +8,7 @@
 #include "compiler/bundle/libraries.h"
 #include "compiler/bundle/proof.h"
 #include "compiler/emit/manifest.h"
+#include "compiler/gpu/cudnn_install.h"
 #include "compiler/support/error.h"
 #include "compiler/support/process.h"
 #include "compiler/support/text.h"
@@ -52,7 +53,7 @@ void check_compatible(const BuiltModel& a, const BuiltModel& b) {
   const int64_t second = b.manifest.cudnn_version;
   if (first != 0 && second != 0 && first != second) {
     throw InputError("{} need cuDNN {} and {}\ncompile both with one --cudnn-root, or bundle them apart", both,
-                     format_cudnn_version(first), format_cudnn_version(second));
+                     cudnn_version_text(first), cudnn_version_text(second));
   }
 }
 
@@ -134,7 +135,7 @@ class Bundler {
       add_licences(soname, source);
       // cuDNN asks for its parts by their full version first, and would so find the host's where it has the same one.
       if (soname.starts_with("libcudnn_")) {
-        const std::string full_name = soname.substr(0, soname.rfind('.') + 1) + format_cudnn_version(cudnn_version);
+        const std::string full_name = soname.substr(0, soname.rfind('.') + 1) + cudnn_version_text(cudnn_version);
         fs::create_symlink(soname, root_ / kLibraryFolder / full_name);
       }
     }

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/emit/names.h"
+#include "compiler/gpu/cudnn_install.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
@@ -24,15 +25,15 @@ int64_t cudnn_version_in(const fs::path& folder) {
   return get_version != nullptr ? static_cast<int64_t>(get_version()) : 0;
 }
 
-fs::path find_cudnn(int64_t version, const std::vector<fs::path>& folders) {
+fs::path folder_of_cudnn(int64_t version, const std::vector<fs::path>& folders) {
   std::string seen;
   for (const fs::path& folder : folders) {
     const int64_t found = cudnn_version_in(fs::absolute(folder));
     if (found == version) return folder;
-    seen += fmt::format("\n{} has {}", quote(folder.string()), found == 0 ? "none" : format_cudnn_version(found));
+    seen += fmt::format("\n{} has {}", quote(folder.string()), found == 0 ? "none" : cudnn_version_text(found));
   }
   throw EnvironmentError("cannot find cuDNN {}, which the plans were built with{}\nname its folder with --library-dir",
-                         format_cudnn_version(version), seen);
+                         cudnn_version_text(version), seen);
 }
 
 std::vector<fs::path> entries_of(const fs::path& folder) {
@@ -82,15 +83,11 @@ void add_system_licences(const fs::path& prefix, const std::string& name, std::s
 
 }  // namespace
 
-std::string format_cudnn_version(int64_t version) {
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-}
-
 std::map<std::string, fs::path> find_libraries(const std::set<std::string>& sonames, int64_t cudnn_version,
                                                const std::vector<fs::path>& folders) {
   std::map<std::string, fs::path> paths;
   if (sonames.empty()) return paths;
-  const fs::path home = find_cudnn(cudnn_version, folders);
+  const fs::path home = folder_of_cudnn(cudnn_version, folders);
   for (const std::string& soname : sonames) {
     std::vector<fs::path> places{home};
     if (!soname.starts_with("libcudnn")) places.insert(places.end(), folders.begin(), folders.end());

@@ -17,7 +17,4 @@ std::map<std::string, fs::path> find_libraries(const std::set<std::string>& sona
 /// The licence texts that pip, conda, a system package or an archive installed with a library.
 std::set<fs::path> find_licences(const fs::path& library);
 
-/// 91900 gives "9.19.0".
-std::string format_cudnn_version(int64_t version);
-
 }  // namespace smelt

@@ -157,7 +157,7 @@ std::string SplitPlanner::describe_peak(const std::vector<Cut>& cuts) const {
   return text;
 }
 
-std::string SplitPlanner::explain_refusal(int64_t limit) {
+SplitPlanner::Refusal SplitPlanner::explain_refusal(int64_t limit) {
   int64_t too_small = limit;
   int64_t enough = unsplit_arena_;
   std::vector<Cut> least;
@@ -170,8 +170,9 @@ std::string SplitPlanner::explain_refusal(int64_t limit) {
       too_small = middle;
     }
   }
-  return fmt::format("the least that fits is {}: pass --max-memory {}\nthese tensors are then needed at once:{}",
-                     format_bytes(enough), enough, describe_peak(least));
+  return {enough,
+          fmt::format("the least that fits is {}: pass --max-memory {}\nthese tensors are then needed at once:{}",
+                      format_bytes(enough), enough, describe_peak(least))};
 }
 
 }  // namespace smelt

@@ -20,8 +20,12 @@ class SplitPlanner {
   /// The cuts that seem to cost the least time: none where the graph fits as it is. Nothing where no cuts were found.
   std::optional<std::vector<Cut>> plan(int64_t limit);
 
+  struct Refusal {
+    int64_t enough = 0;
+    std::string reason;
+  };
   /// For a limit that `plan` cannot meet: the least that it can, to within 2%, and the tensors that decide it.
-  std::string explain_refusal(int64_t limit);
+  Refusal explain_refusal(int64_t limit);
 
  private:
   struct Draft {

@@ -6,7 +6,7 @@
 
 #include "compiler/backends/cudnn/cudnn_backend.h"
 #include "compiler/gpu/cudnn_install.h"
-#include "compiler/support/error.h"
+#include "compiler/support/cure.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -50,9 +50,11 @@ std::vector<std::string> locate_libraries(const Libraries& libraries, const Cudn
   for (const std::string& soname : libraries) {
     const std::optional<fs::path> path = find_nvidia_library(soname, install.library_directory);
     if (!path) {
-      throw EnvironmentError(
-          "the tuned cuDNN engines load {}, which is not on this machine\ninstall it, or use --cudnn none",
-          quote(soname));
+      throw Curable(
+          EnvironmentError(
+              "the tuned cuDNN engines load {}, which is not on this machine\ninstall it, or use --cudnn none",
+              quote(soname)),
+          without_cudnn());
     }
     paths.push_back(*path);
   }

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "compiler/program/options.h"
 
@@ -13,6 +14,7 @@ struct CompileOptions {
   std::optional<int> sm;           ///< Default: the GPU present, or else the one in the records.
   std::optional<int> fallback_sm;  ///< The target where nothing else names one.
   Precision precision = Precision::TF32;
+  std::vector<std::string> keep_fp32;  ///< The patterns of a NodeFilter.
   CudnnSet cudnn = CudnnSet::Auto;
   std::string cudnn_root;
   std::string tuning;  ///< The records file. Empty: a file in the cache directory.

@@ -48,7 +48,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"align-epilogues", align_epilogues},
       {"fuse-maps", fuse_maps},
       {"fold-constants", fold_constants},
-      {"assign-precision", unless(!type, [=](Graph g) { return assign_precision(std::move(g), *type); })},
+      {"assign-precision", [=](Graph g) { return assign_precision(std::move(g), type, options.keep_fp32); }},
       {"unify-operand-types", unify_operand_types},
       {"separate-concat-inputs", separate_concat_inputs},
       {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), options.channels_last); }},

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "compiler/ir/graph.h"
+#include "compiler/passes/node_filter.h"
 #include "compiler/program/options.h"
 
 namespace smelt {
@@ -11,6 +11,7 @@ namespace smelt {
 struct PipelineOptions {
   Precision precision = Precision::TF32;
   bool channels_last = true;
+  NodeFilter keep_fp32;
 };
 
 struct Pass {

@@ -6,7 +6,7 @@
 
 #include "compiler/driver/fit_engines.h"
 #include "compiler/driver/fit_splits.h"
-#include "compiler/support/error.h"
+#include "compiler/support/cure.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -24,8 +24,8 @@ constexpr double kLeastShareAtStake = 0.25;
 class Planner {
  public:
   Planner(Graph graph, bool channels_last, const CompileOptions& options, TuningSession& session)
-      : options_(options), session_(session) {
-    const std::vector<Pass> passes = pipeline(graph, {options.precision, channels_last});
+      : options_(options), session_(session), keep_fp32_(options.keep_fp32, graph) {
+    const std::vector<Pass> passes = pipeline(graph, {options.precision, channels_last, keep_fp32_});
     const auto first_of_layout = std::ranges::find(passes, "separate-concat-inputs", &Pass::name);
     layout_passes_.assign(first_of_layout, passes.end());
     graph_ = split_oversized(run_passes(std::move(graph), {passes.begin(), first_of_layout}));
@@ -52,10 +52,13 @@ class Planner {
 
   [[noreturn]] void refuse() {
     const int64_t limit = options_.max_memory.value();
-    throw InputError("the arena does not fit in --max-memory {}\n{}", format_bytes(limit),
-                     tuned_arena_
-                         ? fmt::format("with the workspaces that its steps need, it takes {} bytes", *tuned_arena_)
-                         : splits_->explain_refusal(limit));
+    const SplitPlanner::Refusal refusal =
+        tuned_arena_ ? SplitPlanner::Refusal{*tuned_arena_,
+                                             fmt::format("with the workspaces that its steps need, it takes {} bytes",
+                                                         *tuned_arena_)}
+                     : splits_->explain_refusal(limit);
+    throw Curable(InputError("the arena does not fit in --max-memory {}\n{}", format_bytes(limit), refusal.reason),
+                  Cure::set("--max-memory", std::to_string(refusal.enough), "this command allows that much"));
   }
 
  private:
@@ -84,7 +87,7 @@ class Planner {
                         graph_.nodes.size(), cut.batch_pieces, cut.space_pieces));
     }
     Plan plan{measure_graph(run_passes(split_graph(graph_, cuts), layout_passes_),
-                            options_.precision == Precision::TF32, session_)};
+                            options_.precision == Precision::TF32, session_, keep_fp32_)};
     plan.library_options = library_options(plan.measured, session_.target(), options_.deterministic);
     for (LibraryOption& option : plan.library_options) {
       if (!options_.max_memory) break;
@@ -108,6 +111,7 @@ class Planner {
 
   const CompileOptions& options_;
   TuningSession& session_;
+  NodeFilter keep_fp32_;
   std::vector<Pass> layout_passes_;
   Graph graph_;  ///< Just before it gets its layouts.
   std::optional<SplitPlanner> splits_;

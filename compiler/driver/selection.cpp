@@ -51,11 +51,14 @@ MeasuredGraph guess_graph(Graph graph) {
   return guessed;
 }
 
-MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session) {
+MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session, const NodeFilter& keep_fp32) {
   MeasuredGraph measured{std::move(graph)};
   measured.groups = groups_worth_measuring(measured.graph, allow_tf32);
   std::vector<const Task*> tasks;
-  for (const Group& group : measured.groups) tasks.push_back(&group.task);
+  for (Group& group : measured.groups) {
+    if (keep_fp32.matches(group.origins)) group.task.allow_tf32 = false;
+    tasks.push_back(&group.task);
+  }
   measured.measurements = session.measure(tasks);
   return measured;
 }

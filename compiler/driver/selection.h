@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/lower/groups.h"
+#include "compiler/passes/node_filter.h"
 #include "compiler/tune/session.h"
 
 namespace smelt {
@@ -16,7 +17,8 @@ struct MeasuredGraph {
   std::vector<std::vector<Measurement>> measurements;  ///< Per group.
 };
 
-MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session);
+/// A group with a node of `keep_fp32` is never allowed TF32.
+MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session, const NodeFilter& keep_fp32 = {});
 
 /// As if each group had just its plain kernel, untimed, which overwrites what it may.
 MeasuredGraph guess_graph(Graph graph);

@@ -7,7 +7,7 @@
 #include "compiler/backends/cudnn/cudnn_backend.h"
 #include "compiler/gpu/cudnn_install.h"
 #include "compiler/support/child_process.h"
-#include "compiler/support/error.h"
+#include "compiler/support/cure.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -47,17 +47,24 @@ Target choose_gpu(const CompileOptions& options, const Records& records) {
   std::erase_if(recorded, std::not_fn(fits));
   if (recorded.size() == 1) return {recorded[0].sm, recorded[0].name};
   if (recorded.size() > 1) {
-    throw InputError("{} has records for several GPUs: {}\nchoose one with --gpu NAME", quote(records.file().string()),
-                     list_of(recorded));
+    throw Curable(InputError("{} has records for several GPUs: {}\nchoose one with --gpu NAME",
+                             quote(records.file().string()), list_of(recorded)),
+                  Cure::set("--gpu", recorded[0].name, "this command takes the first"));
   }
   if (!options.gpu.empty()) {
-    throw InputError("--gpu {} is not here{}, and {} has no records for it\nit has: {}", quote(options.gpu),
-                     options.sm ? fmt::format(" as sm_{}", *options.sm) : "", quote(records.file().string()),
-                     list_of(records.gpus()));
+    std::vector<GpuInfo> others = records.gpus();
+    std::erase_if(others, [&](const GpuInfo& gpu) { return options.sm.value_or(gpu.sm) != gpu.sm; });
+    throw Curable(
+        InputError("--gpu {} is not here{}, and {} has no records for it\nit has: {}", quote(options.gpu),
+                   options.sm ? fmt::format(" as sm_{}", *options.sm) : "", quote(records.file().string()),
+                   list_of(records.gpus())),
+        others.empty() ? Cure() : Cure::set("--gpu", others[0].name, "this command takes the first that fits"));
   }
   if (!options.sm && !options.fallback_sm) {
-    throw EnvironmentError(
-        "there is no GPU here, and no tuning record names one\nsay what to compile for, as in --target sm_90");
+    throw Curable(
+        EnvironmentError(
+            "there is no GPU here, and no tuning record names one\nsay what to compile for, as in --target sm_90"),
+        Cure::set("--target", "sm_90", "this command is for an H100, so put in your own architecture"));
   }
   return {options.sm ? *options.sm : *options.fallback_sm};
 }
@@ -70,8 +77,10 @@ std::optional<CudnnInstall> choose_cudnn(const CompileOptions& options, const Ta
     const std::string problem = install
                                     ? fmt::format("the cuDNN in {} has no headers", quote(install->library_directory))
                                     : "cuDNN 9 was not found";
-    if (options.cudnn != CudnnSet::Auto)
-      throw EnvironmentError("{}\nname its folder with --cudnn-root, or use --cudnn none", problem);
+    if (options.cudnn != CudnnSet::Auto) {
+      throw Curable(EnvironmentError("{}\nname its folder with --cudnn-root, or use --cudnn none", problem),
+                    without_cudnn());
+    }
     report(problem + ", so only native kernels are used\nname its folder with --cudnn-root");
     return std::nullopt;
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "compiler/emit/names.h"
 #include "compiler/program/program.h"
 #include "compiler/support/files.h"
@@ -17,6 +19,9 @@ constexpr int64_t kMostEmbeddedBytes = int64_t{1} << 30;
 
 struct EmitOptions {
   WeightStorage weights = WeightStorage::Embedded;  ///< Past kMostEmbeddedBytes it is File anyway.
+  // How the program's ports differ from the model's, for the header's readers and for `smelt verify --built`.
+  std::map<std::string, std::string> input_formats;  ///< By input name.
+  bool is_cut = false;                               ///< Whether --outputs chose the outputs.
 };
 
 /// Writes the source tree of a program. The same program gives the same bytes.

@@ -142,6 +142,8 @@ std::string manifest_text(const Project& project, const FileTree& sources) {
        {{"file", project.weights_path}, {"embedded", project.embeds_weights}, {"layout", project.weights_layout}}},
       {"inputs", ports_json(program.inputs, project.input_labels)},
       {"outputs", ports_json(program.outputs, project.output_labels)},
+      {"input_formats", project.options.input_formats},
+      {"cut", project.options.is_cut},
       {"steps", Json::array()},
       {"buffers", Json::array()},
       {"files", Json::array()},

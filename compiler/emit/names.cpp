@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "compiler/support/error.h"
+#include "compiler/support/cure.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -101,11 +101,13 @@ std::string model_identifier(std::string_view text) {
 void check_model_name(std::string_view name) {
   const std::string usable = model_identifier(name);
   if (usable == name) return;
-  throw InputError("{} cannot be a model's name: {}\ntry --name {}", quote(name),
-                   usable == std::string(name) + "_model"
-                       ? "it is a keyword, or the name of a system header or library"
-                       : "a name is up to 100 letters and digits, a letter first, with single underscores between",
-                   usable);
+  throw Curable(
+      InputError("{} cannot be a model's name: {}\ntry --name {}", quote(name),
+                 usable == std::string(name) + "_model"
+                     ? "it is a keyword, or the name of a system header or library"
+                     : "a name is up to 100 letters and digits, a letter first, with single underscores between",
+                 usable),
+      Cure::set("--name", usable, "this command does"));
 }
 
 std::vector<std::string> file_labels(const std::vector<std::string>& names) {

@@ -54,6 +54,7 @@ std::vector<std::string> labels_of(const std::vector<ProgramPort>& ports) {
 
 Project::Project(const Program& program, const EmitOptions& options)
     : program(program),
+      options(options),
       embeds_weights(options.weights == WeightStorage::Embedded && program.weights.byte_size() <= kMostEmbeddedBytes),
       weights_path("share/" + program.name + ".weights"),
       weights_layout(weights_layout_of(program)),

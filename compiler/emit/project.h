@@ -18,6 +18,7 @@ struct Project {
   bool uses_cudnn() const { return program.cudnn_set != CudnnSet::None; }
 
   const Program& program;
+  EmitOptions options;
   bool embeds_weights;
   std::string weights_path;
   /// A hash of all that decides where each weight lies, and of no weight's value.

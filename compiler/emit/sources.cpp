@@ -39,10 +39,12 @@ json port_data(const Project& project, const std::string& side, const std::vecto
   json data = json::array();
   for (size_t index = 0; index < ports.size(); ++index) {
     const ProgramPort& port = ports[index];
+    const auto format = project.options.input_formats.find(port.name);
+    const bool has_format = side == "Input" && format != project.options.input_formats.end();
     data.push_back({
         {"index", index},
-        {"title", comment_text(fmt::format("{} {}: {} {}", side, quote(port.name), name_of(port.type),
-                                           format_shape(port.shape)))},
+        {"title", comment_text(fmt::format("{} {}: {} {}{}", side, quote(port.name), name_of(port.type),
+                                           format_shape(port.shape), has_format ? ", as " + format->second : ""))},
         {"macro", upper_case(fmt::format("{}_{}_{}", project.program.name, side, macros[index]))},
         {"name", c_string(port.name)},
         {"label", labels[index]},

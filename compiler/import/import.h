@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "compiler/import/input_format.h"
 #include "compiler/ir/graph.h"
+#include "compiler/support/cure.h"
 #include "compiler/support/files.h"
 
 namespace smelt {
@@ -19,10 +21,14 @@ struct ImportOptions {
   /// decide a shape or an attribute becomes a constant.
   std::map<std::string, Tensor> samples;
   std::set<std::string> trainable;  ///< --trainable: these initialisers are weights, even if they are one number.
+  /// --input-format, by input name; "" stands for the only input. The sample of such an input is a frame.
+  std::map<std::string, InputFormat> formats;
+  std::map<std::string, Shape> frame_shapes;  ///< Known shapes of frames, which fix open dimensions as samples do.
+  std::vector<std::string> outputs;           ///< --outputs: each is a tensor's name, or several joined by commas.
 };
 
 /// Reads a .onnx or .onnxtxt file into a pruned graph, in which values carry their ONNX names.
-/// Throws an InputError that lists all that is wrong with the model.
+/// Throws an InputError that lists all that is wrong with the model, and is Curable where flags would settle it.
 /// `literals` gets the initialisers that are one float and may end up in the code, by name, with their values as text.
 Graph import_model(const fs::path& path, const ImportOptions& options = {},
                    std::map<std::string, std::string>* literals = nullptr);
@@ -60,6 +66,7 @@ struct ModelDescription {
   /// Behind an open dimension or an unsupported node, only what does not depend on shapes can be found.
   std::vector<UnsupportedNode> unsupported;
   std::vector<std::string> problems;  ///< What else import_model would refuse: open dimensions, missing data.
+  Cure cure;                          ///< Has no edits unless flags would settle all of those.
 };
 
 /// Throws InputError only where the file is no well-formed ONNX model. Reads no large external weights.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/import/frame.h"
 #include "compiler/import/model_file.h"
 #include "compiler/support/text.h"
 
@@ -19,10 +20,24 @@ const T* find_in(const std::map<std::string, T>& map, const std::string& key) {
   return found != map.end() ? &found->second : nullptr;
 }
 
-/// The data that an input is known to get, or null.
+const InputFormat* format_of(const DeclaredPort& input, const ImportOptions& options) {
+  if (const InputFormat* named = find_in(options.formats, input.name)) return named;
+  return options.constants.contains(input.name) ? nullptr : find_in(options.formats, "");
+}
+
+/// The data that an input is known to get in the model's own type and layout, or null.
 const Tensor* data_of(const DeclaredPort& input, const ImportOptions& options) {
-  const Tensor* constant = find_in(options.constants, input.name);
-  return constant != nullptr ? constant : find_in(options.samples, input.name);
+  if (const Tensor* constant = find_in(options.constants, input.name)) return constant;
+  return format_of(input, options) == nullptr ? find_in(options.samples, input.name) : nullptr;
+}
+
+/// `input`, with the open dimensions fixed that its frame decides, where that is known and --shape is not given.
+DeclaredPort with_frame_extents(const DeclaredPort& input, const ImportOptions& options) {
+  const InputFormat* format = format_of(input, options);
+  const Tensor* sample = find_in(options.samples, input.name);
+  const Shape* frame = sample != nullptr ? &sample->shape() : find_in(options.frame_shapes, input.name);
+  if (format == nullptr || frame == nullptr || options.shapes.contains(input.name)) return input;
+  return fixed_by_frame(input, *format, *frame);
 }
 
 /// The whole shape that the options give an input, or null.
@@ -71,15 +86,35 @@ Shape complete_shape(const DeclaredPort& input, const NamedExtents& extents) {
   std::vector<std::string> flags;
   for (const Dimension& dimension : *input.shape) {
     const int64_t* named = find_in(extents, dimension.name);
-    shape.push_back(dimension.extent.value_or(named != nullptr ? *named : 1));
+    shape.push_back(dimension.extent.value_or(named != nullptr ? *named : guess_extent(*input.shape, shape.size())));
     if (dimension.extent || named != nullptr || std::ranges::count(open, quote(dimension.name)) > 0) continue;
     open.push_back(dimension.name.empty() ? fmt::format("at axis {}", shape.size() - 1) : quote(dimension.name));
-    if (!dimension.name.empty()) flags.push_back(fmt::format("--dim {}=1", printable(dimension.name)));
+    if (!dimension.name.empty()) flags.push_back(fmt::format("--dim {}={}", printable(dimension.name), shape.back()));
   }
   require(open.empty(), "input {} has the open dimension{} {} ({})\nfix it with {}--shape {}={}", quote(input.name),
           open.size() > 1 ? "s" : "", join(open, ", "), input.shape_text(),
           flags.size() == open.size() ? join(flags, " ") + " or " : "", printable(input.name), format_shape(shape));
   return shape;
+}
+
+void check_data(const Value& input, const Tensor& data) {
+  require(data.type() == input.type && data.shape() == input.shape, "input {} is {} {}, but its data is {} {}",
+          quote(input.name), name_of(input.type), format_shape(input.shape), name_of(data.type()),
+          format_shape(data.shape()));
+}
+
+ValueId add_formatted_input(const DeclaredPort& input, const TensorType& type, const ImportOptions& options,
+                            Graph& graph) {
+  try {
+    require(!options.constants.contains(input.name), "--const makes it a constant, which has no format");
+    const ValueId result = add_frame(graph, input, type, *format_of(input, options));
+    const Value& frame = graph[graph.inputs.back().value];
+    check_size({frame.type, frame.shape});
+    if (const Tensor* sample = find_in(options.samples, input.name)) check_data(frame, *sample);
+    return result;
+  } catch (const InputError& error) {
+    throw InputError("--input-format for {}: {}", quote(input.name), error.what());
+  }
 }
 
 ValueId add_input(const DeclaredPort& input, const ImportOptions& options, const NamedExtents& extents, Graph& graph) {
@@ -93,11 +128,8 @@ ValueId add_input(const DeclaredPort& input, const ImportOptions& options, const
   } catch (const InputError& error) {
     throw InputError("input {}: {}", quote(input.name), error.what());
   }
-  if (const Tensor* data = data_of(input, options)) {
-    require(data->type() == type.type && data->shape() == type.shape, "input {} is {} {}, but its data is {} {}",
-            quote(input.name), name_of(type.type), format_shape(type.shape), name_of(data->type()),
-            format_shape(data->shape()));
-  }
+  if (format_of(input, options) != nullptr) return add_formatted_input(input, type, options, graph);
+  if (const Tensor* data = data_of(input, options)) check_data({type.type, type.shape, input.name}, *data);
   const Tensor* constant = find_in(options.constants, input.name);
   if (constant == nullptr) return graph.add_input(input.name, type.type, type.shape);
   const ValueId value = graph.add_constant(*constant);
@@ -110,13 +142,7 @@ ValueId add_input(const DeclaredPort& input, const ImportOptions& options, const
 void check_names(const std::vector<DeclaredPort>& inputs, const ImportOptions& options,
                  std::vector<std::string>& problems) {
   std::set<std::string> input_names;
-  std::set<std::string> dimension_names;
-  for (const DeclaredPort& input : inputs) {
-    input_names.insert(input.name);
-    for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
-      if (!dimension.name.empty()) dimension_names.insert(dimension.name);
-    }
-  }
+  for (const DeclaredPort& input : inputs) input_names.insert(input.name);
   const auto check = [&](const char* flag, const std::string& name, const char* kind,
                          const std::set<std::string>& known) {
     if (known.contains(name)) return;
@@ -127,7 +153,16 @@ void check_names(const std::vector<DeclaredPort>& inputs, const ImportOptions& o
   };
   for (const auto& [name, shape] : options.shapes) check("--shape", name, "input", input_names);
   for (const auto& [name, tensor] : options.constants) check("--const", name, "input", input_names);
-  for (const auto& [name, extent] : options.dims) check("--dim", name, "open dimension", dimension_names);
+  for (const auto& [name, extent] : options.dims) check("--dim", name, "open dimension", dimension_names(inputs));
+  for (const auto& [name, format] : options.formats) {
+    if (!name.empty()) check("--input-format", name, "input", input_names);
+  }
+  const auto is_fed = [&](const DeclaredPort& input) { return !options.constants.contains(input.name); };
+  if (options.formats.contains("") && (std::ranges::count_if(inputs, is_fed) != 1 || options.formats.size() > 1)) {
+    problems.emplace_back(
+        "--input-format may leave out the input's name only where there is one input, and one format\n"
+        "write it like --input-format INPUT=u8,nhwc");
+  }
 }
 
 /// The inputs without an initialiser, and those whose initialiser one of `constants` replaces.
@@ -145,6 +180,38 @@ std::vector<DeclaredPort> uninitialised_inputs(const OnnxGraph& model, const std
 
 std::vector<DeclaredPort> fed_inputs(const OnnxGraph& model) { return uninitialised_inputs(model, {}); }
 
+int64_t guess_extent(const std::vector<Dimension>& shape, size_t axis, int64_t side) {
+  constexpr int64_t kLongestOther = 128;
+  if (axis == 0) return 1;
+  if (shape.size() != 4) return std::min(side, kLongestOther);
+  return axis == 1 && shape.back().extent.value_or(side) > 4 ? 3 : side;
+}
+
+std::set<std::string> dimension_names(const std::vector<DeclaredPort>& inputs) {
+  std::set<std::string> names;
+  for (const DeclaredPort& input : inputs) {
+    for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
+      if (!dimension.name.empty()) names.insert(dimension.name);
+    }
+  }
+  return names;
+}
+
+std::optional<std::vector<Dimension>> open_shape(const DeclaredPort& input, const std::vector<DeclaredPort>& inputs,
+                                                 const ImportOptions& options) {
+  std::optional<std::vector<Dimension>> shape = with_frame_extents(input, options).shape;
+  if (const Shape* given = given_shape(input, options)) {
+    shape.emplace();
+    for (const int64_t extent : *given) shape->push_back({extent});
+  }
+  if (!shape) return shape;
+  const NamedExtents extents = named_extents(inputs, options);
+  for (Dimension& dimension : *shape) {
+    if (!dimension.extent && extents.contains(dimension.name)) dimension.extent = extents.at(dimension.name);
+  }
+  return shape;
+}
+
 std::vector<std::string> bind_inputs(const OnnxGraph& model, const ImportOptions& options, Walker& walker,
                                      Scope& scope) {
   const std::vector<DeclaredPort> inputs = uninitialised_inputs(model, options.constants);
@@ -153,8 +220,8 @@ std::vector<std::string> bind_inputs(const OnnxGraph& model, const ImportOptions
   const NamedExtents extents = named_extents(inputs, options);
   for (const DeclaredPort& input : inputs) {
     try {
-      scope.names[input.name] = {
-          walker.constants().constant_if_empty(add_input(input, options, extents, walker.graph()))};
+      const ValueId value = add_input(with_frame_extents(input, options), options, extents, walker.graph());
+      scope.names[input.name] = {walker.constants().constant_if_empty(value)};
     } catch (const InputError& error) {
       problems.emplace_back(error.what());
       scope.names[input.name] = {.tainted = true};

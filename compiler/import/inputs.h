@@ -12,4 +12,18 @@ std::vector<std::string> bind_inputs(const OnnxGraph& model, const ImportOptions
 /// The inputs that the caller feeds: those without an initialiser.
 std::vector<DeclaredPort> fed_inputs(const OnnxGraph& model);
 
+constexpr int64_t kUsualSide = 224;
+
+/// For an open dimension: one sample, three colours, or `side`. A sequence or a volume is kept smaller than an image.
+int64_t guess_extent(const std::vector<DeclaredPort::Dimension>& shape, size_t axis, int64_t side = kUsualSide);
+
+/// The names of the inputs' open dimensions.
+std::set<std::string> dimension_names(const std::vector<DeclaredPort>& inputs);
+
+/// The shape of one of `inputs`, with all the extents that the options decide. Nothing where not even its rank is
+/// known.
+std::optional<std::vector<DeclaredPort::Dimension>> open_shape(const DeclaredPort& input,
+                                                               const std::vector<DeclaredPort>& inputs,
+                                                               const ImportOptions& options);
+
 }  // namespace smelt::importer

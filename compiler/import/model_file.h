@@ -8,6 +8,9 @@ namespace smelt::importer {
 /// Reads a .onnx or .onnxtxt file, and says what the file is where it is neither.
 OnnxModel load_model(const fs::path& path);
 
+/// A node's inputs, and what its subgraphs capture.
+std::vector<std::string_view> names_read(const OnnxNode& node);
+
 /// Sorts the nodes so that each follows those that it reads, keeping their order where it can, and finds the graph's
 /// captures. Refuses a cycle and a name that is defined twice.
 void order_nodes(OnnxGraph& graph);

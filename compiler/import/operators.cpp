@@ -27,7 +27,7 @@ struct Exclusion {
 
 std::vector<Exclusion> exclusions() {
   return {{{"NonMaxSuppression", "Unique"},
-           "its output has a data-dependent shape\nend the model before it, with onnx.utils.extract_model"},
+           "its output has a data-dependent shape\nend the model before it, with --outputs"},
           {{"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"},
            "it draws random numbers\npass the noise as an input instead"},
           {{"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"},

@@ -12,16 +12,6 @@
 namespace smelt::importer {
 namespace {
 
-/// A node's inputs, and what its subgraphs capture.
-std::vector<std::string_view> names_read(const OnnxNode& node) {
-  std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
-  for (const OnnxAttribute& attribute : node.attributes) {
-    if (attribute.graph) names.insert(names.end(), attribute.graph->captures.begin(), attribute.graph->captures.end());
-  }
-  std::erase(names, "");
-  return names;
-}
-
 constexpr int kNoNode = -1;
 
 /// For each name that a graph defines, the node that gives it, or kNoNode.
@@ -101,6 +91,15 @@ void refuse_captures(const OnnxGraph& graph, const std::string& owner) {
 }
 
 }  // namespace
+
+std::vector<std::string_view> names_read(const OnnxNode& node) {
+  std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
+  for (const OnnxAttribute& attribute : node.attributes) {
+    if (attribute.graph) names.insert(names.end(), attribute.graph->captures.begin(), attribute.graph->captures.end());
+  }
+  std::erase(names, "");
+  return names;
+}
 
 void order_nodes(OnnxGraph& graph) {
   const std::unordered_map<std::string_view, int> producers = find_producers(graph);

@@ -59,6 +59,9 @@ std::string messages_section(std::string_view heading, const std::vector<std::st
   return section(heading, rows, "<");
 }
 
+/// The other subcommands take the same flags.
+std::string cure_section(const Cure& cure) { return cure.edits.empty() ? "" : "\n" + corrected_command(cure) + "\n"; }
+
 std::string time_text(double time_us) { return time_us > 0 ? fmt::format("{:.1f}", time_us) : "-"; }
 
 std::string steps_section(const CompiledModel& model) {
@@ -110,7 +113,7 @@ std::string model_report(const ModelDescription& model) {
   return fmt::format("opsets: {}\n", join(opsets, ", ")) + ports_section("inputs", model.inputs) +
          ports_section("outputs", model.outputs) + section("operators", operators, "<>") +
          messages_section("unsupported nodes", unsupported) + messages_section("to settle first", model.problems) +
-         (compiles ? "\nevery node is supported\n" : "");
+         (compiles ? "\nevery node is supported\n" : "") + cure_section(model.cure);
 }
 
 std::string folder_report(const CompiledModel& model) {

@@ -27,8 +27,13 @@ bool amplifies(const Node& node) {
 
 class Narrower {
  public:
-  Narrower(Graph& graph, DType type)
-      : graph_(graph), uses_(graph), type_(type), huge_(graph.values.size()), wanted_(graph.values.size()) {
+  Narrower(Graph& graph, DType type, const NodeFilter& keep_fp32)
+      : graph_(graph),
+        uses_(graph),
+        type_(type),
+        keep_fp32_(keep_fp32),
+        huge_(graph.values.size()),
+        wanted_(graph.values.size()) {
     find_huge_values();
     find_wanted_values();
   }
@@ -39,7 +44,7 @@ class Narrower {
         if (is_open(output)) graph_[output].type = stores_narrow(node, output) ? type_ : DType::F32;
       }
       const bool looks_up = node.is<Map>() && node.as<Map>()->expr.contains(Op::CheckIndex);  // An embedding.
-      if ((graph_[node.output()].type != type_ && !looks_up) || is_contraction(node)) continue;
+      if ((graph_[node.output()].type != type_ && !looks_up) || is_contraction(node) || is_kept(node)) continue;
       for (const ValueId input : node.inputs) {
         Value& value = graph_[input];
         if (!value.constant || !is_open(input) || huge_[input] || value.size() < kLargeConstant) continue;
@@ -90,7 +95,8 @@ class Narrower {
     }
   }
 
-  bool runs_narrow(const Node& node) const { return is_contraction(node) && !huge_[node.output()]; }
+  bool is_kept(const Node& node) const { return keep_fp32_.matches(node.origins); }
+  bool runs_narrow(const Node& node) const { return is_contraction(node) && !huge_[node.output()] && !is_kept(node); }
 
   void find_wanted_values() {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
@@ -103,7 +109,7 @@ class Narrower {
   }
 
   bool stores_narrow(const Node& node, ValueId output) const {
-    if (type_ == DType::F32 || huge_[output] || is_sum(node)) return false;
+    if (type_ == DType::F32 || huge_[output] || is_sum(node) || is_kept(node)) return false;
     if (is_contraction(node) || wanted_[output]) return true;
     const auto is_narrow = [&](ValueId input) { return graph_[input].type == type_; };
     if (node.is<Concat>()) return std::ranges::all_of(node.inputs, is_narrow);
@@ -117,14 +123,26 @@ class Narrower {
   Graph& graph_;
   Uses uses_;
   DType type_;
+  const NodeFilter& keep_fp32_;
   std::vector<bool> huge_;    ///< May hold finite values that the narrow type cannot, such as a mask's -1e9.
   std::vector<bool> wanted_;  ///< Read by a contraction that runs narrow.
 };
 
+void widen(Graph& graph, const NodeFilter& keep_fp32) {
+  const Uses uses(graph);
+  for (const Node& node : graph.nodes) {
+    for (const ValueId output : node.outputs) {
+      if (is_half(graph[output].type) && !uses.is_output(output) && keep_fp32.matches(node.origins)) {
+        graph[output].type = DType::F32;
+      }
+    }
+  }
+}
+
 }  // namespace
 
-Graph assign_precision(Graph graph, DType type) {
-  Narrower(graph, type).run();
+Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter& keep_fp32) {
+  type ? Narrower(graph, *type, keep_fp32).run() : widen(graph, keep_fp32);
   return graph;
 }
 

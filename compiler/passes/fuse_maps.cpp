@@ -13,13 +13,19 @@ constexpr size_t kMostInstructions = 320;
 constexpr size_t kMostInputs = 24;
 /// A Map of no more work than this is recomputed rather than stored. Arithmetic counts 1, and a function 8.
 constexpr int kCheapWork = 6;
+/// A load, a cast, and a scale and a shift that are each selected among four channels.
+constexpr int kConversionWork = 12;
+/// Per element of the input. Padding its channels for the tensor cores takes up to this many.
+constexpr double kMostConversions = 8;
 constexpr size_t kMostRecomputingReaders = 4;
+
+bool is_function(Op op) { return op >= Op::Sqrt || op == Op::Pow; }
 
 int work_of(const Graph& graph, const Node& node) {
   int work = 0;
   for (const Instr& instr : node.as<Map>()->expr.code) {
     if (instr.op == Op::Load) work += graph[node.inputs[instr.integer]].constant ? 1 : 3;
-    if (instr.op > Op::CheckIndex && is_float(instr.type)) work += instr.op >= Op::Sqrt || instr.op == Op::Pow ? 8 : 1;
+    if (instr.op > Op::CheckIndex && is_float(instr.type)) work += is_function(instr.op) ? 8 : 1;
   }
   return work;
 }
@@ -81,8 +87,19 @@ class Fuser {
           static_cast<double>(loads_of(reader, value).size()) * static_cast<double>(graph_[reader.output()].size());
     }
     if (epilogue_[value]) return readers.size() == 1 && reads_elementwise(graph_, graph_.nodes[readers[0]], value);
+    if (converts_an_input(node) && computed <= kMostConversions * static_cast<double>(graph_[value].size()))
+      return true;
     if (readers.size() == 1 && computed <= 2 * static_cast<double>(graph_[value].size())) return true;
     return readers.size() <= kMostRecomputingReaders && work_of(graph_, node) <= kCheapWork;
+  }
+
+  /// Whether a Map only converts and scales one of the caller's buffers, which a step of its own would write out again.
+  bool converts_an_input(const Node& node) const {
+    const auto is_variable = [&](ValueId input) { return !graph_[input].constant; };
+    const auto source = std::ranges::find_if(node.inputs, is_variable);
+    return std::ranges::count_if(node.inputs, is_variable) == 1 && uses_.is_input(*source) &&
+           loads_of(node, *source).size() == 1 && work_of(graph_, node) <= kConversionWork &&
+           std::ranges::none_of(node.as<Map>()->expr.code, is_function, &Instr::op);
   }
 
   bool try_inline(const Node& node, Node& reader) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/ir/graph.h"
+#include "compiler/passes/node_filter.h"
 
 /// The passes, one per file of this folder, in the order in which they first run. Each keeps the graph's results, up to
 /// rounding, and takes time linear in its size.
@@ -71,8 +71,9 @@ Graph align_epilogues(Graph graph);
 
 /// Chooses the storage type of each F16, BF16 and F32 value but the inputs and outputs. With `type` F32 all are F32.
 /// With a 16-bit type, the operands and results of Conv, MatMul and Attention take it, as does what follows from them,
-/// except for sums and for values that may not fit. Arithmetic stays F32 throughout.
-Graph assign_precision(Graph graph, DType type);
+/// except for sums and for values that may not fit. Arithmetic stays F32 throughout. Without a type, the values keep
+/// their own. In any case, the results of the nodes in `keep_fp32` are F32.
+Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter& keep_fp32 = {});
 
 /// Converts the operands of each Conv, MatMul and Attention to the type of its result, as tensor cores need.
 Graph unify_operand_types(Graph graph);

@@ -11,7 +11,7 @@
 #include "compiler/backends/native/native_backend.h"
 #include "compiler/gpu/cudnn_install.h"
 #include "compiler/support/child_process.h"
-#include "compiler/support/error.h"
+#include "compiler/support/cure.h"
 #include "compiler/support/parallel.h"
 #include "compiler/support/text.h"
 #include "compiler/tune/observe.h"
@@ -201,9 +201,14 @@ void TuningSession::refuse_misses(const std::vector<Problem>& problems) const {
     }
   }
   if (misses.empty()) return;
-  throw InputError("--locked, but {} lacks {} record(s) for {}:\n{}\ncompile without --locked on that GPU to add them",
-                   quote(records_.file().string()), misses.size(),
-                   target_.gpu.empty() ? fmt::format("sm_{}", target_.sm) : target_.gpu, join(misses, "\n"));
+  const Cure unlocked{{{FlagEdit::Kind::Drop, "--locked"}},
+                      target_.gpu_present ? "this command tunes them"
+                                          : "this command tunes them on that GPU, and here takes untuned kernels"};
+  throw Curable(
+      InputError("--locked, but {} lacks {} record(s) for {}:\n{}\ncompile without --locked on that GPU to add them",
+                 quote(records_.file().string()), misses.size(),
+                 target_.gpu.empty() ? fmt::format("sm_{}", target_.sm) : target_.gpu, join(misses, "\n")),
+      unlocked);
 }
 
 std::vector<std::vector<Measurement>> TuningSession::measure(const std::vector<const Task*>& tasks) {
@@ -268,10 +273,10 @@ std::vector<std::string> TuningSession::plans(const std::vector<std::pair<const 
     std::string list;
     for (const auto& [path, choice] : absent)
       list += fmt::format("  {} for {}\n", path.filename().string(), choices[choice].first->summary());
-    throw EnvironmentError(
-        "the plan cache {} lacks {} plan(s), and only an {} can build them:\n{}"
-        "copy the folder from a machine that has compiled this model, or use --cudnn none",
-        quote(records_.plan_directory().string()), absent.size(), target_.gpu, list);
+    throw Curable(EnvironmentError("the plan cache {} lacks {} plan(s), and only an {} can build them:\n{}"
+                                   "copy the folder from a machine that has compiled this model, or use --cudnn none",
+                                   quote(records_.plan_directory().string()), absent.size(), target_.gpu, list),
+                  without_cudnn());
   }
   if (!absent.empty()) {
     ChildProcess child([&](const ChildProcess::Send& /*send*/) {

@@ -72,6 +72,8 @@ BuiltModel open_built_model(const fs::path& folder) {
     built.precision = static_cast<Precision>(precision - kPrecisionNames);
     built.inputs = read_ports(manifest.at("inputs"));
     built.outputs = read_ports(manifest.at("outputs"));
+    built.input_formats = manifest.value("input_formats", built.input_formats);
+    built.is_cut = manifest.value("cut", false);
   } catch (const nlohmann::json::exception& error) {
     throw InputError("{} is damaged: {}\ncompile the model again", quote(path.string()), error.what());
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct BuiltModel {
   Precision precision = Precision::TF32;
   std::vector<PortFile> inputs;
   std::vector<PortFile> outputs;
+  std::map<std::string, std::string> input_formats;
+  bool is_cut = false;
 };
 
 /// Throws InputError.

@@ -8,12 +8,14 @@
 #include "compiler/driver/compile.h"
 #include "compiler/emit/names.h"
 #include "compiler/formats/npy.h"
+#include "compiler/passes/node_filter.h"
 #include "compiler/reference/evaluate.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 #include "compiler/verify/built.h"
 #include "compiler/verify/check.h"
 #include "compiler/verify/data_set.h"
+#include "compiler/verify/overflow.h"
 
 namespace smelt {
 namespace {
@@ -43,6 +45,12 @@ void write_outputs(const fs::path& folder, const Graph& graph, const std::vector
   for (size_t i = 0; i < outputs.size(); ++i) write_npy(folder / (labels[i] + ".npy"), outputs[i]);
 }
 
+/// The data's outputs are those of the whole model, so they serve a cut one only if it has no others.
+void drop_outputs_unless_all(DataSet& data, const Graph& graph) {
+  const auto is_given = [&](const Port& port) { return data.outputs.contains(port.name); };
+  if (!std::ranges::all_of(graph.outputs, is_given)) data.outputs.clear();
+}
+
 class Verifier {
  public:
   explicit Verifier(const VerifyOptions& options) : options_(options) {
@@ -55,11 +63,14 @@ class Verifier {
   bool verify(DataSet data) const {
     for (const auto& [name, tensor] : options_.inputs) data.inputs[name] = tensor;
     const Graph graph = import_model(options_.model, import_options(data));
+    drop_outputs_unless_all(data, graph);
     const Sample sample = make_sample(graph, data, options_.seed);
     const Precision precision = built_ && !options_.precision_given ? built_->precision : options_.compile.precision;
     const Tolerance tolerance{options_.relative_tolerance.value_or(default_tolerance(precision, graph)),
                               options_.absolute_tolerance};
-    const Verdict verdict = built_ ? check_on_gpu(graph, sample, tolerance) : check_on_cpu(graph, sample, tolerance);
+    Verdict verdict =
+        built_ ? check_on_gpu(graph, sample, tolerance) : check_on_cpu(graph, sample, tolerance, options_.compile);
+    if (!verdict.agrees && precision == Precision::FP16) verdict.report += advice_on_range(graph, sample, tolerance);
     fmt::print("{}{}: {} against {}, in {} with --rtol {:g}\n", verdict.report, verdict.agrees ? "passed" : "FAILED",
                built_                  ? "the executable"
                : options_.host_kernels ? "the kernels on the CPU"
@@ -73,8 +84,19 @@ class Verifier {
   ImportOptions import_options(const DataSet& data) const {
     ImportOptions import = options_.import;
     import.samples = data.inputs;
-    if (built_ && data.inputs.empty() && import.dims.empty()) {
-      for (const BuiltModel::PortFile& port : built_->inputs) import.shapes.try_emplace(port.name, port.shape);
+    if (!built_) return import;
+    if (import.formats.empty()) {
+      for (const auto& [name, text] : built_->input_formats) import.formats[name] = parse_input_format(text);
+    }
+    if (import.outputs.empty() && built_->is_cut) {
+      for (const BuiltModel::PortFile& port : built_->outputs) import.outputs.push_back(port.name);
+    }
+    for (const BuiltModel::PortFile& port : built_->inputs) {
+      if (built_->input_formats.contains(port.name)) {
+        import.frame_shapes[port.name] = port.shape;
+      } else if (data.inputs.empty() && import.dims.empty()) {
+        import.shapes.try_emplace(port.name, port.shape);
+      }
     }
     return import;
   }
@@ -86,10 +108,33 @@ class Verifier {
     return verdict;
   }
 
-  Verdict check_on_cpu(const Graph& graph, const Sample& sample, const Tolerance& tolerance) const {
-    const Program program = compile_graph(graph, options_.compile);
+  Verdict check_on_cpu(const Graph& graph, const Sample& sample, const Tolerance& tolerance,
+                       const CompileOptions& compile) const {
+    const Program program = compile_graph(graph, compile);
     return check_program(program, graph, sample, tolerance,
                          options_.host_kernels ? host_kernel_runner(program) : reference::StepRunner(), options_.seed);
+  }
+
+  /// Empty where all tensors are within fp16's range. Without --built, the advice has been tried.
+  std::string advice_on_range(const Graph& graph, const Sample& sample, const Tolerance& tolerance) const {
+    std::vector<std::string> nodes = nodes_beyond_fp16(graph, sample.inputs);
+    const NodeFilter kept(options_.compile.keep_fp32, graph);
+    std::erase_if(nodes, [&](const std::string& name) { return kept.matches({{.name = name}}); });
+    if (nodes.empty()) return "";
+    const std::string cause =
+        fmt::format("on these inputs, {} node(s) have tensors beyond the range of fp16\n", nodes.size());
+    Cure cure{.effect = "this command keeps them in fp32, and passes"};
+    add_list(cure.edits, FlagEdit::Kind::Add, "--keep-fp32", nodes);
+    if (built_) return cause + "compile with " + shell_command(edit_command({}, cure.edits)) + ", or in bf16\n";
+
+    CompileOptions compile = options_.compile;
+    compile.keep_fp32.insert(compile.keep_fp32.end(), nodes.begin(), nodes.end());
+    try {
+      if (check_on_cpu(graph, sample, tolerance, compile).agrees) return cause + corrected_command(cure) + "\n";
+    } catch (const InputError& error) {
+      return cause + "--keep-fp32 for them is refused: " + error.what() + "\n";
+    }
+    return cause + "--keep-fp32 for them is not enough\n";
   }
 
   const VerifyOptions& options_;
@@ -111,7 +156,9 @@ void require_known_inputs(const std::map<std::string, Tensor>& given, const Mode
 bool verify_model(const VerifyOptions& options) {
   const Verifier verifier(options);
   if (options.data.empty() && options.inputs.empty()) return verifier.verify({});
-  const ModelDescription model = describe_model(options.model, options.import);
+  ImportOptions whole = options.import;
+  whole.outputs.clear();
+  const ModelDescription model = describe_model(options.model, whole);
   require_known_inputs(options.inputs, model);
   if (options.data.empty()) return verifier.verify({});
 

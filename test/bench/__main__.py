@@ -33,6 +33,7 @@ def parse_options() -> argparse.Namespace:
     add("--no-torch-compile", action="store_true", help="leave out the torch.compile baseline")
     add("--cpu", action="store_true", help="use no GPU: check each case with `smelt verify`")
     add("--profile", action="store_true", help="save each executable's time per step")
+    add("--frames", action="store_true", help="also compile for uint8 BGR frames, and compare with float input")
     add("--time-compile", action="append", default=[], metavar="CASE", help="compile CASE alone, with empty caches")
     add("--dynamo", action="store_true", help="export with torch.export rather than TorchScript")
     add("--resnet18-weights", type=path, metavar="FILE", help="a safetensors file of timm/resnet18.a1_in1k")

@@ -54,6 +54,7 @@ def table(results: Sequence[Result]) -> str:
     if any(result.compiled_alone for result in results):
         lines.append("* alone, with empty caches")
     lines += [f"{r.case}: the same source without a GPU" for r in results if r.same_source_without_gpu]
+    lines += [f"{r.case}: {r.frames}" for r in results if r.frames]
     lines += [f"{r.case}: {problem.splitlines()[0]}" for r in results for problem in r.problems]
     return "\n".join(lines)
 

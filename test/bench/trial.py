@@ -4,6 +4,7 @@ import argparse
 import filecmp
 import json
 import shutil
+import statistics
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -15,8 +16,9 @@ import numpy as np
 
 from case import Case
 from commands import Commands, StepError
+from frames import FORMAT, FramesResult, frames_of, preprocess
 from gpu_lock import GpuLock
-from measure import Check, limit_for, relative_l2
+from measure import TOLERANCES, Check, limit_for, relative_l2
 from models import MODELS
 from pytorch_jobs import PyTorchJobs
 
@@ -32,6 +34,7 @@ class Result:
     compile_seconds: float | None = None
     compiled_alone: bool = False  # and with empty caches; other compile times include waits for the GPU
     same_source_without_gpu: bool | None = None
+    frames: FramesResult | None = None
 
 
 class Trial:
@@ -62,6 +65,8 @@ class Trial:
         steps = [self.verify_on_cpu] if self.options.cpu else [self.compile, self.execute]
         if self.result.compiled_alone:
             steps.append(self.compile_without_gpu)
+        if self.options.frames:
+            steps.append(self.compare_frames)
         try:
             self.export.future.result()
             with compile_slot:
@@ -126,6 +131,42 @@ class Trial:
         self.result.same_source_without_gpu = bool(files) and not changed and not missing
         if not self.result.same_source_without_gpu:
             raise StepError(f"without a GPU the source differs: {', '.join(changed + missing) or 'there is none'}")
+
+    def compare_frames(self) -> None:
+        """Both share their records, so they differ in the first step alone."""
+        folder = self.folder / "frames"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        frames = frames_of(np.load(self.export.folder / "x.npy"))
+        projects = {"frames": folder / "project", "floats": self.project}
+        flags = {"frames": ["--input-format", FORMAT], "floats": []}
+        lock = GpuLock(self.options.gpu_lock)
+
+        def execute(kind: str, *more: object) -> str:
+            command = [projects[kind] / "bin" / self.case.model, "--input", f"x={folder / kind}.npy", *more]
+            return self.commands.run(f"{self.case.model} on {kind}", command, self.log, {})
+
+        if not self.options.cpu:
+            self.smelt("compile", ["-o", projects["frames"], *flags["frames"]])
+        for kind, array in (("frames", frames), ("floats", preprocess(frames))):
+            np.save(folder / f"{kind}.npy", array)
+            if self.options.cpu:
+                files = ["--input", f"x={folder / kind}.npy", "--output-dir", folder / kind]
+                self.smelt("verify", [*flags[kind], *files], CUDA_VISIBLE_DEVICES="")
+            else:
+                with lock.hold(timing=False):
+                    execute(kind, "--output-dir", folder / kind)
+        error = max(relative_l2(np.load(folder / "frames" / y.name), np.load(y)) for y in (folder / "floats").iterdir())
+        times = []
+        if not self.options.cpu:
+            with lock.hold(timing=True):
+                rounds = [
+                    [json.loads(execute(kind, "--bench", "--json"))["median_us"] for kind in flags] for _ in range(2)
+                ]
+            times = [statistics.mean(column) for column in zip(*rounds, strict=True)]
+        self.result.frames = FramesResult(error, TOLERANCES[self.case.precision], *times)
+        if not self.result.frames.passed():
+            raise StepError("frames are less exact or slower than float input")
 
     def check(self) -> None:
         if not (self.pytorch.folder / "pytorch.json").exists():

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "compiler/support/error.h"
+#include "compiler/support/cure.h"
 #include "compiler/support/process.h"
 #include "compiler/templates/embedded.h"
 #include "compiler/templates/render.h"
@@ -70,7 +70,9 @@ std::function<void(const Step&, const std::vector<std::byte*>&, std::byte*)> hos
   std::vector<const KernelCode*> codes;
   for (const Step& step : program.steps) {
     codes.push_back(std::get_if<KernelCode>(&step.code));
-    if (codes.back() == nullptr) throw InputError("cuDNN's steps cannot run on the CPU\nadd --cudnn none");
+    if (codes.back() == nullptr) {
+      throw Curable(InputError("cuDNN's steps cannot run on the CPU\nadd --cudnn none"), without_cudnn());
+    }
   }
   return
       [kernels = HostKernels(codes)](const Step& step, const std::vector<std::byte*>& operands, std::byte* workspace) {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "compiler/support/error.h"
+#include "compiler/support/cure.h"
 #include "compiler/support/text.h"
 #include "compiler/support/version.h"
 
@@ -75,6 +75,7 @@ int parse_and_run(int argc, char** argv, const Command& program, const std::vect
 }  // namespace
 
 int run_main(int argc, char** argv, const Command& program, const std::vector<Command>& subcommands) {
+  own_command().assign(argv, argv + argc);
   try {
     return parse_and_run(argc, argv, program, subcommands);
   } catch (const InternalError& error) {
@@ -82,7 +83,8 @@ int run_main(int argc, char** argv, const Command& program, const std::vector<Co
            "\nthis is a bug in smelt; please report it with the command");
     return error.status();
   } catch (const Error& error) {
-    report(error.what());
+    const auto* cure = dynamic_cast<const Cure*>(&error);
+    report(error.what() + (cure != nullptr && !cure->edits.empty() ? "\n" + corrected_command(*cure) : ""));
     return error.status();
   } catch (const std::filesystem::filesystem_error& error) {
     report(quote(error.path1().string()) + ": " + error.code().message());

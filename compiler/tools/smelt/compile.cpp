@@ -20,12 +20,24 @@ struct CompileFlags {
   bool no_build = false;
 };
 
+EmitOptions emit_options(const CompileFlags& flags, const Graph& graph) {
+  EmitOptions options = flags.emit;
+  options.is_cut = !flags.model.import.outputs.empty();
+  for (const auto& [name, format] : flags.model.import.formats) {
+    for (const Port& port : graph.inputs) {
+      if (name.empty() || name == port.name) options.input_formats[port.name] = format.text;
+    }
+  }
+  return options;
+}
+
 int compile(const CompileFlags& flags) {
   Graph graph = import_model(flags.model.path, flags.model.import);
   const fs::path output = flags.output;
   check_output_directory(output);
+  const EmitOptions emit = emit_options(flags, graph);
   const Program program = compile_graph(std::move(graph), flags.model.compile);
-  emit_project(program, output, flags.emit);
+  emit_project(program, output, emit);
   if (!flags.no_build) build_project(output);
   fmt::print("{}: {} steps for sm_{}, {} of weights, an arena of {}, cuDNN: {}\n",
              (flags.no_build ? output : output / "bin" / program.name).string(), program.steps.size(), program.sm,

@@ -29,8 +29,10 @@ std::string report_for(const InspectFlags& flags) {
     }
     return model_report(describe_model(path, import));
   }
-  if (!import.shapes.empty() || !import.dims.empty() || !import.constants.empty()) {
-    throw InputError("--shape, --dim and --const are for a model file, and {} is a folder", quote(path));
+  if (!import.shapes.empty() || !import.dims.empty() || !import.constants.empty() || !import.formats.empty() ||
+      !import.outputs.empty()) {
+    throw InputError("--shape, --dim, --const, --input-format and --outputs are for a model file, and {} is a folder",
+                     quote(path));
   }
   const CompiledModel model = read_compiled_model(path);
   return flags.html ? folder_page(model) : folder_report(model);

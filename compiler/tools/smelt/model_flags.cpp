@@ -38,6 +38,16 @@ Tensor read_constant(const std::string& path, const char* /*flag*/) {
   return fs::path(path).extension() == ".pb" ? read_tensor_proto(path) : read_npy(path);
 }
 
+void add_input_format(const std::string& text, std::map<std::string, InputFormat>& formats) {
+  const auto [name, words] = split_input_name(text);
+  try {
+    if (!formats.emplace(name, parse_input_format(words)).second) throw InputError("that input has a format already");
+  } catch (const InputError& error) {
+    throw InputError("--input-format {}: {}", quote(text), error.what());
+  }
+  if (const std::string doubt = doubt_about(formats.at(name)); !doubt.empty()) report("warning: " + doubt);
+}
+
 int parse_target(const std::string& text) {
   constexpr int kOldest = 75;
   std::string digits = text.starts_with("sm_") ? text.substr(3) : "";
@@ -69,6 +79,12 @@ void ModelFlags::declare_import(Flags& flags) {
   flags.repeated(
       "--trainable", "NAME", [this](const std::string& name) { import.trainable.insert(name); },
       "Keeps an initialiser that is one number among the weights, so that retraining may change it");
+  flags.repeated(
+      "--input-format", "[INPUT=]FORMAT", [this](const std::string& text) { add_input_format(text, import.formats); },
+      "What the caller's buffer holds, such as u8,nhwc,bgr,pitch=2048,scale=1/255,mean=0.5,std=0.25");
+  flags.repeated(
+      "--outputs", "T1,T2", [this](const std::string& text) { import.outputs.push_back(text); },
+      "Ends the model at these tensors");
 }
 
 void ModelFlags::declare_compile(Flags& flags) {
@@ -82,6 +98,9 @@ void ModelFlags::declare_compile(Flags& flags) {
       "The GPU architecture; default: that of the GPU present");
   flags.choice("--precision", kPrecisionNames, compile.precision,
                "Default tf32: the model's own types, with TF32 allowed in conv and matmul", &precision_given);
+  flags.repeated(
+      "--keep-fp32", "PATTERN", [this](const std::string& text) { compile.keep_fp32.push_back(text); },
+      "Keeps nodes in fp32, by their names or operators, such as '/head/*,Softmax'");
   flags.choice("--cudnn", kCudnnSetNames, compile.cudnn,
                "Which cuDNN libraries may be used; default auto: the smallest within 3% of the fastest");
   flags.option("--cudnn-root", "DIR", compile.cudnn_root, "Where cuDNN is; also CUDNN_ROOT");

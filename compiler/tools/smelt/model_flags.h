@@ -13,7 +13,7 @@ struct ModelFlags {
   CompileOptions compile;  ///< Its name follows MODEL's unless --name is given.
   bool precision_given = false;
 
-  /// MODEL, --shape, --dim and --const.
+  /// MODEL, --shape, --dim and the rest of ImportOptions.
   void declare_import(Flags& flags);
   /// --name, --target, --precision and the rest of CompileOptions.
   void declare_compile(Flags& flags);

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from case import Case, parse_cases
 from commands import Commands, StepError
+from frames import FramesResult, frames_of, preprocess
 from gpu_lock import GpuLock
 from measure import Check, limit_for, relative_l2
 
@@ -30,6 +31,18 @@ class Measure(unittest.TestCase):
         self.assertIsNone(Check("y", 0.01, 0.01, None, other_input=0.11).problem())
         self.assertIn("too weak", Check("y", 0.01, 0.01, None, other_input=0.09).problem())
         self.assertIn("is off by", Check("y", 0.011, 0.01, None, other_input=1).problem())
+
+
+class Frames(unittest.TestCase):
+    def test_a_blue_pixel(self):
+        blue = np.uint8([[[[255, 0, 0]]]])
+        np.testing.assert_allclose(preprocess(blue).ravel(), [-0.485 / 0.229, -0.456 / 0.224, 0.594 / 0.225], 1e-6)
+        np.testing.assert_array_equal(frames_of(preprocess(blue)), blue)
+
+    def test_frames_must_be_as_exact_and_as_fast(self):
+        self.assertTrue(FramesResult(1e-3, 1e-2, 100, 100).passed())
+        self.assertFalse(FramesResult(2e-2, 1e-2, 100, 100).passed())
+        self.assertFalse(FramesResult(1e-3, 1e-2, 102, 100).passed())
 
 
 class Cases(unittest.TestCase):
