@@ -13,14 +13,6 @@
 namespace smelt {
 namespace {
 
-/// Runs a query in a child, so that this process never loads the driver or cuDNN and can go on forking.
-std::string ask_child(const std::function<std::string()>& query, const char* subject) {
-  ChildProcess child([&](const ChildProcess::Send& send) { send(query()); });
-  const std::optional<std::string> answer = child.receive(std::chrono::minutes(2));
-  if (!answer) throw EnvironmentError("{} {} when asked what it is", subject, child.failure());
-  return *answer;
-}
-
 std::optional<GpuInfo> present_gpu() {
   const auto describe = [] {
     const std::optional<GpuInfo> gpu = query_gpu();

@@ -116,4 +116,11 @@ std::optional<std::string> ChildProcess::receive(std::optional<std::chrono::mill
   return std::nullopt;
 }
 
+std::string ask_child(const std::function<std::string()>& query, const char* subject) {
+  ChildProcess child([&](const ChildProcess::Send& send) { send(query()); });
+  const std::optional<std::string> answer = child.receive(std::chrono::minutes(2));
+  if (!answer) throw EnvironmentError("{} {} when asked what it is", subject, child.failure());
+  return *answer;
+}
+
 }  // namespace smelt

@@ -36,4 +36,8 @@ class ChildProcess {
   std::string failure_;
 };
 
+/// Runs a query in a child, so that this process never loads the driver or cuDNN and can go on forking.
+/// Throws an EnvironmentError about `subject` where the child gives no answer.
+std::string ask_child(const std::function<std::string()>& query, const char* subject);
+
 }  // namespace smelt

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "compiler/doctor/doctor.h"
 #include "compiler/emit/emit.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -35,6 +36,11 @@ int compile(const CompileFlags& flags) {
   Graph graph = import_model(flags.model.path, flags.model.import);
   const fs::path output = flags.output;
   check_output_directory(output);
+  doctor::require_health({.sm = flags.model.compile.sm,
+                          .cudnn_root = flags.model.compile.cudnn_root,
+                          .builds = !flags.no_build,
+                          .may_tune = !flags.model.compile.locked,
+                          .uses_cudnn = flags.model.compile.cudnn != CudnnSet::None});
   const EmitOptions emit = emit_options(flags, graph);
   const Program program = compile_graph(std::move(graph), flags.model.compile);
   emit_project(program, output, emit);

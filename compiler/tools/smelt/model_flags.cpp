@@ -48,6 +48,8 @@ void add_input_format(const std::string& text, std::map<std::string, InputFormat
   if (const std::string doubt = doubt_about(formats.at(name)); !doubt.empty()) report("warning: " + doubt);
 }
 
+}  // namespace
+
 int parse_target(const std::string& text) {
   constexpr int kOldest = 75;
   std::string digits = text.starts_with("sm_") ? text.substr(3) : "";
@@ -60,8 +62,6 @@ int parse_target(const std::string& text) {
   }
   return std::stoi(digits);
 }
-
-}  // namespace
 
 void ModelFlags::declare_import(Flags& flags) {
   compile.name.clear();

@@ -19,4 +19,7 @@ struct ModelFlags {
   void declare_compile(Flags& flags);
 };
 
+/// "sm_90" gives 90. Throws InputError.
+int parse_target(const std::string& text);
+
 }  // namespace smelt

@@ -1,0 +1,2 @@
+smelt_library(doctor smelt_gpu)
+target_link_libraries(smelt_doctor PRIVATE smelt_cuda_headers nlohmann_json::nlohmann_json)
