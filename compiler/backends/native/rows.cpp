@@ -1,4 +1,7 @@
-// Softmax and Norm, with their prologue and epilogue. The knobs are `team`, the threads per row, and `lanes`.
+// Softmax and Norm, with their prologue and epilogue. The knobs are `team`, the threads per row; `lanes`,
+// the elements per access; and `rows`, those that one team takes with the same weights in its registers.
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -12,7 +15,10 @@
 namespace smelt::native {
 namespace {
 
+/// What a thread may keep in registers of its rows, and again of the weights.
 constexpr int64_t kMostKeptElements = 64;
+/// From this many threads on, a grid fills the GPU even with two rows to a team.
+constexpr int64_t kManyThreads = 65536;
 
 /// The axes in the input's memory order, parted into those that tell rows apart and those within a row.
 struct Rows {
@@ -43,7 +49,37 @@ std::vector<Knobs> offer(const Task& task, int /*sm*/) {
     const auto team = static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(rows.length() / lanes, chunks_each)));
     settings.push_back({{"lanes", lanes}, {"team", std::min<int64_t>(team, rows.contiguous ? 512 : 32)}});
   }
+  const int64_t team = settings.front().at("team");
+  if (rows.contiguous && rows.count() * team >= kManyThreads && 2 * rows.length() <= kMostKeptElements * team &&
+      std::ranges::count(task.operands, Operand::Kind::Weight, &Operand::kind) > 0) {
+    settings.push_back({{"lanes", lanes}, {"team", team}, {"rows", 2}});
+  }
   return settings;
+}
+
+/// The epilogue, with up to `most` of its reads of weights that are the same for every row made ahead of time.
+/// The statements for those, which fill `weights[n][turn]`, go to `early`.
+Scalar apply_epilogue(KernelWriter& writer, Scalar result, const Index& position, int64_t most,
+                      std::vector<std::string>& early) {
+  const Task& task = writer.task();
+  const Node* map = task.epilogue();
+  if (map == nullptr) return result;
+  const auto varies_by_row = [](const Instr& instr) { return instr.op == Op::Coord && instr.integer == 0; };
+  const auto read = [&](int64_t input, const Index& index) {
+    const ValueId id = map->inputs[input];
+    if (id == task.anchor().output()) return result;
+    const Scalar element = writer.read(id, index);
+    const Expr expr = writer.ExprBuilder::finish(element);
+    if (std::ssize(early) >= most || task.operands[task.operand_of(id)].kind != Operand::Kind::Weight ||
+        element.type() != result.type() || std::ranges::count(expr.code, Op::Load, &Instr::op) != 1 ||
+        std::ranges::any_of(expr.code, varies_by_row)) {
+      return element;
+    }
+    const std::string place = fmt::format("weights[{}][turn][lane]", early.size());
+    early.push_back(writer.compute({element}, place + " = {};", true));
+    return writer.given(place, element.type());
+  };
+  return writer.splice(map->as<Map>()->expr, position, read).back();
 }
 
 Kernel generate(const Task& task, const Knobs& knobs) {
@@ -52,43 +88,51 @@ Kernel generate(const Task& task, const Knobs& knobs) {
   const int64_t lanes = knob(knobs, "lanes", 1);
   const int64_t team = knob(knobs, "team", 1);
   const int64_t chunks = rows.length() / lanes;
-  KernelWriter writer(task, {{"item", rows.count()}, {"chunk", chunks}, {"lane", lanes}});
+  KernelWriter writer(task, {{"row", rows.count()}, {"chunk", chunks}, {"lane", lanes}});
   if (knobs.empty()) writer.keep_exact();
   Index position(rows.shape.size());
   const auto place = [&](Scalar flat, const Dims& axes) {
     const Index parts = writer.unflatten(flat, permute(rows.shape, axes));
     for (size_t i = 0; i < axes.size(); ++i) position[axes[i]] = parts[i];
   };
-  place(writer.variable("item"), rows.outer);
+  place(writer.variable("row"), rows.outer);
   place(writer.variable("chunk") * lanes + writer.variable("lane"), rows.inner);
 
   const DType type = compute_type(task.graph[node.output()].type);
   const Scalar element = writer.given("x[lane]", type);
   const Scalar centred = element - writer.given("centre", type);
   const Scalar spread = writer.given("spread", type);
+  const Scalar power = unary(Op::Exp, centred);
   Scalar result;
   if (const Norm* norm = node.as<Norm>()) {
     result = centred * (1 / unary(Op::Sqrt, spread + norm->epsilon));
   } else if (node.as<Softmax>()->log) {
     result = centred - unary(Op::Log, spread);
   } else {
-    const Scalar power = unary(Op::Exp, centred);
     result = power * (1 / spread);
   }
   const int64_t turns = ceil_div(chunks, team);
   const std::string read = writer.compute({writer.read(node.inputs[0], position)}, "x[lane] = {};", true);
-  const std::string store =
-      writer.store(task.graph.outputs[0].value, position, writer.apply_epilogue(result, position), true);
-  return writer.finish("rows", {rows.count(), team, rows.contiguous || team == 1},
+  const bool cached = !knobs.empty() && turns * lanes <= kMostKeptElements;
+  std::vector<std::string> early;
+  result = apply_epilogue(writer, result, position, cached ? kMostKeptElements / (turns * lanes) : 0, early);
+  const std::string store = writer.store(task.graph.outputs[0].value, position, result, true);
+  const std::string exponentiate = writer.compute({power}, "terms[lane] = {};", true);
+  const int64_t rows_each = knob(knobs, "rows", 1);
+  return writer.finish("rows", {ceil_div(rows.count(), rows_each), team, rows.contiguous || team == 1},
                        {{"real", compute_name(type)},
-                        {"suffix", type == DType::F32 ? "f" : ""},
+                        {"waits_later", true},
+                        {"rows", rows_each},
+                        {"row_count", rows.count()},
+                        {"early", early},
+                        {"exponentiate", exponentiate},
                         {"softmax", node.is<Softmax>()},
                         {"centred", node.is<Norm>() && node.as<Norm>()->centred},
                         {"length", rows.length()},
                         {"lanes", lanes},
                         {"chunks", chunks},
                         {"turns", turns},
-                        {"cached", !knobs.empty() && turns * lanes <= kMostKeptElements},
+                        {"cached", cached},
                         {"read", read},
                         {"store", store}});
 }

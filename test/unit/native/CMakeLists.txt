@@ -1,1 +1,1 @@
-smelt_unit_test(native smelt_driver)
+smelt_unit_test(native smelt_driver smelt_cuda_headers)
