@@ -7,10 +7,16 @@ namespace smelt {
 /// Whether a node is of the kinds that tensor cores run, and for which cuDNN is asked.
 inline bool is_contraction(const Node& node) { return node.is<Conv>() || node.is<MatMul>() || node.is<Attention>(); }
 
-/// Whether a step can apply a Map to the node's result before storing it, and to its operands as it reads them.
+/// Whether a MatMul multiplies its whole batch by one matrix, so that all its rows are alike.
+inline bool has_shared_weights(const Graph& graph, const Node& matmul) {
+  const Value& weights = graph[matmul.inputs[1]];
+  return weights.size() > 0 && weights.size() == weights.shape.back() * weights.shape.end()[-2];
+}
+
+/// Whether a step can apply a Map to the node's result before storing it. All but Attention can also apply Maps to
+/// their operands as they read them.
 inline bool takes_epilogue(const Node& node) {
-  return node.is<Conv>() || node.is<MatMul>() || node.is<Pool>() || node.is<Reduce>() || node.is<Softmax>() ||
-         node.is<Norm>();
+  return is_contraction(node) || node.is<Pool>() || node.is<Reduce>() || node.is<Softmax>() || node.is<Norm>();
 }
 
 /// Whether a node's input number `input` is multiplied on the tensor cores, or added like such an operand.

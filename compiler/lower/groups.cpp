@@ -93,7 +93,7 @@ class Proposer {
 
   std::vector<int> prologues_of(int index) const {
     const Node& node = graph_.nodes[index];
-    if (!takes_epilogue(node) || (is_contraction(node) && !is_light(node))) return {};
+    if (!takes_epilogue(node) || node.is<Attention>() || (is_contraction(node) && !is_light(node))) return {};
     std::vector<int> prologues;
     for (const ValueId input : node.inputs) {
       const int producer = private_producer(input, index);

@@ -128,7 +128,7 @@ std::optional<OpGraph> translate_product(const Task& task, Form form) {
 std::optional<OpGraph> translate_attention(const Task& task) {
   const Node& node = task.anchor();
   const Value& query = task.graph[node.inputs[0]];
-  if (!is_half(query.type)) return std::nullopt;
+  if (!is_half(query.type) || task.epilogue() != nullptr) return std::nullopt;
   const Frame frame{{{0}, {1}, {2}, {3}}, {0, 1, 2, 3}};
   OpGraph graph;
   std::vector<int> operands;

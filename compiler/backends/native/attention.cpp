@@ -1,6 +1,8 @@
 // Attention without tensor cores, and without storing the scores. The knobs are `team`, the threads per query, and
 // `lanes`, the elements of a key or value per access.
 
+#include "compiler/backends/native/attention.h"
+
 #include <nlohmann/json.hpp>
 
 #include "compiler/backends/native/cuda_syntax.h"
@@ -13,22 +15,10 @@ namespace {
 /// A head up to this size is unrolled into registers.
 constexpr int64_t kLargestUnrolledHead = 128;
 
-int64_t lanes_for(const Task& task, ValueId id) {
-  const Value& value = task.graph[id];
-  const Dims& strides = value.layout->strides;
-  int64_t lanes = strides[3] == 1
-                      ? widest_lanes(value.shape[3], task.operands[task.operand_of(id)].alignment / size_of(value.type))
-                      : 1;
-  for (int axis = 0; axis < 3; ++axis) {
-    if (value.shape[axis] > 1 && strides[axis] != 0) lanes = widest_lanes(strides[axis], lanes);
-  }
-  return lanes;
-}
-
 std::vector<Knobs> offer(const Task& task, int /*sm*/) {
   if (!kAttention.is_plain_for(task)) return {};
   const std::vector<ValueId>& inputs = task.anchor().inputs;
-  const int64_t lanes = std::min(lanes_for(task, inputs[1]), lanes_for(task, inputs[2]));
+  const int64_t lanes = std::min(row_lanes(task, inputs[1]), row_lanes(task, inputs[2]));
   return {{{"lanes", lanes}, {"team", 4}}, {{"lanes", lanes}, {"team", 1}}};
 }
 
@@ -36,11 +26,15 @@ Kernel generate(const Task& task, const Knobs& knobs) {
   const Node& node = task.anchor();
   const Value& result = task.graph[node.output()];
   const Shape& keys = task.graph[node.inputs[1]].shape;
-  const KernelWriter writer(task, {});
+  KernelWriter writer(
+      task, {{"batch", result.shape[0]}, {"head", result.shape[1]}, {"row", result.shape[2]}, {"e", result.shape[3]}});
+  if (knobs.empty()) writer.keep_exact();
+  const Scalar finished = writer.apply_epilogue(writer.given("attended", compute_type(result.type)), writer.coords());
+  const std::string store = writer.store(task.graph.outputs[0].value, writer.coords(), finished, false);
   const bool unrolls = !knobs.empty() && std::max(keys[3], result.shape[3]) <= kLargestUnrolledHead;
   return writer.finish("attention", {result.size() / result.shape[3], knob(knobs, "team", 1)},
                        {{"operands", writer.strided(node.inputs)},
-                        {"results", writer.strided(node.outputs)},
+                        {"store", store},
                         {"real", compute_name(result.type)},
                         {"suffix", result.type == DType::F64 ? "" : "f"},
                         {"scale", literal(node.as<Attention>()->scale, result.type)},
@@ -54,6 +48,19 @@ Kernel generate(const Task& task, const Knobs& knobs) {
 }
 
 }  // namespace
+
+int64_t row_lanes(const Task& task, ValueId operand) {
+  const Value& value = task.graph[operand];
+  const Dims& strides = value.layout->strides;
+  int64_t lanes =
+      strides[3] == 1
+          ? widest_lanes(value.shape[3], task.operands[task.operand_of(operand)].alignment / size_of(value.type))
+          : 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (value.shape[axis] > 1 && strides[axis] != 0) lanes = widest_lanes(strides[axis], lanes);
+  }
+  return lanes;
+}
 
 const Family kAttention{"attention", anchored_by<Attention>, offer, generate};
 

@@ -20,6 +20,7 @@ struct Family {
 extern const Family kGemm;
 extern const Family kFold;
 extern const Family kRows;
+extern const Family kFlash;
 extern const Family kAttention;
 extern const Family kRecurrent;
 extern const Family kScan;

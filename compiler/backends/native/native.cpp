@@ -10,7 +10,8 @@
 namespace smelt::native {
 namespace {
 
-const Family* const kFamilies[] = {&kGemm, &kFold, &kRows, &kAttention, &kRecurrent, &kScan, &kTopK, &kScatter};
+const Family* const kFamilies[] = {&kGemm,      &kFold, &kRows, &kFlash,  &kAttention,
+                                   &kRecurrent, &kScan, &kTopK, &kScatter};
 
 const std::string& headers_version() {
   static const std::string version = [] {

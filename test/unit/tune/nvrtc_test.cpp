@@ -23,6 +23,7 @@ Graph every_family() {
                                      graph.add(MatMul{}, {reshape(graph, x, {1, 256}), weight({256, 8})}),
                                      graph.add(Softmax{{3}}, {x}),
                                      graph.add(Attention{0.25}, {x, x, x}),
+                                     graph.add(Attention{-0.25}, {x, x, x}),
                                      graph.add(Scan{Combiner::Sum, 2}, {x}),
                                      graph.add(TopK{3, 2}, {x}),
                                      graph.add(Scatter{false, Combiner::Max}, {rows, positions, rows}),

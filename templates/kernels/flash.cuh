@@ -1,0 +1,145 @@
+// The parts of fused attention: its copies, and a running softmax on totals that lie as fragments.cuh describes.
+#pragma once
+
+#include "fragments.cuh"
+
+namespace smelt {
+
+template <int Value>
+struct Number {
+  static constexpr int kValue = Value;
+};
+
+/// Copies rows of one head, which has `Rows` by `Columns` elements, to shared memory. Eight threads take each row.
+template <int Threads, int Rows, int Columns, i64 Stride, typename T>
+class HeadReader {
+ public:
+  SMELT_DEVICE explicit HeadReader(const T* head)
+      : own_(head + (Rows < kPerPass && row() >= Rows ? 0 : row()) * Stride + (column() < Columns ? column() : 0)) {}
+
+  /// Starts to fill a matrix of `Slots` rows from row `first` on. Zeros stand for what lies outside the head.
+  template <int Slots>
+  SMELT_DEVICE void copy(SharedAddress matrix, int first) const {
+    const SharedAddress to = matrix + chunk_offset(row(), thread_in_block());
+#pragma unroll
+    for (int slot = 0; slot < Slots; slot += kPerPass) {
+      if (Slots % kPerPass != 0 && slot + row() >= Slots) continue;
+#pragma unroll
+      for (int panel = 0; panel < Columns; panel += 64) {
+        copy_chunk<false>(to + (panel / 64 * Slots + slot) * kTileRowBytes, own_, (first + slot) * Stride + panel,
+                          row() < Rows - first - slot && column() < Columns - panel);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kPerPass = Threads / 8;
+  static_assert(kPerPass % 8 == 0, "every pass must have the same swizzle");
+
+  SMELT_DEVICE static int row() { return static_cast<u32>(thread_in_block()) / 8 % kPerPass; }
+  SMELT_DEVICE static int column() { return static_cast<u32>(thread_in_block()) % 8 * 8; }
+
+  const T* own_;
+};
+
+/// What a thread knows of its two queries, `half` 0 and 1, after some of the keys. Four lanes share each query.
+///
+/// `Biased` scores are logits, and their maximum is taken off before the change to base 2, in which a mask such as
+/// -3e38 would overflow. Other scores are bare products, which one multiply-add scales and centres.
+template <typename T, int Width, bool Biased>
+struct RunningAttention {
+  f32 largest[2] = {-infinity(), -infinity()};
+  f32 weight[2] = {};  ///< This lane's share of the sum.
+  f32 values[Width / 2] = {};
+
+  /// Turns scores into weights, and fades all that came before to match. `factor` takes a bare product to base 2.
+  template <int Count>
+  SMELT_DEVICE void weigh(f32 (&scores)[Count], f32 factor, Fragment (&weights)[Count / 8]) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      f32 even = scores[2 * half], odd = scores[2 * half + 1];
+#pragma unroll
+      for (int i = 4 + 2 * half; i < Count; i += 4) even = fmaxf(even, scores[i]), odd = fmaxf(odd, scores[i + 1]);
+      f32 most = fmaxf(even, odd);
+      most = fmaxf(most, of_lane(most, 1));
+      most = fmaxf(most, of_lane(most, 2));
+      const f32 centre = raise(half, Biased ? most : most * factor);
+      const auto power = [&](f32 score) {
+        return Biased ? relative(score, centre) : fast::flushed_exp2(fmaf(score, factor, -centre));
+      };
+#pragma unroll
+      for (int i = 2 * half; i < Count; i += 4) {
+        const f32 first = power(scores[i]), second = power(scores[i + 1]);
+        weight[half] += first + second;
+        weights[i / 8].words[i / 2 % 4] = pack_pair<T>(first, second);
+      }
+    }
+  }
+
+  /// Writes the state as Width / 8 + 1 vectors that lie `stride` apart.
+  SMELT_DEVICE void send(Vector<f32, 4>* mailbox, int stride) const {
+    mailbox[0] = {{largest[0], largest[1], weight[0], weight[1]}};
+#pragma unroll
+    for (int i = 0; i < Width / 2; i += 4) {
+      mailbox[(i / 4 + 1) * stride] = {{values[i], values[i + 1], values[i + 2], values[i + 3]}};
+    }
+  }
+
+  /// Takes in what was sent about other keys.
+  SMELT_DEVICE void merge(const Vector<f32, 4>* mailbox, int stride) {
+    const Vector<f32, 4> other = mailbox[0];
+    f32 share[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      share[half] = relative(other[half], raise(half, other[half]));
+      weight[half] += share[half] * other[2 + half];
+    }
+#pragma unroll
+    for (int i = 0; i < Width / 2; i += 4) {
+      const Vector<f32, 4> part = mailbox[(i / 4 + 1) * stride];
+#pragma unroll
+      for (int j = 0; j < 4; ++j) values[i + j] += share[j / 2] * part[j];
+    }
+  }
+
+  /// Writes the warp's 16 results as rows of a matrix. A query whose scores are all -infinity gives NaN.
+  SMELT_DEVICE void finish(SharedAddress rows, int panel_bytes) const {
+    const int lane = thread_in_block() % 32;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      f32 sum = weight[half] + of_lane(weight[half], 1);
+      sum += of_lane(sum, 2);
+      const f32 scale = fast::flushed_reciprocal(sum);
+#pragma unroll
+      for (int chunk = 0; chunk < Width / 8; ++chunk) {
+        const f32* pair = values + 4 * chunk + 2 * half;
+        const SharedAddress to = rows + chunk / 8 * panel_bytes + chunk_offset(lane / 4 + 8 * half, chunk);
+        shared_pointer<u32>(to)[lane % 4] = pack_pair<T>(pair[0] * scale, pair[1] * scale);
+      }
+    }
+    sync_warp();
+  }
+
+ private:
+  SMELT_DEVICE static f32 of_lane(f32 value, int mask) {
+    return float_of_bits(shuffle_xor(bits_of_float(value), mask));
+  }
+
+  SMELT_DEVICE static f32 relative(f32 score, f32 centre) {
+    return fast::flushed_exp2(Biased ? (score - centre) * fast::kLog2E : score - centre);
+  }
+
+  /// Makes room for a score, and gives what to take off each score from now on.
+  SMELT_DEVICE f32 raise(int half, f32 score) {
+    const f32 previous = largest[half];
+    largest[half] = fmaxf(previous, score);
+    const f32 centre = largest[half] == -infinity() ? 0 : largest[half];
+    const f32 fade = relative(previous, centre);
+    weight[half] *= fade;
+#pragma unroll
+    for (int i = 2 * half; i < Width / 2; i += 4) values[i] *= fade, values[i + 1] *= fade;
+    return centre;
+  }
+};
+
+}  // namespace smelt

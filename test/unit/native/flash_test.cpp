@@ -1,0 +1,51 @@
+#include "compiler/ir/map_builder.h"
+#include "test/unit/native/candidates.h"
+
+namespace smelt {
+namespace {
+
+struct Sizes {
+  DType type;
+  int64_t batch, heads, queries, keys, depth, width;
+  Shape bias;  ///< Empty for none.
+};
+
+/// With an epilogue that reads a tensor of its own.
+Task attention_task(const Sizes& s) {
+  Graph graph;
+  std::vector<ValueId> operands{graph.add_input("q", s.type, {s.batch, s.heads, s.queries, s.depth}),
+                                graph.add_input("k", s.type, {s.batch, s.heads, s.keys, s.depth}),
+                                graph.add_input("v", s.type, {s.batch, s.heads, s.keys, s.width})};
+  if (!s.bias.empty()) operands.push_back(graph.add_input("bias", DType::F32, s.bias));
+  const ValueId gate = graph.add_input("gate", s.type, {s.heads, s.queries, s.width});
+  const ValueId attended = graph.add(Attention{0.75}, operands);
+  graph.outputs.push_back({"y", elementwise(graph, {attended, gate}, [](const auto& e) { return e[0] * e[1]; })});
+  Task task = task_around<Attention>(graph);
+  EXPECT_NE(task.epilogue(), nullptr);
+  return task;
+}
+
+TEST(Flash, TakesManyStepsOfKeys) {
+  const Task task = attention_task({DType::F16, 1, 1, 21, 581, 24, 40});
+  check_on_host(task, offered_by("flash", task));
+}
+
+TEST(Flash, TakesAMaskAndSeveralPanels) {
+  const Task task = attention_task({DType::BF16, 2, 1, 67, 75, 72, 80, {2, 1, 67, 75}});
+  check_on_host(task, offered_by("flash", task));
+}
+
+TEST(Flash, TakesTheTilingsOfALargeBatch) {
+  const auto of_batch = [](int64_t batch) {
+    return attention_task({DType::F16, batch, 2, 130, 70, 8, 8, {1, 1, 1, 70}});
+  };
+  check_on_host(of_batch(1), offered_by("flash", of_batch(64)));
+}
+
+TEST(Flash, TakesTheLargestHeadBeforeHopper) {
+  const Task task = attention_task({DType::F16, 1, 1, 5, 70, 256, 256});
+  check_on_host(task, offered_by("flash", task, 80));
+}
+
+}  // namespace
+}  // namespace smelt
