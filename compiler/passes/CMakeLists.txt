@@ -1,1 +1,1 @@
-smelt_library(passes smelt_ir smelt_reference)
+smelt_library(passes smelt_ir smelt_reference smelt_split)

@@ -20,14 +20,23 @@ std::optional<Dims> one_to_one_strides(const Graph& graph, const Node& node, Val
   return same_addressing(domain, dense, access->strides) ? std::optional(dense) : std::nullopt;
 }
 
+/// Whether a value comes from a node that takes an epilogue, or from the epilogue of a contraction.
+bool may_join_producer(Rewriter& rewriter, ValueId value) {
+  const Node* producer = rewriter.producer(value);
+  if (producer == nullptr || !producer->is<Map>()) return producer != nullptr && takes_epilogue(*producer);
+  return std::ranges::any_of(producer->inputs, [&](ValueId input) {
+    const Node* anchor = rewriter.producer(input);
+    return anchor != nullptr && is_contraction(*anchor) && reads_elementwise(rewriter.graph(), *producer, input);
+  });
+}
+
 std::vector<ValueId> align(Rewriter& rewriter, Node& node) {
   Graph& graph = rewriter.graph();
   if (!node.is<Map>() || is_movement(node)) return {};
   std::optional<ValueId> source;
   Dims strides;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const Node* producer = rewriter.producer(node.inputs[i]);
-    if (producer == nullptr || !takes_epilogue(*producer) || !rewriter.is_sole_reader(i)) continue;
+    if (!may_join_producer(rewriter, node.inputs[i]) || !rewriter.is_sole_reader(i)) continue;
     if (reads_elementwise(graph, node, node.inputs[i])) return {};
     if (const std::optional<Dims> found = one_to_one_strides(graph, node, node.inputs[i])) {
       source = node.inputs[i];

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/access.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/passes/passes.h"
@@ -101,7 +102,9 @@ class Narrower {
   void find_wanted_values() {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       for (size_t i = 0; i < node->inputs.size(); ++i) {
-        if ((runs_narrow(*node) && is_contracted(*node, i)) || (node->is<Concat>() && wanted_[node->output()])) {
+        const bool only_moves =
+            node->is<Concat>() || (is_movement(*node) && uses_.sole_consumer(node->inputs[i]) != Uses::kNone);
+        if ((runs_narrow(*node) && is_contracted(*node, i)) || (only_moves && wanted_[node->output()])) {
           wanted_[node->inputs[i]] = true;
         }
       }

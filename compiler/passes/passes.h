@@ -24,6 +24,11 @@ Graph merge_duplicates(Graph graph);
 ///   conv(x, w, b) * scale + shift   ->   conv(x, w * scale, b * scale + shift)
 Graph fold_affine(Graph graph);
 
+/// Computes only a block of a value, where its readers leave at least half of it unread. Run fuse_maps afterwards.
+///
+///   t = matmul(x, w), map{t[0,j]}   ->   u = map{x[0,k]}, matmul(u, w)
+Graph narrow_to_demand(Graph graph);
+
 /// Turns the bias of a transposed Conv into a Map, since few of cuDNN's engines for it take one.
 Graph detach_transposed_bias(Graph graph);
 
@@ -57,11 +62,27 @@ Graph nest_concats(Graph graph);
 ///   conv(x, v, b), conv(y, w, b)   ->   conv(x, v, b), conv(y, w, b')
 Graph separate_vectors(Graph graph);
 
+/// Turns a Concat of constants and one moved value, such as a class token and the patches, into a Map. Each of those
+/// parts would need a step to copy it.
+Graph inline_concats(Graph graph);
+
 /// Inlines Maps into the Maps that read them. Movement is always inlined; arithmetic only where little is recomputed,
 /// and where it does not lose its place as the epilogue of the node before it.
 ///
 ///   t = map{a[i] + b[i]}, map{max(t[i], 0)}   ->   map{max(a[i] + b[i], 0)}
 Graph fuse_maps(Graph graph);
+
+/// Makes one MatMul of neighbours that multiply the same value by constants, and have no epilogue to lose. Their
+/// results become slices. Convs stay apart: the Conv that reads a slice of channels would need a copy.
+///
+///   matmul(x, wq), matmul(x, wk)   ->   t = matmul(x, [wq wk]), map{t[i,j]}, map{t[i,j+n]}
+Graph merge_siblings(Graph graph);
+
+/// Multiplies rows by constant weights in the order in which they lie, where that spares the operand a copy and the
+/// readers of the result need none. Run fuse_maps before and after.
+///
+///   matmul(map{x[j,i,k]}, w)   ->   t = matmul(x, w), map{t[j,i,n]}
+Graph reorder_rows(Graph graph);
 
 /// Moves a Map in front of the reshape or transpose through which it reads another node's result, so that it can be
 /// that node's epilogue. Run fuse_maps afterwards.

@@ -39,17 +39,43 @@ class Operand : public Formula {
   }
 };
 
+bool is_uniform(const Tensor& tensor) {
+  const std::string_view bytes = tensor.byte_view();
+  const size_t element = size_of(tensor.type());
+  return !bytes.empty() && bytes.substr(element) == bytes.substr(0, bytes.size() - element);
+}
+
+/// The domain with extent 1 on the axes that an expression, which names its inputs by ValueId, does not depend on.
+/// It looks through the Maps that expand a mask, and through constants whose elements are all equal. Floats do not
+/// count as such, since training may change them.
+Shape varying_extents(Recogniser& recogniser, const Expr& expr, const Shape& domain) {
+  int maps_left = 32;
+  MapBuilder map(recogniser.graph(), domain);
+  const std::function<Scalar(int64_t, const Index&)> read = [&](int64_t id, const Index& index) {
+    const auto value = static_cast<ValueId>(id);
+    const std::optional<Tensor>& constant = recogniser.graph()[value].constant;
+    if (constant && !is_float(constant->type()) && is_uniform(*constant))
+      return map.read(value, Index(index.size(), map.integer(0)));
+    const Node* node = recogniser.producer(value);
+    if (node == nullptr || !node->is<Map>() || maps_left-- <= 0) return map.read(value, index);
+    const auto read_input = [&](int64_t input, const Index& at) { return read(node->inputs[input], at); };
+    return map.splice(node->as<Map>()->expr, index, read_input).back();
+  };
+  Shape shape(domain.size(), 1);
+  for (const Instr& instr : map.finish(map.splice(expr, map.coords(), read).back()).code) {
+    if (instr.op == Op::Coord) shape[instr.integer] = domain[instr.integer];
+  }
+  return shape;
+}
+
 /// Builds the values that come from masks. Every layer of a model asks for the same ones, so they are shared.
 class Masks {
  public:
   /// A term over the scores' domain, stored with extent 1 on the axes that it does not depend on.
-  ValueId compact(Graph& graph, Scalar term, DType type) {
+  ValueId compact(Recogniser& recogniser, Scalar term, DType type) {
+    Graph& graph = recogniser.graph();
     const Expr expr = term.builder->finish(term);
-    Shape shape(4, 1);
-    for (const Instr& instr : expr.code) {
-      if (instr.op == Op::Coord) shape[instr.integer] = term.builder->domain()[instr.integer];
-    }
-    MapBuilder map(graph, shape);
+    MapBuilder map(graph, varying_extents(recogniser, expr, term.builder->domain()));
     const auto read = [&](int64_t value, const Index& index) { return map.read(static_cast<ValueId>(value), index); };
     map.add(map.splice(expr, map.coords(), read).back(), type);
     return share_last(graph);
@@ -121,11 +147,12 @@ void replace_attention(Recogniser& recogniser, Node& node, Masks& masks) {
   recogniser.inherit_origins(match->product.inputs[0], node);
   if (match->kept) {
     // A row that keeps no score has equal weights. With a query of zeros, the bias alone gives those.
-    q.element = select(q.read(masks.row_maximum(graph, masks.compact(graph, *match->kept, DType::Bool))), q.element, 0);
+    q.element =
+        select(q.read(masks.row_maximum(graph, masks.compact(recogniser, *match->kept, DType::Bool))), q.element, 0);
   }
   std::vector<ValueId> inputs{q.materialise(q.element), k.materialise(k.element), v.materialise(v.element)};
   std::optional<ValueId> live;
-  if (match->bias) inputs.push_back(masks.compact(graph, *match->bias, match->bias_type));
+  if (match->bias) inputs.push_back(masks.compact(recogniser, *match->bias, match->bias_type));
   if (match->bias && match->nan_becomes_zero) std::tie(inputs[3], live) = masks.without_dead_rows(graph, inputs[3]);
 
   if (result.rank() == 4 && !live) {

@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "compiler/ir/access.h"
+#include "compiler/ir/map_builder.h"
+#include "compiler/ir/node_kinds.h"
+#include "compiler/passes/passes.h"
+
+namespace smelt {
+namespace {
+
+/// Each part then starts at a multiple of 16 bytes, so that tensor cores can read it in place.
+constexpr int64_t kColumnMultiple = 8;
+constexpr ValueId kNoBias = -1;
+
+class Merger {
+ public:
+  explicit Merger(Graph& graph) : graph_(graph), uses_(graph), nodes_(std::exchange(graph.nodes, {})) {}
+
+  void run() {
+    std::vector<bool> is_merged(nodes_.size());
+    for (size_t index = 0; index < nodes_.size(); ++index) {
+      if (is_merged[index]) continue;
+      std::vector<const Node*> siblings;
+      // Only neighbours merge, since the others' results would be alive for longer.
+      for (size_t next = index; next < nodes_.size() && may_merge(nodes_[index]); ++next) {
+        if (!is_contraction(nodes_[next])) continue;
+        if (!may_merge(nodes_[next]) || !are_siblings(nodes_[index], nodes_[next])) break;
+        siblings.push_back(&nodes_[next]);
+        is_merged[next] = true;
+      }
+      siblings.size() > 1 ? merge(siblings) : graph_.nodes.push_back(nodes_[index]);
+    }
+  }
+
+ private:
+  bool may_merge(const Node& node) const {
+    if (!node.is<MatMul>() || graph_[node.output()].size() == 0) return false;
+    const Value& weights = graph_[node.inputs[1]];
+    const auto is_constant = [&](ValueId id) { return graph_[id].constant && graph_[id].type == weights.type; };
+    return std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant) && has_shared_weights(graph_, node) &&
+           weights.shape.back() % kColumnMultiple == 0 && !may_take_epilogue(node);
+  }
+
+  bool may_take_epilogue(const Node& node) const {
+    const int index = uses_.sole_consumer(node.output());
+    if (index == Uses::kNone) return false;
+    const Node& reader = nodes_[index];
+    return reader.is<Map>() && (!is_movement(reader) || uses_.is_output(reader.output())) &&
+           loads_of(reader, node.output()).size() == 1 &&
+           graph_[reader.output()].size() == graph_[node.output()].size();
+  }
+
+  bool are_siblings(const Node& a, const Node& b) const {
+    return a.inputs[0] == b.inputs[0] && graph_[a.inputs[1]].type == graph_[b.inputs[1]].type &&
+           graph_[a.output()].type == graph_[b.output()].type;
+  }
+
+  /// Sets input number `input` of the siblings side by side, with zeros where one has none. Layers that share their
+  /// weights share the result.
+  ValueId side_by_side(const std::vector<const Node*>& siblings, size_t input) {
+    Dims key;
+    int64_t columns = 0;
+    for (const Node* node : siblings) {
+      key.insert(key.end(), {input < node->inputs.size() ? node->inputs[input] : kNoBias, columns_of(*node)});
+      columns += columns_of(*node);
+    }
+    if (const auto known = joined_.find(key); known != joined_.end()) return known->second;
+
+    const Value& weights = graph_[siblings[0]->inputs[1]];
+    Shape shape = input == 1 ? weights.shape : Shape{0};
+    shape.back() = columns;
+    Tensor whole(weights.type, shape);
+    std::byte* first = whole.bytes();
+    for (const Node* node : siblings) {
+      if (input < node->inputs.size()) graph_[node->inputs[input]].constant->scatter(row_major_strides(shape), first);
+      first += columns_of(*node) * size_of(whole.type());
+    }
+    return joined_[key] = graph_.add_constant(whole);
+  }
+
+  int64_t columns_of(const Node& node) const { return graph_[node.output()].shape.back(); }
+
+  void merge(const std::vector<const Node*>& siblings) {
+    std::vector<ValueId> operands{siblings[0]->inputs[0], side_by_side(siblings, 1)};
+    if (std::ranges::any_of(siblings, [](const Node* node) { return node->inputs.size() == 3; })) {
+      operands.push_back(side_by_side(siblings, 2));
+    }
+    graph_.current_origins.clear();
+    for (const Node* node : siblings) merge_origins(graph_.current_origins, node->origins);
+    const ValueId whole = graph_.add(MatMul{}, operands, graph_[siblings[0]->output()].type);
+
+    graph_.current_origins.clear();
+    int64_t first = 0;
+    for (const Node* node : siblings) {
+      MapBuilder part(graph_, graph_[node->output()].shape);
+      Index index = part.coords();
+      index.back() = index.back() + first;
+      graph_.nodes.push_back(part.make_node(part.read(whole, index), node->output()));
+      first += columns_of(*node);
+    }
+  }
+
+  Graph& graph_;
+  Uses uses_;
+  std::vector<Node> nodes_;
+  std::map<Dims, ValueId> joined_;
+};
+
+}  // namespace
+
+Graph merge_siblings(Graph graph) {
+  Merger(graph).run();
+  return prune(std::move(graph));
+}
+
+}  // namespace smelt
