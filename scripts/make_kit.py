@@ -51,7 +51,8 @@ def fill(kit: Path, build: Path, programs: list[str]) -> None:
         if (ROOT / folder).is_dir():
             shutil.copytree(ROOT / folder, kit / folder, ignore=litter)
     shutil.copytree(next(DEPENDENCIES.glob("lib/python3*/site-packages/lit")), kit / "python/lit", ignore=litter)
-    shutil.copy(ROOT / "dev", kit)
+    for name in ("dev", "README.md"):
+        shutil.copy(ROOT / name, kit)
     for program in ("FileCheck", "smelt"):  # shows that the copies survived being stripped
         output_of(kit / "build/bin" / program, "--version")
     (kit / MARKER).write_text("This folder is a kit of smelt. `./dev help` lists what it runs.\n")
