@@ -6,7 +6,8 @@ add_executable(smelt::smelt ALIAS smelt)
 # Lets CMake tidy the paths of dependencies, such as conda's "lib/./", without a warning.
 install(CODE "if(POLICY CMP0207)\n  cmake_policy(SET CMP0207 NEW)\nendif()" ALL_COMPONENTS)
 
-# smelt_install_program(TARGET COMPONENT): the program, and in lib/smelt the libraries that are not the system's.
+# smelt_install_program(TARGET COMPONENT): the program, in lib/smelt the libraries that are not the system's, and the
+# licence texts of those and of the header-only libraries.
 function(smelt_install_program target component)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/smelt")
   # An RPATH, unlike a RUNPATH, also serves the libraries' own dependencies, and wins over LD_LIBRARY_PATH.
@@ -18,6 +19,11 @@ function(smelt_install_program target component)
           POST_EXCLUDE_REGEXES "^(/usr)?/lib(64)?/"
           DIRECTORIES ${SMELT_DEPENDENCY_DIR}
           LIBRARY DESTINATION lib/smelt COMPONENT ${component} ${ARGN})
+  install(CODE "
+    cmake_policy(SET CMP0057 NEW)
+    set(environment [[${SMELT_DEPENDENCY_DIR}/..]])
+    set(compiled_in cli11 eigen indicators inja nlohmann_json xxhash)
+    include([[${PROJECT_SOURCE_DIR}/cmake/InstallLicences.cmake]] NO_POLICY_SCOPE)" COMPONENT ${component} ${ARGN})
 endfunction()
 
 smelt_install_program(smelt smelt)
@@ -31,6 +37,7 @@ install(EXPORT smelt NAMESPACE smelt:: FILE smeltTargets.cmake DESTINATION lib/c
 write_basic_package_version_file(smeltConfigVersion.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
 install(FILES cmake/smeltConfig.cmake cmake/SmeltAddModel.cmake ${PROJECT_BINARY_DIR}/smeltConfigVersion.cmake
         DESTINATION lib/cmake/smelt COMPONENT smelt)
+install(FILES README.md DESTINATION share/smelt COMPONENT smelt)
 install(DIRECTORY docs examples DESTINATION share/smelt COMPONENT smelt PATTERN __pycache__ EXCLUDE)
 
 if(PROJECT_IS_TOP_LEVEL)
