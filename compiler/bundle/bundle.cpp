@@ -178,6 +178,8 @@ class Bundler {
             {"min_driver", manifest.min_driver},
             {"cudnn_version", manifest.cudnn_version},
             {"libraries", manifest.libraries},
+            {"variant_count", manifest.variant_count},
+            {"weights_layout", manifest.weights_layout},
             {"proven", proof.ran}};
   }
 

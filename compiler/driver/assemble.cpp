@@ -85,14 +85,18 @@ Draft draft_program(const MeasuredGraph& measured, const Selection& selection) {
   return draft;
 }
 
+void arrange_weights(const Graph& graph, Draft& draft) {
+  generate_kernels(draft.program);
+  allocate_weights(graph, draft.operands, draft.program);
+}
+
 Program complete_program(const Graph& graph, Draft draft, TuningSession& session) {
   Program& program = draft.program;
   program.inputs = describe_ports(graph, graph.inputs);
   program.outputs = describe_ports(graph, graph.outputs);
   for (Step& step : program.steps) step.reason = reason_for(step);
-  generate_kernels(program);
+  arrange_weights(graph, draft);
   fetch_plans(program, session);
-  allocate_weights(graph, draft.operands, program);
   add_dependencies(program);
   return std::move(program);
 }

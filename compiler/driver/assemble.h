@@ -14,7 +14,10 @@ struct Draft {
 /// Cheap enough to be tried for several selections.
 Draft draft_program(const MeasuredGraph& measured, const Selection& selection);
 
-/// Generates the kernels, fetches the plans and lays out the weights.
+/// Generates the kernels, and lays out the weights as each step wants them. `smelt refit` does no more than this.
+void arrange_weights(const Graph& graph, Draft& draft);
+
+/// Arranges the weights, fetches the plans and finds the dependencies.
 Program complete_program(const Graph& graph, Draft draft, TuningSession& session);
 
 }  // namespace smelt

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "compiler/driver/optimised_graph.h"
 #include "compiler/driver/plan.h"
 #include "compiler/driver/target.h"
+#include "compiler/lower/weight_pool.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
@@ -39,27 +41,30 @@ void remember_auto_choice(const LibraryOption& chosen, const Graph& graph, const
 
 /// The CUDA context is not measured: its size depends on the GPU and the driver, and smelt may be running without
 /// either.
-void report_device_memory(const Program& program) {
+void report_device_memory(const std::vector<Variant>& variants) {
   constexpr int64_t kEstimatedContextBytes = int64_t{512} << 20;
   const auto bytes_of = [](const std::vector<ProgramPort>& ports) {
     int64_t bytes = 0;
     for (const ProgramPort& port : ports) bytes += element_count(port.shape) * size_of(port.type);
     return bytes;
   };
-  const int64_t inputs = bytes_of(program.inputs);
-  const int64_t outputs = bytes_of(program.outputs);
+  const int64_t weights = variants.front().program.weights.size();
+  int64_t arena = 0;
+  int64_t inputs = 0;
+  int64_t outputs = 0;
+  for (const Variant& variant : variants) {
+    arena = std::max(arena, variant.program.arena_bytes);
+    inputs = std::max(inputs, bytes_of(variant.program.inputs));
+    outputs = std::max(outputs, bytes_of(variant.program.outputs));
+  }
   report(
       fmt::format("device memory: {} = weights {} + arena {} + inputs {} + outputs {}\n"
                   "the CUDA context adds about {} per process (an estimate)",
-                  format_bytes(program.weights.size() + program.arena_bytes + inputs + outputs),
-                  format_bytes(program.weights.size()), format_bytes(program.arena_bytes), format_bytes(inputs),
-                  format_bytes(outputs), format_bytes(kEstimatedContextBytes)));
+                  format_bytes(weights + arena + inputs + outputs), format_bytes(weights), format_bytes(arena),
+                  format_bytes(inputs), format_bytes(outputs), format_bytes(kEstimatedContextBytes)));
 }
 
-}  // namespace
-
-Program compile_graph(Graph graph, const CompileOptions& options) {
-  TuningSession session = open_tuning_session(options);
+Variant compile_variant(Graph graph, const CompileOptions& options, TuningSession& session, WeightPool& pool) {
   const Target& target = session.target();
   Plan plan = plan_program(std::move(graph), options, session);
 
@@ -70,7 +75,13 @@ Program compile_graph(Graph graph, const CompileOptions& options) {
     if (options.cudnn == CudnnSet::Auto) remember_auto_choice(chosen, plan.measured.graph, options, session);
   }
 
-  Program program = complete_program(plan.measured.graph, std::move(plan.draft), session);
+  const StepOperands operands = plan.draft.operands;
+  Variant variant{.program = complete_program(plan.measured.graph, std::move(plan.draft), session),
+                  .lowering = plan.lowering};
+  for (const Selection::Choice& choice : plan.selection.choices)
+    variant.steps.push_back(source_of(plan.measured.groups[choice.group]));
+  pool.add(plan.measured.graph, operands, variant);
+  Program& program = variant.program;
   program.name = options.name;
   program.sm = target.sm;
   program.precision = options.precision;
@@ -80,8 +91,30 @@ Program compile_graph(Graph graph, const CompileOptions& options) {
     program.cudnn = *target.cudnn;
     program.cudnn.library_paths = locate_libraries(plan.selection.libraries, *target.cudnn);
   }
-  report_device_memory(program);
-  return program;
+  return variant;
+}
+
+}  // namespace
+
+Program compile_graph(Graph graph, const CompileOptions& options) {
+  std::vector<VariantGraph> only(1);
+  only.front().graph = std::move(graph);
+  return std::move(compile_variants(std::move(only), options).front().program);
+}
+
+std::vector<Variant> compile_variants(std::vector<VariantGraph> graphs, const CompileOptions& options) {
+  TuningSession session = open_tuning_session(options);
+  WeightPool pool;
+  std::vector<Variant> variants(graphs.size());
+  for (const size_t index : largest_first(graphs)) {
+    auto& [dims, graph] = graphs[index];
+    if (graphs.size() > 1) report(fmt::format("variant {}: {}", index, format_dim_values(dims)));
+    variants[index] = compile_variant(std::move(graph), options, session, pool);
+    variants[index].dims = dims;
+  }
+  pool.finish(variants);
+  report_device_memory(variants);
+  return variants;
 }
 
 }  // namespace smelt

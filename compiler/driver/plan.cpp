@@ -6,6 +6,7 @@
 
 #include "compiler/driver/fit_engines.h"
 #include "compiler/driver/fit_splits.h"
+#include "compiler/driver/optimised_graph.h"
 #include "compiler/support/cure.h"
 #include "compiler/support/text.h"
 
@@ -24,18 +25,13 @@ constexpr double kLeastShareAtStake = 0.25;
 class Planner {
  public:
   Planner(Graph graph, bool channels_last, const CompileOptions& options, TuningSession& session)
-      : options_(options), session_(session), keep_fp32_(options.keep_fp32, graph) {
-    const std::vector<Pass> passes = pipeline(graph, {options.precision, channels_last, keep_fp32_});
-    const auto first_of_layout = std::ranges::find(passes, "separate-concat-inputs", &Pass::name);
-    layout_passes_.assign(first_of_layout, passes.end());
-    graph_ = split_oversized(run_passes(std::move(graph), {passes.begin(), first_of_layout}));
-  }
+      : options_(options), session_(session), optimised_(std::move(graph), channels_last, options) {}
 
   /// Nothing where the arena cannot be made to fit.
   std::optional<Plan> run() {
     if (!options_.max_memory) return tune({});
     const int64_t limit = *options_.max_memory;
-    splits_.emplace(graph_, layout_passes_);
+    splits_.emplace(optimised_.graph(), optimised_.layout_passes());
     // The drafts assume the plain kernels' memory. Where the real candidates need more, the pieces must be smaller.
     int64_t target = limit;
     for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
@@ -84,10 +80,11 @@ class Planner {
   Plan tune(const std::vector<Cut>& cuts) {
     for (const Cut& cut : cuts) {
       trace(fmt::format("nodes {} to {} of {} are split: {} by batch, {} in space", cut.first, cut.end - 1,
-                        graph_.nodes.size(), cut.batch_pieces, cut.space_pieces));
+                        optimised_.graph().nodes.size(), cut.batch_pieces, cut.space_pieces));
     }
-    Plan plan{measure_graph(run_passes(split_graph(graph_, cuts), layout_passes_),
-                            options_.precision == Precision::TF32, session_, keep_fp32_)};
+    Plan plan{measure_graph(optimised_.lay_out(cuts), options_.precision == Precision::TF32, session_,
+                            optimised_.keep_fp32())};
+    plan.lowering = optimised_.lowering(cuts);
     plan.library_options = library_options(plan.measured, session_.target(), options_.deterministic);
     for (LibraryOption& option : plan.library_options) {
       if (!options_.max_memory) break;
@@ -111,9 +108,7 @@ class Planner {
 
   const CompileOptions& options_;
   TuningSession& session_;
-  NodeFilter keep_fp32_;
-  std::vector<Pass> layout_passes_;
-  Graph graph_;  ///< Just before it gets its layouts.
+  OptimisedGraph optimised_;
   std::optional<SplitPlanner> splits_;
   std::optional<int64_t> tuned_arena_;
 };

@@ -3,6 +3,7 @@
 #include "compiler/driver/assemble.h"
 #include "compiler/driver/library_choice.h"
 #include "compiler/driver/options.h"
+#include "compiler/program/variant.h"
 
 namespace smelt {
 
@@ -12,6 +13,7 @@ struct Plan {
   std::vector<LibraryOption> library_options;
   Selection selection;
   Draft draft;
+  Lowering lowering;
 };
 
 /// Takes an imported graph. Throws InputError where no plan fits `options.max_memory`.

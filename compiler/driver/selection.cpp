@@ -51,14 +51,19 @@ MeasuredGraph guess_graph(Graph graph) {
   return guessed;
 }
 
+std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const NodeFilter& keep_fp32) {
+  std::vector<Group> groups = groups_worth_measuring(graph, allow_tf32);
+  for (Group& group : groups) {
+    if (keep_fp32.matches(group.origins)) group.task.allow_tf32 = false;
+  }
+  return groups;
+}
+
 MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session, const NodeFilter& keep_fp32) {
   MeasuredGraph measured{std::move(graph)};
-  measured.groups = groups_worth_measuring(measured.graph, allow_tf32);
+  measured.groups = groups_to_measure(measured.graph, allow_tf32, keep_fp32);
   std::vector<const Task*> tasks;
-  for (Group& group : measured.groups) {
-    if (keep_fp32.matches(group.origins)) group.task.allow_tf32 = false;
-    tasks.push_back(&group.task);
-  }
+  for (const Group& group : measured.groups) tasks.push_back(&group.task);
   measured.measurements = session.measure(tasks);
   return measured;
 }

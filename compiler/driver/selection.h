@@ -18,6 +18,8 @@ struct MeasuredGraph {
 };
 
 /// A group with a node of `keep_fp32` is never allowed TF32.
+std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const NodeFilter& keep_fp32);
+
 MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session, const NodeFilter& keep_fp32 = {});
 
 /// As if each group had just its plain kernel, untimed, which overwrites what it may.

@@ -53,9 +53,15 @@ void check_output_directory(const fs::path& directory) {
 }
 
 void emit_project(const Program& program, const fs::path& directory, const EmitOptions& options) {
+  emit_project(std::vector{Variant{.program = program, .own_weight_bytes = program.weights.size()}}, directory,
+               options);
+}
+
+void emit_project(const std::vector<Variant>& variants, const fs::path& directory, const EmitOptions& options) {
+  const Program& program = variants.at(0).program;
   check_model_name(program.name);
   check_output_directory(directory);
-  const Project project(program, options);
+  const Project project(variants, options);
   const FileTree sources = generate_sources(project);
   const std::string manifest = manifest_text(project, sources);
 

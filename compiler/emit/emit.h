@@ -3,7 +3,7 @@
 #include <map>
 
 #include "compiler/emit/names.h"
-#include "compiler/program/program.h"
+#include "compiler/program/variant.h"
 #include "compiler/support/files.h"
 
 namespace smelt {
@@ -17,17 +17,27 @@ inline constexpr std::string_view kWeightStorageNames[] = {"embedded", "file"};
 /// x86-64 code reaches 2 GiB in all, and the program that links a model needs some of that.
 constexpr int64_t kMostEmbeddedBytes = int64_t{1} << 30;
 
+/// What the manifest keeps about the model, for `smelt refit`.
+struct ModelNotes {
+  std::vector<std::string> flags;               ///< Those that decide the graph, as `--flag=value`, without --const.
+  std::vector<std::string> constants;           ///< The inputs that --const named.
+  std::map<std::string, std::string> literals;  ///< As `import_model` gives them.
+};
+
 struct EmitOptions {
   WeightStorage weights = WeightStorage::Embedded;  ///< Past kMostEmbeddedBytes it is File anyway.
   // How the program's ports differ from the model's, for the header's readers and for `smelt verify --built`.
   std::map<std::string, std::string> input_formats;  ///< By input name.
   bool is_cut = false;                               ///< Whether --outputs chose the outputs.
+  ModelNotes notes;
 };
 
-/// Writes the source tree of a program. The same program gives the same bytes.
+/// Writes the source tree of a model. The same variants give the same bytes.
 ///
 /// Over an earlier tree it removes what is stale, built products included, and leaves alone both unchanged files and
 /// files that it did not write. Where one of the latter is in the way, it changes nothing and throws an InputError.
+void emit_project(const std::vector<Variant>& variants, const fs::path& directory, const EmitOptions& options = {});
+/// For a model with one variant.
 void emit_project(const Program& program, const fs::path& directory, const EmitOptions& options = {});
 
 /// Throws the InputError of `emit_project` where the folder is plainly another project's. It is quick, so call it

@@ -112,6 +112,43 @@ Json step_json(const Step& step) {
   return entry;
 }
 
+Json variant_json(const Project& project, const Variant& variant) {
+  const Program& program = variant.program;
+  Json dims = Json::object();
+  for (const auto& [name, extent] : variant.dims) dims[name] = extent;
+  Json cuts = Json::array();
+  for (const Cut& cut : variant.lowering.cuts) cuts.push_back({cut.first, cut.end, cut.batch_pieces, cut.space_pieces});
+  return {
+      {"dims", dims},
+      {"inputs", ports_json(program.inputs, project.input_labels)},
+      {"outputs", ports_json(program.outputs, project.output_labels)},
+      {"arena_bytes", program.arena_bytes},
+      {"arena_lower_bound_bytes", program.arena_lower_bound_bytes},
+      {"weight_bytes", variant.own_weight_bytes},
+      {"lowering",
+       {{"channels_last", variant.lowering.channels_last}, {"cuts", cuts}, {"structure", variant.lowering.structure}}}};
+}
+
+void add_variant(const Project& project, size_t index, Json& manifest) {
+  const Variant& variant = project.variants[index];
+  manifest["variants"].push_back(variant_json(project, variant));
+  for (size_t at = 0; at < variant.program.steps.size(); ++at) {
+    Json step = {{"variant", index}};
+    step.update(step_json(variant.program.steps[at]));
+    if (at < variant.steps.size()) step.update({{"nodes", variant.steps[at].nodes}, {"task", variant.steps[at].task}});
+    manifest["steps"].push_back(std::move(step));
+  }
+  for (const ArenaBuffer& buffer : variant.program.buffers) {
+    manifest["buffers"].push_back({{"variant", index},
+                                   {"label", buffer.label},
+                                   {"offset", buffer.offset},
+                                   {"bytes", buffer.bytes},
+                                   {"first_step", buffer.first_step},
+                                   {"last_step", buffer.last_step},
+                                   {"is_workspace", buffer.is_workspace}});
+  }
+}
+
 bool stays_inside(const fs::path& path) {
   return path.is_relative() && std::ranges::none_of(path, [](const fs::path& part) { return part == ".."; });
 }
@@ -129,34 +166,32 @@ std::string manifest_text(const Project& project, const FileTree& sources) {
       {"precision", name_of(program.precision)},
       {"gpu", program.gpu},
       {"cudnn",
-       {{"set", name_of(program.cudnn_set)},
-        {"version", project.uses_cudnn() ? program.cudnn.version : 0},
+       {{"set", name_of(project.cudnn_set)},
+        {"version", project.cudnn.version},
         {"library_folders", project.library_folders}}},
       {"libraries", project.libraries},
       {"library_bytes", library_bytes_json(project)},
       {"routines", project.uses_cudnn() ? Json(kRoutines) : Json::array()},
-      {"arena_bytes", program.arena_bytes},
-      {"arena_lower_bound_bytes", program.arena_lower_bound_bytes},
+      {"arena_bytes", project.arena_bytes},
+      {"arena_lower_bound_bytes", project.arena_lower_bound_bytes},
       {"weight_bytes", program.weights.byte_size()},
       {"weights",
-       {{"file", project.weights_path}, {"embedded", project.embeds_weights}, {"layout", project.weights_layout}}},
+       {{"file", project.weights_path},
+        {"embedded", project.embeds_weights},
+        {"layout", project.weights_layout},
+        {"literals", project.options.notes.literals}}},
+      {"flags", project.options.notes.flags},
+      {"constant_inputs", project.options.notes.constants},
       {"inputs", ports_json(program.inputs, project.input_labels)},
       {"outputs", ports_json(program.outputs, project.output_labels)},
       {"input_formats", project.options.input_formats},
       {"cut", project.options.is_cut},
+      {"variants", Json::array()},
       {"steps", Json::array()},
       {"buffers", Json::array()},
       {"files", Json::array()},
   };
-  for (const Step& step : program.steps) manifest["steps"].push_back(step_json(step));
-  for (const ArenaBuffer& buffer : program.buffers) {
-    manifest["buffers"].push_back({{"label", buffer.label},
-                                   {"offset", buffer.offset},
-                                   {"bytes", buffer.bytes},
-                                   {"first_step", buffer.first_step},
-                                   {"last_step", buffer.last_step},
-                                   {"is_workspace", buffer.is_workspace}});
-  }
+  for (size_t index = 0; index < project.variants.size(); ++index) add_variant(project, index, manifest);
   for (const auto& [path, contents] : sources) manifest["files"].push_back(path);
   return manifest.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -173,6 +208,8 @@ std::optional<Manifest> read_manifest(const fs::path& directory) {
         .files = json.at("files"),
         .weights_path = json.at("weights").at("file"),
         .embeds_weights = json.at("weights").at("embedded"),
+        .weights_layout = json.at("weights").at("layout"),
+        .variant_count = json.contains("variants") ? json.at("variants").size() : 1,
         .cudnn_version = json.at("cudnn").at("version"),
         .libraries = json.at("libraries"),
         .library_folders = json.at("cudnn").at("library_folders"),

@@ -19,6 +19,8 @@ struct Manifest {
   std::vector<std::string> files;  ///< All that smelt wrote, the manifest aside. None leads out of the folder.
   std::string weights_path;
   bool embeds_weights = true;
+  std::string weights_layout;
+  size_t variant_count = 1;
   int64_t cudnn_version = 0;  ///< 0 without cuDNN.
   std::vector<std::string> libraries;
   std::vector<std::string> library_folders;

@@ -1,33 +1,21 @@
 #include "compiler/emit/project.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
-#include "compiler/support/hash.h"
+#include "compiler/emit/weights_file.h"
 
 namespace smelt {
 namespace {
 
-std::string weights_layout_of(const Program& program) {
-  std::string text = std::to_string(program.weights.byte_size());
-  for (const Step& step : program.steps) {
-    std::string places;
-    for (size_t operand = 0; operand < step.addresses.size(); ++operand) {
-      const Address& address = step.addresses[operand];
-      if (address.space == Address::Space::Weights) places += fmt::format(" {}@{}", operand, address.offset);
-    }
-    if (!places.empty()) text += "\n" + fingerprint(step.task.signature()) + places;
-  }
-  return fingerprint(text);
-}
-
-std::vector<std::string> libraries_of(const Program& program) {
+std::vector<std::string> libraries_of(const std::vector<Variant>& variants, bool uses_cudnn) {
   std::set<std::string> libraries;
-  for (const Step& step : program.steps) libraries.insert(step.choice.libraries.begin(), step.choice.libraries.end());
+  for (const Variant& variant : variants) {
+    for (const Step& step : variant.program.steps)
+      libraries.insert(step.choice.libraries.begin(), step.choice.libraries.end());
+  }
   // The runtime itself loads these two.
-  if (program.cudnn_set != CudnnSet::None) libraries.insert({"libcudnn.so.9", "libcudnn_graph.so.9"});
+  if (uses_cudnn) libraries.insert({"libcudnn.so.9", "libcudnn_graph.so.9"});
   return {libraries.begin(), libraries.end()};
 }
 
@@ -52,16 +40,27 @@ std::vector<std::string> labels_of(const std::vector<ProgramPort>& ports) {
 
 }  // namespace
 
-Project::Project(const Program& program, const EmitOptions& options)
-    : program(program),
+Project::Project(const std::vector<Variant>& variants, const EmitOptions& options)
+    : variants(variants),
+      program(variants.front().program),
       options(options),
       embeds_weights(options.weights == WeightStorage::Embedded && program.weights.byte_size() <= kMostEmbeddedBytes),
       weights_path("share/" + program.name + ".weights"),
-      weights_layout(weights_layout_of(program)),
-      libraries(libraries_of(program)),
-      library_folders(uses_cudnn() ? folders_of(program.cudnn, libraries) : std::vector<std::string>()),
+      weights_layout(weights_layout_of(variants)),
       input_labels(labels_of(program.inputs)),
-      output_labels(labels_of(program.outputs)) {}
+      output_labels(labels_of(program.outputs)) {
+  for (const Variant& variant : variants) {
+    const Program& each = variant.program;
+    arena_bytes = std::max(arena_bytes, each.arena_bytes);
+    arena_lower_bound_bytes = std::max(arena_lower_bound_bytes, each.arena_lower_bound_bytes);
+    if (each.cudnn_set == CudnnSet::None) continue;
+    if (!uses_cudnn()) cudnn = each.cudnn;
+    if (cudnn_set != CudnnSet::Full) cudnn_set = each.cudnn_set;
+    std::ranges::copy(each.cudnn.library_paths, std::back_inserter(cudnn.library_paths));
+  }
+  libraries = libraries_of(variants, uses_cudnn());
+  library_folders = folders_of(cudnn, libraries);
+}
 
 std::vector<std::string> built_products(const std::string& name) {
   return {"bin/" + name, "lib/lib" + name + ".a", "lib/lib" + name + ".so"};

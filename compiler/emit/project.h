@@ -11,17 +11,21 @@ namespace smelt {
 /// Contents, by path within the output folder.
 using FileTree = std::map<std::string, std::string>;
 
-/// What the sources and the manifest both say about a program, beyond the program itself.
+/// What the sources and the manifest both say about a model, beyond its variants themselves.
 struct Project {
-  Project(const Program& program, const EmitOptions& options);
+  Project(const std::vector<Variant>& variants, const EmitOptions& options);
 
-  bool uses_cudnn() const { return program.cudnn_set != CudnnSet::None; }
+  bool uses_cudnn() const { return cudnn_set != CudnnSet::None; }
 
-  const Program& program;
+  const std::vector<Variant>& variants;
+  const Program& program;  ///< The first variant's, for what all have in common: name, target and weights.
   EmitOptions options;
+  CudnnSet cudnn_set = CudnnSet::None;  ///< The largest that any variant needs.
+  CudnnInstall cudnn;
+  int64_t arena_bytes = 0;  ///< Of the largest variant.
+  int64_t arena_lower_bound_bytes = 0;
   bool embeds_weights;
   std::string weights_path;
-  /// A hash of all that decides where each weight lies, and of no weight's value.
   std::string weights_layout;
   std::vector<std::string> libraries;  ///< Sonames, sorted.
   /// Where those were when the program was tuned, cuDNN's own folder first.

@@ -7,13 +7,13 @@
 
 #include "compiler/emit/project.h"
 #include "compiler/emit/step_blocks.h"
+#include "compiler/emit/weights_file.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/text.h"
 #include "compiler/support/version.h"
 #include "compiler/templates/embedded.h"
 #include "compiler/templates/render.h"
 #include "runtime/executable/npy.h"
-#include "runtime/weights_format.h"
 
 namespace smelt {
 namespace {
@@ -33,19 +33,39 @@ std::string c_type_name(DType type) {
   return upper_case(runtime::traits_of(static_cast<runtime::ElementType>(type)).name);
 }
 
-json port_data(const Project& project, const std::string& side, const std::vector<ProgramPort>& ports,
-               const std::vector<std::string>& labels) {
+/// The inputs or the outputs.
+struct Side {
+  const char* name;
+  std::vector<ProgramPort> Program::* ports;
+  std::vector<std::string> Project::* labels;
+};
+constexpr Side kSides[] = {{"Input", &Program::inputs, &Project::input_labels},
+                           {"Output", &Program::outputs, &Project::output_labels}};
+
+json port_data(const Project& project, const Program& program, const Side& side) {
+  const std::vector<std::string>& labels = project.*side.labels;
   const std::vector<std::string> macros = macro_labels(labels);
   json data = json::array();
-  for (size_t index = 0; index < ports.size(); ++index) {
-    const ProgramPort& port = ports[index];
+  for (size_t index = 0; index < labels.size(); ++index) {
+    const ProgramPort& port = (program.*side.ports)[index];
+    bool varies = false;
+    int64_t most_elements = 0;
+    for (const Variant& variant : project.variants) {
+      const Shape& shape = (variant.program.*side.ports)[index].shape;
+      varies = varies || shape != port.shape;
+      most_elements = std::max(most_elements, element_count(shape));
+    }
     const auto format = project.options.input_formats.find(port.name);
-    const bool has_format = side == "Input" && format != project.options.input_formats.end();
+    const bool has_format = side.ports == &Program::inputs && format != project.options.input_formats.end();
     data.push_back({
         {"index", index},
-        {"title", comment_text(fmt::format("{} {}: {} {}{}", side, quote(port.name), name_of(port.type),
-                                           format_shape(port.shape), has_format ? ", as " + format->second : ""))},
-        {"macro", upper_case(fmt::format("{}_{}_{}", project.program.name, side, macros[index]))},
+        {"title", comment_text(fmt::format("{} {}: {} {}{}", side.name, quote(port.name), name_of(port.type),
+                                           varies ? "in the variant's shape" : format_shape(port.shape),
+                                           has_format ? ", as " + format->second : ""))},
+        {"macro", upper_case(fmt::format("{}_{}", side.name, macros[index]))},
+        {"varies", varies},
+        {"most_elements", most_elements},
+        {"most_bytes", most_elements * size_of(port.type)},
         {"name", c_string(port.name)},
         {"label", labels[index]},
         {"type", port.type == DType::Bool ? "Bool" : upper_case(name_of(port.type))},
@@ -55,6 +75,31 @@ json port_data(const Project& project, const std::string& side, const std::vecto
         {"elements", element_count(port.shape)},
         {"bytes", element_count(port.shape) * size_of(port.type)},
     });
+  }
+  return data;
+}
+
+/// BATCH_8_WIDTH_128.
+std::string variant_macro(const DimValues& dims, const DimValues& first) {
+  std::vector<std::string> names;
+  for (const auto& [name, extent] : first) names.push_back(name);
+  std::vector<std::string> parts = macro_labels(names);
+  for (size_t index = 0; index < names.size(); ++index) {
+    parts[index] += fmt::format("_{}", std::ranges::find(dims, names[index], &DimValues::value_type::first)->second);
+  }
+  return join(parts, "_");
+}
+
+json variant_data(const Project& project, const Variant& variant, std::vector<std::string_view>& plans) {
+  json data = {{"index", &variant - project.variants.data()},
+               {"title", comment_text(format_dim_values(variant.dims))},
+               {"macro", variant_macro(variant.dims, project.variants.front().dims)},
+               {"steps", step_blocks(variant.program, plans)},
+               {"ports", json::array()}};
+  for (const Side& side : kSides) {
+    const json ports = port_data(project, variant.program, side);
+    data["sides"].push_back({{"name", side.name}, {"ports", ports}});
+    data["ports"].insert(data["ports"].end(), ports.begin(), ports.end());
   }
   return data;
 }
@@ -71,19 +116,16 @@ json common_data(const Project& project) {
       {"architecture", program.sm == 90 ? "90a" : std::to_string(program.sm)},
       {"precision", name_of(program.precision)},
       {"tuning", comment_text(program.gpu.empty() ? "Nothing was tuned." : "Tuned on " + program.gpu + ".")},
-      {"arena_bytes", program.arena_bytes},
+      {"arena_bytes", project.arena_bytes},
       {"uses_cudnn", project.uses_cudnn()},
-      {"cudnn_version", project.uses_cudnn() ? program.cudnn.version : 0},
-      {"inputs", port_data(project, "Input", program.inputs, project.input_labels)},
-      {"outputs", port_data(project, "Output", program.outputs, project.output_labels)},
-      {"jit_only", program.cudnn_set == CudnnSet::Jit},
+      {"cudnn_version", project.cudnn.version},
+      {"input_count", program.inputs.size()},
+      {"output_count", program.outputs.size()},
+      {"jit_only", project.cudnn_set == CudnnSet::Jit},
       {"reports_faults", false},
       {"run_functions", {"run", "enqueue", "run_host"}},
       {"built_in_files", json::array()},
   };
-  data["sides"] = {{{"name", "Input"}, {"ports", data["inputs"]}}, {{"name", "Output"}, {"ports", data["outputs"]}}};
-  data["ports"] = data["inputs"];
-  for (const json& port : data["outputs"]) data["ports"].push_back(port);
   for (size_t type = 0; type < std::size(runtime::kElementTraits); ++type) {
     data["c_types"].push_back(c_type_name(static_cast<DType>(type)));
   }
@@ -91,15 +133,10 @@ json common_data(const Project& project) {
 }
 
 void add_weights(const Project& project, json& data, FileTree& files) {
-  const std::string_view bytes = project.program.weights.byte_view();
-  runtime::WeightsHeader header;
-  project.weights_layout.copy(header.layout, sizeof header.layout);
-  header.bytes = bytes.size();
-  header.checksum = runtime::weights_checksum(bytes.data(), bytes.size());
-  files[project.weights_path].append(reinterpret_cast<const char*>(&header), sizeof header).append(bytes);
-
-  data["weight_bytes"] = bytes.size();
-  data["weights_file_bytes"] = sizeof header + bytes.size();
+  const Tensor& weights = project.program.weights;
+  files[project.weights_path] = weights_file(project.weights_layout, weights);
+  data["weight_bytes"] = weights.size();
+  data["weights_file_bytes"] = files[project.weights_path].size();
   data["weights_layout"] = project.weights_layout;
   data["weights_path"] = project.weights_path;
   data["embeds_weights"] = project.embeds_weights;
@@ -119,7 +156,7 @@ void add_cudnn(const Project& project, const std::vector<std::string_view>& plan
   std::vector<std::string> run_path;
   for (const std::string& folder : project.library_folders) run_path.push_back(cmake_string(folder));
   data["run_path"] = join(run_path, " ");
-  data["cudnn_include_directory"] = cmake_string(project.program.cudnn.include_directory);
+  data["cudnn_include_directory"] = cmake_string(project.cudnn.include_directory);
 }
 
 /// A response file, `@FILE` to a compiler, that gives the users of the static library its run path.
@@ -148,17 +185,34 @@ void add_copies(const Project& project, json& data, FileTree& files) {
   }
 }
 
-void add_kernels(const Program& program, json& data, FileTree& files) {
+/// The steps that use a kernel, by variant.
+using Users = std::map<size_t, std::vector<size_t>>;
+
+std::string describe_users(const Project& project, const Users& users) {
+  std::vector<std::string> parts;
+  for (const auto& [variant, steps] : users) {
+    parts.push_back(fmt::format("Step{} {}", steps.size() > 1 ? "s" : "", fmt::join(steps, ", ")));
+    if (project.variants.size() > 1) parts.back() += fmt::format(" of variant {}", variant);
+  }
+  return join(parts, ". ");
+}
+
+void add_kernels(const Project& project, json& data, FileTree& files) {
+  const Program& program = project.program;
   std::vector<const KernelCode*> kernels;
-  std::map<std::string, std::vector<size_t>> users;
-  for (size_t index = 0; index < program.steps.size(); ++index) {
-    const auto* kernel = std::get_if<KernelCode>(&program.steps[index].code);
-    if (kernel == nullptr) continue;
-    if (kernel->reports_faults) data["reports_faults"] = true;
-    std::vector<size_t>& steps = users[kernel->name];
-    if (steps.empty()) kernels.push_back(kernel);
-    steps.push_back(index);
-    SMELT_CHECK(std::get<KernelCode>(program.steps[steps.front()].code).source == kernel->source);
+  std::map<std::string, const KernelCode*> by_name;
+  std::map<std::string, Users> users;
+  for (size_t variant = 0; variant < project.variants.size(); ++variant) {
+    const std::vector<Step>& steps = project.variants[variant].program.steps;
+    for (size_t index = 0; index < steps.size(); ++index) {
+      const auto* kernel = std::get_if<KernelCode>(&steps[index].code);
+      if (kernel == nullptr) continue;
+      if (kernel->reports_faults) data["reports_faults"] = true;
+      const auto [first, is_new] = by_name.try_emplace(kernel->name, kernel);
+      if (is_new) kernels.push_back(kernel);
+      users[kernel->name][variant].push_back(index);
+      SMELT_CHECK(first->second->source == kernel->source);
+    }
   }
 
   data["kernel_names"] = data["kernel_units"] = json::array();
@@ -171,10 +225,9 @@ void add_kernels(const Program& program, json& data, FileTree& files) {
       for (const std::string& header : kernel.headers) {
         if (headers.insert(header).second) unit_data["headers"].push_back(header);
       }
-      const std::vector<size_t>& steps = users[kernel.name];
       unit_data["kernels"].push_back({
           {"name", kernel.name},
-          {"users", fmt::format("Step{} {}", steps.size() > 1 ? "s" : "", fmt::join(steps, ", "))},
+          {"users", describe_users(project, users[kernel.name])},
           {"source", kernel.source.substr(0, kernel.source.find_last_not_of('\n') + 1)},
       });
       data["kernel_names"].push_back(kernel.name);
@@ -191,12 +244,13 @@ FileTree generate_sources(const Project& project) {
   FileTree files;
   json data = common_data(project);
   std::vector<std::string_view> plans;
-  data["steps"] = step_blocks(project.program, plans);
+  for (const Variant& variant : project.variants) data["variants"].push_back(variant_data(project, variant, plans));
+  data["ports"] = data["variants"][0]["ports"];
   SMELT_CHECK(project.uses_cudnn() == !plans.empty());
   add_weights(project, data, files);
   if (project.uses_cudnn()) add_cudnn(project, plans, data, files);
   add_copies(project, data, files);
-  add_kernels(project.program, data, files);
+  add_kernels(project, data, files);
 
   const std::pair<std::string, std::string> templates[] = {
       {"CMakeLists.txt", "CMakeLists.txt"},

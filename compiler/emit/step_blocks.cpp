@@ -104,6 +104,7 @@ void add_plan(const Step& step, const PlanCode& plan, json& block) {
 json step_blocks(const Program& program, std::vector<std::string_view>& plans) {
   json blocks = json::array();
   std::map<std::string_view, size_t> plan_numbers;
+  for (const std::string_view plan : plans) plan_numbers.emplace(plan, plan_numbers.size());
   for (const Step& step : program.steps) {
     const std::string summary = step.task.summary();
     json block = {

@@ -8,7 +8,7 @@
 
 namespace smelt {
 
-/// The data for each step's block in steps.cpp. `plans` receives each distinct plan, in the order of first use.
+/// The data for each step's block in steps.cpp. `plans` receives each plan that it lacks, in the order of first use.
 nlohmann::json step_blocks(const Program& program, std::vector<std::string_view>& plans);
 
 }  // namespace smelt

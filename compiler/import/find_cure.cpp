@@ -43,6 +43,7 @@ void mend_names(const std::string& flag, std::map<std::string, T>& given, const 
     if (!meant.empty()) given.emplace(meant, given.at(name));
     given.erase(name);
     proposal.edits.push_back({Kind::Rename, flag, name, meant});
+    if (flag == "--dim") proposal.edits.push_back({Kind::Rename, "--variant", name, meant});
     proposal.effects.push_back(meant.empty() ? fmt::format("leaves out {} {}", flag, printable(name))
                                              : fmt::format("has {} for {}", quote(meant), quote(name)));
   }

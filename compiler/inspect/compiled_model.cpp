@@ -7,13 +7,14 @@
 #include "compiler/emit/manifest.h"
 #include "compiler/emit/names.h"
 #include "compiler/gpu/cudnn_install.h"
+#include "compiler/ir/variant_graph.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 constexpr int kNewestFormat = 1;
 
@@ -97,7 +98,33 @@ std::vector<CompiledModel::ShippedFile> read_shipped(const Json& manifest, const
   return files;
 }
 
-CompiledModel read_model(const Json& manifest, const fs::path& folder) {
+int64_t variant_of(const Json& entry) { return entry.contains("variant") ? count_at(entry, "variant") : 0; }
+
+std::vector<CompiledModel::Variant> read_variants(const Json& manifest) {
+  std::vector<CompiledModel::Variant> variants;
+  if (!manifest.contains("variants") || list_at(manifest, "variants").size() < 2) return variants;
+  for (const Json& entry : list_at(manifest, "variants")) {
+    DimValues dims;
+    for (const auto& [name, extent] : entry.at("dims").items()) dims.emplace_back(name, extent.get<int64_t>());
+    variants.push_back({.dims = format_dim_values(dims),
+                        .arena_bytes = count_at(entry, "arena_bytes"),
+                        .weight_bytes = count_at(entry, "weight_bytes")});
+  }
+  for (const Json& step : list_at(manifest, "steps")) {
+    if (variant_of(step) >= std::ssize(variants)) throw Damage("a step belongs to no variant");
+    CompiledModel::Variant& variant = variants[variant_of(step)];
+    ++variant.step_count;
+    variant.time_us += read_measurement(step).time_us;
+  }
+  return variants;
+}
+
+CompiledModel read_model(const Json& manifest, const fs::path& folder, int64_t variant) {
+  const std::vector<CompiledModel::Variant> variants = read_variants(manifest);
+  if (const int64_t count = std::max<int64_t>(std::ssize(variants), 1); variant < 0 || variant >= count) {
+    throw InputError("there is no variant {}: the model has {}, numbered from 0", variant, count);
+  }
+  const Json& own = variants.empty() ? manifest : manifest.at("variants").at(variant);
   CompiledModel model{.name = manifest.at("name"),
                       .target = manifest.at("target"),
                       .precision = manifest.at("precision"),
@@ -105,14 +132,20 @@ CompiledModel read_model(const Json& manifest, const fs::path& folder) {
                       .min_driver = count_at(manifest, "min_driver"),
                       .cudnn_version = count_at(manifest.at("cudnn"), "version"),
                       .cudnn_set = manifest.at("cudnn").at("set"),
-                      .inputs = read_ports(list_at(manifest, "inputs")),
-                      .outputs = read_ports(list_at(manifest, "outputs")),
+                      .variants = variants,
+                      .variant = static_cast<size_t>(variant),
+                      .inputs = read_ports(list_at(own, "inputs")),
+                      .outputs = read_ports(list_at(own, "outputs")),
                       .arena_bytes = count_at(manifest, "arena_bytes"),
-                      .arena_lower_bound_bytes = count_at(manifest, "arena_lower_bound_bytes"),
+                      .arena_lower_bound_bytes = count_at(own, "arena_lower_bound_bytes"),
                       .weight_bytes = count_at(manifest, "weight_bytes")};
   if (identifier_part(model.name) != model.name) throw Damage("its name is no identifier");
-  for (const Json& step : list_at(manifest, "steps")) model.steps.push_back(read_step(step));
-  for (const Json& buffer : list_at(manifest, "buffers")) model.buffers.push_back(read_buffer(buffer, model));
+  for (const Json& step : list_at(manifest, "steps")) {
+    if (variant_of(step) == variant) model.steps.push_back(read_step(step));
+  }
+  for (const Json& buffer : list_at(manifest, "buffers")) {
+    if (variant_of(buffer) == variant) model.buffers.push_back(read_buffer(buffer, model));
+  }
   model.shipped = read_shipped(manifest, model, folder);
   return model;
 }
@@ -154,7 +187,7 @@ int64_t CompiledModel::shipped_bytes() const {
   return total;
 }
 
-CompiledModel read_compiled_model(const fs::path& folder) {
+CompiledModel read_compiled_model(const fs::path& folder, int64_t variant) {
   const fs::path path = folder / kManifestName;
   std::error_code unreadable;
   if (!fs::is_regular_file(path, unreadable)) {
@@ -170,7 +203,7 @@ CompiledModel read_compiled_model(const fs::path& folder) {
       throw InputError("{} has format {}, and this smelt reads up to {}\nuse a newer smelt", quote(path.string()),
                        format, kNewestFormat);
     }
-    return read_model(manifest, folder);
+    return read_model(manifest, folder, variant);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.type_error.302] type must be ..."
     refuse_damaged(path, message.substr(message.find(' ') + 1));

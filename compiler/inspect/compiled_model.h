@@ -29,6 +29,14 @@ struct CompiledModel {
     std::string arithmetic;  ///< "f16", "tf32" and so on.
   };
 
+  struct Variant {
+    std::string dims;  ///< "batch=8 width=128".
+    int64_t step_count = 0;
+    double time_us = 0;
+    int64_t arena_bytes = 0;
+    int64_t weight_bytes = 0;  ///< That it would have alone.
+  };
+
   struct ShippedFile {
     std::string label;
     std::optional<int64_t> bytes;  ///< Nothing where the file was not there to be measured.
@@ -42,6 +50,8 @@ struct CompiledModel {
   int64_t cudnn_version = 0;  ///< 0 without cuDNN.
   std::string cudnn_set;
 
+  std::vector<Variant> variants;  ///< Empty where there is just one.
+  size_t variant = 0;             ///< Whose ports, steps and buffers follow.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Step> steps;
@@ -63,7 +73,7 @@ struct CompiledModel {
   int64_t shipped_bytes() const;
 };
 
-/// Throws InputError where manifest.json is missing, damaged or of a newer format.
-CompiledModel read_compiled_model(const fs::path& folder);
+/// Throws InputError where manifest.json is missing, damaged or of a newer format, or has no such variant.
+CompiledModel read_compiled_model(const fs::path& folder, int64_t variant = 0);
 
 }  // namespace smelt

@@ -175,6 +175,18 @@ Json ports_data(const CompiledModel& model) {
   return rows;
 }
 
+Json variants_data(const CompiledModel& model) {
+  Json rows = Json::array();
+  for (const CompiledModel::Variant& variant : model.variants) {
+    rows.push_back({{"dims", variant.dims},
+                    {"steps", variant.step_count},
+                    {"time", variant.time_us > 0 ? fmt::format("{:.1f} us", variant.time_us) : "-"},
+                    {"arena", format_bytes(variant.arena_bytes)},
+                    {"weights", format_bytes(variant.weight_bytes)}});
+  }
+  return rows;
+}
+
 Json shipped_data(const CompiledModel& model) {
   const int64_t total = model.shipped_bytes();
   Json files = Json::array();
@@ -195,6 +207,8 @@ std::string folder_page(const CompiledModel& model) {
                {"requirements", model.requirements()},
                {"gpu", model.gpu},
                {"weights", format_bytes(model.weight_bytes)},
+               {"variants", variants_data(model)},
+               {"variant", model.variant},
                {"ports", ports_data(model)},
                {"step_ticks", step_ticks(model)},
                {"arena", arena_data(model)},

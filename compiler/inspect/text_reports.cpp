@@ -78,6 +78,18 @@ std::string steps_section(const CompiledModel& model) {
   return section("steps", rows, ">>><<");
 }
 
+std::string variants_section(const CompiledModel& model) {
+  if (model.variants.empty()) return "";
+  Rows rows{{"#", "dimensions", "steps", "us", "arena", "weights alone"}};
+  for (const CompiledModel::Variant& variant : model.variants) {
+    rows.push_back({std::to_string(rows.size() - 1), variant.dims, std::to_string(variant.step_count),
+                    time_text(variant.time_us), format_bytes(variant.arena_bytes), format_bytes(variant.weight_bytes)});
+  }
+  rows.push_back({"all", "", "", "", format_bytes(model.arena_bytes), format_bytes(model.weight_bytes)});
+  return section("variants", rows, "><>>>>") +
+         fmt::format("\nwhat follows is variant {}; --show N gives another\n", model.variant);
+}
+
 std::string memory_section(const CompiledModel& model) {
   const std::string arena =
       fmt::format("per instance; live bytes peak at {}, and unshared buffers would take {}",
@@ -118,7 +130,7 @@ std::string model_report(const ModelDescription& model) {
 
 std::string folder_report(const CompiledModel& model) {
   const std::string tuning = model.gpu.empty() ? "not tuned" : "tuned on " + printable(model.gpu);
-  return fmt::format("{}: {}; {}\n", model.name, printable(model.requirements()), tuning) +
+  return fmt::format("{}: {}; {}\n", model.name, printable(model.requirements()), tuning) + variants_section(model) +
          ports_section("inputs", model.inputs) + ports_section("outputs", model.outputs) + steps_section(model) +
          memory_section(model) + shipped_section(model);
 }

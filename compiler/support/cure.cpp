@@ -28,6 +28,19 @@ std::string shell_word(const std::string& word) {
   return "$'" + escaped + "'";
 }
 
+/// What is left of NAME=..., or of the several that a --variant has.
+std::string renamed(const std::string& value, const FlagEdit& edit) {
+  std::vector<std::string> kept;
+  for (const std::string& item : edit.flag == "--variant" ? split(value, ',') : std::vector{value}) {
+    if (!item.starts_with(edit.value + "=")) {
+      kept.push_back(item);
+    } else if (!edit.new_name.empty()) {
+      kept.push_back(edit.new_name + item.substr(edit.value.size()));
+    }
+  }
+  return join(kept, ",");
+}
+
 std::vector<std::string> with_edit(const std::vector<std::string>& words, const FlagEdit& edit) {
   std::vector<std::string> result;
   size_t at = 0;
@@ -44,11 +57,8 @@ std::vector<std::string> with_edit(const std::vector<std::string>& words, const 
       value = words[++at];
     }
     if (edit.kind != Kind::Rename) continue;
-    if (value.starts_with(edit.value + "=")) {
-      if (edit.new_name.empty()) continue;
-      value.replace(0, edit.value.size(), edit.new_name);
-    }
-    result.insert(result.end(), {edit.flag, value});
+    value = renamed(value, edit);
+    if (!value.empty()) result.insert(result.end(), {edit.flag, value});
   }
   if (edit.kind == Kind::Add || edit.kind == Kind::Set) {
     // A value that starts with a dash would be taken for a flag.

@@ -13,9 +13,11 @@
 namespace smelt {
 namespace {
 
-std::vector<BuiltModel::PortFile> read_ports(const nlohmann::json& list) {
+using Json = nlohmann::ordered_json;
+
+std::vector<BuiltModel::PortFile> read_ports(const Json& list) {
   std::vector<BuiltModel::PortFile> ports;
-  for (const nlohmann::json& port : list) {
+  for (const Json& port : list) {
     ports.push_back(
         {port.at("name").get<std::string>(), port.at("shape").get<Shape>(), port.at("file").get<std::string>()});
   }
@@ -56,7 +58,7 @@ void run_executable(const std::vector<std::string>& command) {
 
 }  // namespace
 
-BuiltModel open_built_model(const fs::path& folder) {
+std::vector<BuiltModel> open_built_model(const fs::path& folder) {
   const fs::path path = folder / "manifest.json";
   std::error_code ignored;
   if (!fs::exists(path, ignored)) {
@@ -64,8 +66,9 @@ BuiltModel open_built_model(const fs::path& folder) {
                      quote(folder.string()));
   }
   BuiltModel built;
+  std::vector<BuiltModel> variants;
   try {
-    const nlohmann::json manifest = nlohmann::json::parse(read_file(path));
+    const Json manifest = Json::parse(read_file(path));
     built.executable = fs::absolute(folder) / "bin" / manifest.at("name").get<std::string>();
     const auto* precision = std::ranges::find(kPrecisionNames, manifest.at("precision").get<std::string>());
     if (precision == std::end(kPrecisionNames)) throw InputError("{} has an unknown precision", quote(path.string()));
@@ -74,21 +77,30 @@ BuiltModel open_built_model(const fs::path& folder) {
     built.outputs = read_ports(manifest.at("outputs"));
     built.input_formats = manifest.value("input_formats", built.input_formats);
     built.is_cut = manifest.value("cut", false);
-  } catch (const nlohmann::json::exception& error) {
+    for (const Json& entry : manifest.value("variants", Json::array())) {
+      BuiltModel& variant = variants.emplace_back(built);
+      for (const auto& [name, extent] : entry.at("dims").items())
+        variant.dims.emplace_back(name, extent.get<int64_t>());
+      variant.inputs = read_ports(entry.at("inputs"));
+      variant.outputs = read_ports(entry.at("outputs"));
+    }
+  } catch (const Json::exception& error) {
     throw InputError("{} is damaged: {}\ncompile the model again", quote(path.string()), error.what());
   }
   if (!fs::exists(built.executable, ignored)) {
     throw InputError("{} does not exist\ncompile the model without --no-build", quote(built.executable.string()));
   }
-  return built;
+  return variants.empty() ? std::vector{built} : variants;
 }
 
-std::vector<Tensor> run_built_model(const BuiltModel& built, const Graph& graph, const std::vector<Tensor>& inputs) {
+std::vector<Tensor> run_built_model(const BuiltModel& built, const Graph& graph, const std::vector<Tensor>& inputs,
+                                    const std::string& weights) {
   require_same_ports("inputs", built.inputs, graph.inputs);
   require_same_ports("outputs", built.outputs, graph.outputs);
   const TemporaryDirectory scratch;
   const fs::path results = scratch.path() / "outputs";
   std::vector<std::string> command{built.executable, "--output-dir", results};
+  if (!weights.empty()) command.insert(command.end(), {"--weights", weights});
   for (size_t i = 0; i < inputs.size(); ++i) {
     const fs::path file = scratch.path() / fmt::format("input_{}.npy", i);
     write_npy(file, inputs[i]);

@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "compiler/ir/graph.h"
+#include "compiler/ir/variant_graph.h"
 #include "compiler/program/options.h"
 #include "compiler/support/files.h"
 
 namespace smelt {
 
-/// The executable that `smelt compile` left in a folder, as its manifest describes it.
+/// One variant of the executable that `smelt compile` left in a folder, as its manifest describes it.
 struct BuiltModel {
   struct PortFile {
     std::string name;
@@ -20,17 +20,20 @@ struct BuiltModel {
 
   fs::path executable;
   Precision precision = Precision::TF32;
+  DimValues dims;
   std::vector<PortFile> inputs;
   std::vector<PortFile> outputs;
   std::map<std::string, std::string> input_formats;
   bool is_cut = false;
 };
 
-/// Throws InputError.
-BuiltModel open_built_model(const fs::path& folder);
+/// Each variant. Throws InputError.
+std::vector<BuiltModel> open_built_model(const fs::path& folder);
 
 /// Runs the executable on the inputs of `graph`, and gives the outputs in the graph's order. Throws InputError where
 /// the two have different ports, and passes the executable's status 2 or 3 on as the error with that status.
-std::vector<Tensor> run_built_model(const BuiltModel& built, const Graph& graph, const std::vector<Tensor>& inputs);
+/// `weights` is a weights file, or empty.
+std::vector<Tensor> run_built_model(const BuiltModel& built, const Graph& graph, const std::vector<Tensor>& inputs,
+                                    const std::string& weights);
 
 }  // namespace smelt

@@ -12,7 +12,7 @@
 #include "compiler/reference/evaluate.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
-#include "compiler/verify/built.h"
+#include "compiler/verify/cases.h"
 #include "compiler/verify/check.h"
 #include "compiler/verify/data_set.h"
 #include "compiler/verify/overflow.h"
@@ -53,15 +53,10 @@ void drop_outputs_unless_all(DataSet& data, const Graph& graph) {
 
 class Verifier {
  public:
-  explicit Verifier(const VerifyOptions& options) : options_(options) {
-    if (options.built.empty()) return;
-    if (options.host_kernels)
-      throw InputError("--built runs on the GPU and --host-kernels on the CPU\ngive one of them");
-    built_ = open_built_model(options.built);
-  }
+  explicit Verifier(const Case& subject)
+      : options_(subject.options), built_(subject.built), program_(subject.program) {}
 
   bool verify(DataSet data) const {
-    for (const auto& [name, tensor] : options_.inputs) data.inputs[name] = tensor;
     const Graph graph = import_model(options_.model, import_options(data));
     drop_outputs_unless_all(data, graph);
     const Sample sample = make_sample(graph, data, options_.seed);
@@ -69,7 +64,8 @@ class Verifier {
     const Tolerance tolerance{options_.relative_tolerance.value_or(default_tolerance(precision, graph)),
                               options_.absolute_tolerance};
     Verdict verdict =
-        built_ ? check_on_gpu(graph, sample, tolerance) : check_on_cpu(graph, sample, tolerance, options_.compile);
+        built_ ? check_on_gpu(graph, sample, tolerance)
+               : check_on_cpu(program_ ? *program_ : compile_graph(graph, options_.compile), graph, sample, tolerance);
     if (!verdict.agrees && precision == Precision::FP16) verdict.report += advice_on_range(graph, sample, tolerance);
     fmt::print("{}{}: {} against {}, in {} with --rtol {:g}\n", verdict.report, verdict.agrees ? "passed" : "FAILED",
                built_                  ? "the executable"
@@ -102,15 +98,14 @@ class Verifier {
   }
 
   Verdict check_on_gpu(const Graph& graph, const Sample& sample, const Tolerance& tolerance) const {
-    Verdict verdict =
-        check_outputs(graph.outputs, run_built_model(*built_, graph, sample.inputs), sample.outputs, tolerance);
+    Verdict verdict = check_outputs(graph.outputs, run_built_model(*built_, graph, sample.inputs, options_.weights),
+                                    sample.outputs, tolerance);
     if (!verdict.agrees) verdict.report += "to look for the first step that departs, verify without --built\n";
     return verdict;
   }
 
-  Verdict check_on_cpu(const Graph& graph, const Sample& sample, const Tolerance& tolerance,
-                       const CompileOptions& compile) const {
-    const Program program = compile_graph(graph, compile);
+  Verdict check_on_cpu(const Program& program, const Graph& graph, const Sample& sample,
+                       const Tolerance& tolerance) const {
     return check_program(program, graph, sample, tolerance,
                          options_.host_kernels ? host_kernel_runner(program) : reference::StepRunner(), options_.seed);
   }
@@ -130,7 +125,8 @@ class Verifier {
     CompileOptions compile = options_.compile;
     compile.keep_fp32.insert(compile.keep_fp32.end(), nodes.begin(), nodes.end());
     try {
-      if (check_on_cpu(graph, sample, tolerance, compile).agrees) return cause + corrected_command(cure) + "\n";
+      if (check_on_cpu(compile_graph(graph, compile), graph, sample, tolerance).agrees)
+        return cause + corrected_command(cure) + "\n";
     } catch (const InputError& error) {
       return cause + "--keep-fp32 for them is refused: " + error.what() + "\n";
     }
@@ -138,8 +134,21 @@ class Verifier {
   }
 
   const VerifyOptions& options_;
-  std::optional<BuiltModel> built_;
+  const std::optional<BuiltModel>& built_;
+  const std::optional<Program>& program_;
 };
+
+bool verify_variants(const VerifyOptions& options, DataSet data) {
+  for (const auto& [name, tensor] : options.inputs) data.inputs[name] = tensor;
+  const std::vector<Case> cases = find_cases(options, data.inputs);
+  size_t failures = 0;
+  for (const Case& subject : cases) {
+    if (!subject.title.empty()) fmt::print("{}\n", subject.title);
+    failures += Verifier(subject).verify(data) ? 0 : 1;
+  }
+  if (cases.size() > 1) fmt::print("{} of {} variants passed\n", cases.size() - failures, cases.size());
+  return failures == 0;
+}
 
 void require_known_inputs(const std::map<std::string, Tensor>& given, const ModelDescription& model) {
   std::vector<std::string> names;
@@ -154,19 +163,22 @@ void require_known_inputs(const std::map<std::string, Tensor>& given, const Mode
 }  // namespace
 
 bool verify_model(const VerifyOptions& options) {
-  const Verifier verifier(options);
-  if (options.data.empty() && options.inputs.empty()) return verifier.verify({});
+  if (!options.built.empty() && options.host_kernels) {
+    throw InputError("--built runs on the GPU and --host-kernels on the CPU\ngive one of them");
+  }
+  if (options.built.empty() && !options.weights.empty()) throw InputError("--weights is for the executable of --built");
+  if (options.data.empty() && options.inputs.empty()) return verify_variants(options, {});
   ImportOptions whole = options.import;
   whole.outputs.clear();
   const ModelDescription model = describe_model(options.model, whole);
   require_known_inputs(options.inputs, model);
-  if (options.data.empty()) return verifier.verify({});
+  if (options.data.empty()) return verify_variants(options, {});
 
   const std::vector<fs::path> folders = find_data_sets(options.data);
   bool agrees = true;
   for (const fs::path& folder : folders) {
     if (folders.size() > 1) fmt::print("{}\n", folder.filename().string());
-    agrees = verifier.verify(read_data_set(folder, model)) && agrees;
+    agrees = verify_variants(options, read_data_set(folder, model)) && agrees;
   }
   return agrees;
 }

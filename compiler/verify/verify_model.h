@@ -5,7 +5,7 @@
 #include <string>
 
 #include "compiler/driver/options.h"
-#include "compiler/import/import.h"
+#include "compiler/import/variants.h"
 
 namespace smelt {
 
@@ -13,6 +13,7 @@ namespace smelt {
 struct VerifyOptions {
   std::string model;
   ImportOptions import;
+  std::vector<DimValues> variants{{}};
   CompileOptions compile;
   bool precision_given = false;  ///< Otherwise a built model's own precision sets the tolerance.
 
@@ -21,6 +22,7 @@ struct VerifyOptions {
   uint64_t seed = 0;
 
   std::string built;
+  std::string weights;  ///< For the executable in `built`, in place of its own.
   bool host_kernels = false;
 
   std::optional<double> relative_tolerance;

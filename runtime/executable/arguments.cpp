@@ -34,9 +34,9 @@ void add_input(Span<Port> ports, const std::string& text, Arguments& arguments) 
   arguments.input_files[*found] = text.substr(path_at);
 }
 
-int parse_device(const std::string& text) {
+int parse_number(const char* flag, const char* subject, const std::string& text) {
   if (text.empty() || text.size() > 4 || text.find_first_not_of("0123456789") != std::string::npos) {
-    throw Error(Status::InvalidArgument, "--device takes the number of a GPU, not \"%s\"", text.c_str());
+    throw Error(Status::InvalidArgument, "%s takes the number of a %s, not \"%s\"", flag, subject, text.c_str());
   }
   return std::stoi(text);
 }
@@ -79,7 +79,9 @@ Arguments parse_arguments(const Program& program, const std::vector<std::string>
     } else if (flag == "--weights") {
       arguments.weights_file = value();
     } else if (flag == "--device") {
-      arguments.device = parse_device(value());
+      arguments.device = parse_number("--device", "GPU", value());
+    } else if (flag == "--variant") {
+      arguments.variant = parse_number("--variant", "variant", value());
     } else if (word == "--bench") {
       arguments.bench = true;
     } else if (word == "--profile") {
@@ -107,11 +109,13 @@ void print_usage(const Program& program) {
       "  --profile           time each step within a run\n"
       "  --json              print the times as JSON\n"
       "  --check             run once, and print \"ok\" or the kind of failure\n"
+      "  --variant N         use these shapes; by default the inputs' shapes choose\n"
       "  --weights FILE      use this weights file\n"
       "  --device N          use this GPU (default 0)\n",
       program.name, program.sm);
   for (const Variant& variant : program.variants) {
     std::printf("\n");
+    if (program.variants.size() > 1) std::printf("variant %td\n", &variant - program.variants.begin());
     for (const Port& port : variant.inputs) std::printf("input   %s: %s\n", port.label, describe(port).c_str());
     for (const Port& port : variant.outputs) std::printf("output  %s: %s\n", port.label, describe(port).c_str());
   }

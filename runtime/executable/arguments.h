@@ -12,6 +12,7 @@ struct Arguments {
   std::vector<std::optional<std::string>> input_files;  ///< By port.
   std::optional<std::string> output_directory;
   std::optional<std::string> weights_file;
+  std::optional<int> variant;
   int device = 0;
   bool bench = false;
   bool profile = false;

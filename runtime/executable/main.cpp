@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdio>
 
 #include "runtime/executable/arguments.h"
@@ -29,13 +30,26 @@ void run_once(Instance& instance, const HostInputs& inputs, const std::string& f
   write_outputs(folder, variant.outputs, outputs);
 }
 
-void check_run(Instance& instance, const HostInputs& inputs) {
+/// Runs every variant, unless the arguments pick one: each may have kernels and libraries of its own.
+void check_runs(Instance& instance, const HostInputs& chosen, const Arguments& arguments) {
   const Stream stream = create_stream();
   const PortBuffers device(kProgram);
-  device.upload(kProgram.variants[inputs.variant], inputs.pointers().data(), stream.get());
-  instance.run(inputs.variant, device.buffers(), stream.get());
-  // Not the instance's own wait: that random data is no valid index says nothing about this machine.
-  check(cudaStreamSynchronize(stream.get()), "finish the run");
+  const auto run = [&](const HostInputs& inputs) {
+    device.upload(kProgram.variants[inputs.variant], inputs.pointers().data(), stream.get());
+    instance.run(inputs.variant, device.buffers(), stream.get());
+    try {
+      instance.synchronize(stream.get());
+    } catch (const Error& error) {
+      // That random data is no valid index says nothing about this machine.
+      if (error.status() != Status::IndexOutOfRange) throw;
+    }
+  };
+  run(chosen);
+  const auto& files = arguments.input_files;
+  const bool is_picked =
+      arguments.variant || std::any_of(files.begin(), files.end(), [](const auto& file) { return file.has_value(); });
+  for (size_t variant = 1; !is_picked && variant < kProgram.variants.size(); ++variant)
+    run(load_inputs(kProgram, files, static_cast<int>(variant)));
   std::printf("%s\n", name_of(Status::Ok));
   std::fflush(stdout);  // Before the teardown, for those who time the start-up.
 }
@@ -77,7 +91,7 @@ void profile(Timer& timer, Span<Step> steps, bool json) {
 }
 
 void execute(const Arguments& arguments) {
-  const HostInputs inputs = load_inputs(kProgram, arguments.input_files);
+  const HostInputs inputs = load_inputs(kProgram, arguments.input_files, arguments.variant);
 
   const double context_ms = arguments.bench ? time_bare_context(arguments.device) : 0;
   const Stopwatch startup;
@@ -92,11 +106,13 @@ void execute(const Arguments& arguments) {
   Instance instance(model, {nullptr, 0, arguments.output_directory.has_value()});
 
   if (arguments.bench || arguments.profile) {
+    if (kProgram.variants.size() > 1)
+      std::fprintf(stderr, "%s: timing variant %d of %zu\n", kProgram.name, inputs.variant, kProgram.variants.size());
     Timer timer(kProgram, instance, inputs);
     if (arguments.bench) bench(timer, startup.milliseconds(), context_ms, arguments.json);
     if (arguments.profile) profile(timer, kProgram.variants[inputs.variant].steps, arguments.json);
   }
-  if (arguments.check) check_run(instance, inputs);
+  if (arguments.check) check_runs(instance, inputs, arguments);
   if (arguments.output_directory) run_once(instance, inputs, *arguments.output_directory);
 }
 

@@ -9,6 +9,7 @@
 
 #include "runtime/error.h"
 #include "runtime/executable/npy.h"
+#include "runtime/model.h"
 
 namespace smelt::runtime {
 namespace {
@@ -88,6 +89,23 @@ size_t first_misfit(const Variant& variant, const std::vector<std::optional<Arra
   return index;
 }
 
+/// The line that follows a misfit in a model of several variants: the smallest that the arrays could be padded to.
+std::string hint_at_variant(const Program& program, const std::vector<std::optional<Array>>& arrays) {
+  std::vector<const int64_t*> shapes;
+  for (const std::optional<Array>& array : arrays) {
+    const Port& port = program.variants[0].inputs[shapes.size()];
+    if (array && (array->type != port.type || array->shape.size() != port.shape.size())) return "";
+    shapes.push_back(array ? array->shape.data() : nullptr);
+  }
+  const int found = find_variant(program, shapes.data());
+  if (found < 0) return "\nno variant is large enough; --help lists them";
+  std::string text = "\nno variant has just these shapes, and nothing is padded; the smallest that holds them is " +
+                     std::to_string(found);
+  for (const Port& port : program.variants[found].inputs)
+    text += ", " + std::string(port.label) + ": " + runtime::describe(port);
+  return text;
+}
+
 }  // namespace
 
 std::string describe(const Port& port) { return describe(port.type, shape_of(port)); }
@@ -98,18 +116,23 @@ std::vector<const void*> HostInputs::pointers() const {
   return result;
 }
 
-HostInputs load_inputs(const Program& program, const std::vector<std::optional<std::string>>& files) {
+HostInputs load_inputs(const Program& program, const std::vector<std::optional<std::string>>& files,
+                       std::optional<int> variant) {
   std::vector<std::optional<Array>> arrays(files.size());
   for (size_t index = 0; index < files.size(); ++index) {
     if (files[index]) arrays[index] = read_array(program.variants[0].inputs[index], *files[index]);
   }
-  const Variant* closest = std::max_element(
-      program.variants.begin(), program.variants.end(),
-      [&](const Variant& a, const Variant& b) { return first_misfit(a, arrays) < first_misfit(b, arrays); });
+  const Variant* closest = variant ? &variant_at(program, *variant)
+                                   : std::max_element(program.variants.begin(), program.variants.end(),
+                                                      [&](const Variant& a, const Variant& b) {
+                                                        return first_misfit(a, arrays) < first_misfit(b, arrays);
+                                                      });
   if (const size_t index = first_misfit(*closest, arrays); index < arrays.size()) {
     const Port& port = closest->inputs[index];
-    throw Error(Status::InvalidArgument, "input \"%s\" takes %s, but %s holds %s%s", port.label, describe(port).c_str(),
-                files[index]->c_str(), describe(arrays[index]->type, arrays[index]->shape).c_str(),
+    const std::string hint = program.variants.size() > 1 && !variant ? hint_at_variant(program, arrays) : "";
+    throw Error(Status::InvalidArgument, "input \"%s\" takes %s, but %s holds %s%s%s", port.label,
+                describe(port).c_str(), files[index]->c_str(),
+                describe(arrays[index]->type, arrays[index]->shape).c_str(), hint.c_str(),
                 port.type == ElementType::BF16 ? "\nsave bfloat16 with ml_dtypes, or as its bits with dtype V2" : "");
   }
   HostInputs inputs{static_cast<int>(closest - program.variants.begin()), {}};

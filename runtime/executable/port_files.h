@@ -20,7 +20,9 @@ struct HostInputs {
 };
 
 /// Reads the files, finds the variant that has their types and shapes, and fills the other inputs with seeded noise.
-HostInputs load_inputs(const Program& program, const std::vector<std::optional<std::string>>& files);
+/// With `variant`, only that one may have them.
+HostInputs load_inputs(const Program& program, const std::vector<std::optional<std::string>>& files,
+                       std::optional<int> variant);
 
 /// Creates the folder and its parents.
 void create_folder(const std::string& path);

@@ -58,6 +58,7 @@ def _function(name: str, result: Any, *parameters: Any) -> Any:
 
 
 _info = _function("get_info", POINTER(_Info))().contents
+_find_variant = _function("find_variant", c_int, c_void_p)
 _status_name = _function("status_name", c_char_p, c_int)
 _model_create = _function("model_create", c_int, c_void_p, c_void_p)
 _model_destroy = _function("model_destroy", None, c_void_p)
@@ -125,10 +126,25 @@ def _in_order(arrays: Arrays, tensors: list[Tensor]) -> list[Any]:
     return list(arrays)
 
 
+def find_variant(shapes: Arrays) -> int | None:
+    """The smallest variant whose inputs hold these shapes, given by name or in order. A shape of None fits any."""
+    extents = []
+    for port, shape in zip(_PORTS[0][0], _in_order(shapes, _PORTS[0][0]), strict=True):
+        if shape is not None and len(shape) != len(port.shape):
+            raise ValueError(f"{port.name!r} has {len(port.shape)} axes, not {len(shape)}")
+        extents.append(None if shape is None else np.array(shape, np.int64))
+    found = _find_variant(_pointers([0 if array is None else array.ctypes.data for array in extents]))
+    return None if found < 0 else int(found)
+
+
 def _variant_for(shapes: list[tuple[int, ...]]) -> int:
-    """The variant with these input shapes; else the first, against which the mismatch is then reported."""
-    fitting = (index for index, (ports, _) in enumerate(_PORTS) if [port.shape for port in ports] == shapes)
-    return next(fitting, 0)
+    """The variant with these input shapes. Where there is only one, its ports report a mismatch."""
+    taken = [[port.shape for port in ports] for ports, _ in _PORTS]
+    if shapes in taken or VARIANT_COUNT == 1:
+        return taken.index(shapes) if shapes in taken else 0
+    larger = find_variant(shapes)
+    hint = "none is large enough" if larger is None else f"the smallest that holds them takes {taken[larger]}"
+    raise ValueError(f"no variant takes the shapes {shapes}, and nothing is padded: {hint}")
 
 
 def _pointers(addresses: list[int]) -> Any:

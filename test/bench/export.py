@@ -9,7 +9,14 @@ from torch import nn
 from inputs import Arrays
 
 
-def export(net: nn.Module, inputs: Arrays, outputs: tuple[str, ...], path: Path, dynamo: bool) -> None:
+def export(
+    net: nn.Module,
+    inputs: Arrays,
+    outputs: tuple[str, ...],
+    path: Path,
+    dynamo: bool,
+    open_axes: dict[str, dict[int, str]] | None = None,
+) -> None:
     torch.backends.mha.set_fastpath_enabled(False)  # that fused operator has no ONNX form
     torch.onnx.export(
         net,
@@ -19,6 +26,7 @@ def export(net: nn.Module, inputs: Arrays, outputs: tuple[str, ...], path: Path,
         output_names=list(outputs),
         opset_version=18 if dynamo else 17,
         dynamo=dynamo,
+        dynamic_axes=open_axes,
     )
 
 

@@ -82,9 +82,9 @@ def calibrate(net: nn.Module, model: Model) -> None:
         hook.remove()
 
 
-def build(model: Model, trained: Path | None = None) -> nn.Module:
+def build(model: Model, trained: Path | None = None, seed: int = 0) -> nn.Module:
     """The model in evaluation mode on the CPU, with the weights of a safetensors file or else with seeded ones."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     if hasattr(networks, model.constructor):
         net = getattr(networks, model.constructor)(**model.arguments)
     else:

@@ -45,6 +45,29 @@ void Flags::choose(const std::string& name, std::span<const std::string_view> na
   option(name, choices, handle, help);
 }
 
+std::vector<std::string> Flags::given_except(const std::vector<std::string>& names) const {
+  std::vector<std::string> words;
+  for (const CLI::Option* option : app_.get_options()) {
+    const std::string name = option->get_name();
+    if (option->get_positional() || std::ranges::count(names, name) > 0) continue;
+    for (const std::string& value : option->results()) words.push_back(name + "=" + value);
+  }
+  return words;
+}
+
+void parse_flags(std::vector<std::string> words, const std::function<void(Flags&)>& declare) {
+  CLI::App app;
+  app.set_help_flag();
+  Flags flags(app);
+  declare(flags);
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    throw InputError("this smelt cannot read the recorded flags: {}", error.what());
+  }
+}
+
 namespace {
 
 int parse_and_run(int argc, char** argv, const Command& program, const std::vector<Command>& subcommands) {

@@ -31,6 +31,9 @@ class Flags {
   /// Makes an argument that was declared before mandatory.
   void require(const std::string& name);
 
+  /// Once the arguments are read: the options that were given, as `--name=value`, in the order of their declaration.
+  std::vector<std::string> given_except(const std::vector<std::string>& names) const;
+
   /// One of `names`, which are in the order of the enumeration. `given` is set where the option is used.
   template <typename Enum>
   void choice(const std::string& name, std::span<const std::string_view> names, Enum& target, const std::string& help,
@@ -48,6 +51,9 @@ class Flags {
 
   CLI::App& app_;
 };
+
+/// Reads `words` as if they were the command line. Throws InputError.
+void parse_flags(std::vector<std::string> words, const std::function<void(Flags&)>& declare);
 
 /// Runs once the arguments are read, and gives the exit status.
 using Action = std::function<int()>;

@@ -5,7 +5,8 @@
 #include <memory>
 
 #include "compiler/doctor/doctor.h"
-#include "compiler/emit/emit.h"
+#include "compiler/emit/project.h"
+#include "compiler/import/variants.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 #include "compiler/tools/smelt/model_flags.h"
@@ -21,8 +22,14 @@ struct CompileFlags {
   bool no_build = false;
 };
 
+/// These say where and how fast a model is compiled, and not what its graph is. `smelt refit` repeats all others.
+const std::vector<std::string> kUnrecordedFlags{"--output",        "--name",    "--const",   "--target", "--cudnn",
+                                                "--cudnn-root",    "--tuning",  "--gpu",     "--locked", "--max-memory",
+                                                "--deterministic", "--weights", "--no-build"};
+
 EmitOptions emit_options(const CompileFlags& flags, const Graph& graph) {
   EmitOptions options = flags.emit;
+  for (const auto& [name, tensor] : flags.model.import.constants) options.notes.constants.push_back(name);
   options.is_cut = !flags.model.import.outputs.empty();
   for (const auto& [name, format] : flags.model.import.formats) {
     for (const Port& port : graph.inputs) {
@@ -32,22 +39,29 @@ EmitOptions emit_options(const CompileFlags& flags, const Graph& graph) {
   return options;
 }
 
-int compile(const CompileFlags& flags) {
-  Graph graph = import_model(flags.model.path, flags.model.import);
+int compile(CompileFlags& flags) {
+  const ModelFlags& model = flags.model;
+  std::vector<VariantGraph> graphs =
+      import_variants(model.path, model.import, model.variants.combinations(), &flags.emit.notes.literals);
   const fs::path output = flags.output;
   check_output_directory(output);
-  doctor::require_health({.sm = flags.model.compile.sm,
-                          .cudnn_root = flags.model.compile.cudnn_root,
+  doctor::require_health({.sm = model.compile.sm,
+                          .cudnn_root = model.compile.cudnn_root,
                           .builds = !flags.no_build,
-                          .may_tune = !flags.model.compile.locked,
-                          .uses_cudnn = flags.model.compile.cudnn != CudnnSet::None});
-  const EmitOptions emit = emit_options(flags, graph);
-  const Program program = compile_graph(std::move(graph), flags.model.compile);
-  emit_project(program, output, emit);
+                          .may_tune = !model.compile.locked,
+                          .uses_cudnn = model.compile.cudnn != CudnnSet::None});
+  const EmitOptions emit = emit_options(flags, graphs.front().graph);
+  const std::vector<Variant> variants = compile_variants(std::move(graphs), model.compile);
+  emit_project(variants, output, emit);
   if (!flags.no_build) build_project(output);
-  fmt::print("{}: {} steps for sm_{}, {} of weights, an arena of {}, cuDNN: {}\n",
-             (flags.no_build ? output : output / "bin" / program.name).string(), program.steps.size(), program.sm,
-             format_bytes(program.weights.size()), format_bytes(program.arena_bytes), name_of(program.cudnn_set));
+
+  const Project project(variants, emit);
+  const Program& program = project.program;
+  fmt::print(
+      "{}: {} for sm_{}, {} of weights, an arena of {}, cuDNN: {}\n",
+      (flags.no_build ? output : output / "bin" / program.name).string(),
+      variants.size() > 1 ? fmt::format("{} variants", variants.size()) : fmt::format("{} steps", program.steps.size()),
+      program.sm, format_bytes(program.weights.size()), format_bytes(project.arena_bytes), name_of(project.cudnn_set));
   return kDone;
 }
 
@@ -60,7 +74,10 @@ Action declare(Flags& flags) {
   flags.choice("--weights", kWeightStorageNames, given->emit.weights,
                "Inside the binary (the default), or in a file beside it");
   flags.flag("--no-build", given->no_build, "Write the sources only");
-  return [given] { return compile(*given); };
+  return [given, flags] {
+    given->emit.notes.flags = flags.given_except(kUnrecordedFlags);
+    return compile(*given);
+  };
 }
 
 const Subcommand kCompile({"compile", "Compiles a model to a library and an executable", declare});

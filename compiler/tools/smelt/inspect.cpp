@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "compiler/emit/manifest.h"
+#include "compiler/import/variants.h"
 #include "compiler/inspect/reports.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -13,6 +14,7 @@ namespace {
 
 struct InspectFlags {
   ModelFlags model;
+  std::optional<int64_t> shown;
   bool html = false;
   std::string output;
 };
@@ -27,14 +29,20 @@ std::string report_for(const InspectFlags& flags) {
           "--html draws a compiled model, and {} is no folder\ngive the folder that `smelt compile -o` wrote",
           quote(path));
     }
-    return model_report(describe_model(path, import));
+    if (flags.shown) throw InputError("--show picks a variant of a compiled model, and {} is no folder", quote(path));
+    return model_report(describe_variants(path, import, flags.model.variants.combinations()));
   }
   if (!import.shapes.empty() || !import.dims.empty() || !import.constants.empty() || !import.formats.empty() ||
       !import.outputs.empty()) {
     throw InputError("--shape, --dim, --const, --input-format and --outputs are for a model file, and {} is a folder",
                      quote(path));
   }
-  const CompiledModel model = read_compiled_model(path);
+  if (!flags.model.variants.empty()) {
+    throw InputError(
+        "--dim and --variant are for a model file, and {} is a folder\npick a variant by its number, with --show N",
+        quote(path));
+  }
+  const CompiledModel model = read_compiled_model(path, flags.shown.value_or(0));
   return flags.html ? folder_page(model) : folder_report(model);
 }
 
@@ -65,6 +73,9 @@ int inspect(const InspectFlags& flags) {
 Action declare(Flags& flags) {
   const auto given = std::make_shared<InspectFlags>();
   given->model.declare_import(flags);
+  flags.option(
+      "--show", "N", [given](const std::string& text) { given->shown = parse_integer(text, "--show"); },
+      "Which variant of a compiled model to show in full (default: 0)");
   flags.flag("--html", given->html, "Where MODEL is a folder that smelt compile wrote: one page with charts");
   flags.option("-o,--output", "FILE", given->output, "Write here instead of to standard output");
   return [given] { return inspect(*given); };

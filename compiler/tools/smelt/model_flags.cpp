@@ -21,12 +21,6 @@ Flags::Handler assignment(const char* flag, std::map<std::string, T>& target,
   };
 }
 
-int64_t parse_extent(const std::string& text, const char* flag) {
-  const int64_t extent = parse_integer(text, flag);
-  if (extent < 0) throw InputError("{}: the extent {} is negative", flag, extent);
-  return extent;
-}
-
 Shape parse_shape(const std::string& text, const char* flag) {
   Shape shape;
   if (text.empty() || text == "scalar") return shape;
@@ -73,7 +67,12 @@ void ModelFlags::declare_import(Flags& flags) {
   flags.require("MODEL");
   flags.repeated("--shape", "INPUT=1x3x224x224", assignment("--shape", import.shapes, parse_shape),
                  "Fixes an input's shape");
-  flags.repeated("--dim", "NAME=N", assignment("--dim", import.dims, parse_extent), "Fixes an open dimension");
+  flags.repeated(
+      "--dim", "NAME=N[,N...]", [this](const std::string& text) { variants.add_dim(text, import.dims); },
+      "Fixes an open dimension; a list gives a shape variant for each value");
+  flags.repeated(
+      "--variant", "NAME=N[,NAME=N...]", [this](const std::string& text) { variants.add_variant(text, import.dims); },
+      "One shape variant, for dimensions that change together");
   flags.repeated("--const", "INPUT=FILE", assignment("--const", import.constants, read_constant),
                  "Makes an input a constant, from a .npy or .pb file");
   flags.repeated(

@@ -3,6 +3,7 @@
 #include "compiler/driver/options.h"
 #include "compiler/import/import.h"
 #include "compiler/tools/common/command_line.h"
+#include "compiler/tools/smelt/variant_flags.h"
 
 namespace smelt {
 
@@ -10,6 +11,7 @@ namespace smelt {
 struct ModelFlags {
   std::string path;
   ImportOptions import;
+  VariantFlags variants;
   CompileOptions compile;  ///< Its name follows MODEL's unless --name is given.
   bool precision_given = false;
 

@@ -46,6 +46,8 @@ Action declare_verify(Flags& flags) {
   flags.repeated("--input", "NAME=FILE.npy", add_input, "An input, instead of a random one");
   flags.option("--seed", "N", set_seed, "For the random inputs and the shuffled order of steps (default: 0)");
   flags.option("--built", "DIR", options->built, "Run the executable that `smelt compile` left here, on the GPU");
+  flags.option("--weights", "FILE", options->weights,
+               "A weights file for that executable, such as `smelt refit` writes");
   flags.flag("--host-kernels", options->host_kernels, "Compile the native kernels for the CPU, and run those");
   flags.option("--rtol", "R", set_relative, "The relative L2 error allowed per output (default: by precision)");
   flags.option("--atol", "A", set_absolute, "The root-mean-square error allowed on top of that (default: 0)");
@@ -54,6 +56,7 @@ Action declare_verify(Flags& flags) {
   return [model, options] {
     options->model = model->path;
     options->import = model->import;
+    options->variants = model->variants.combinations();
     options->compile = model->compile;
     options->compile.fallback_sm = kTargetWithoutGpu;
     options->precision_given = model->precision_given;

@@ -116,9 +116,9 @@ TEST(Emit, AManifestCannotLeadOutOfItsFolder) {
 
 TEST(Emit, TheWeightsLayoutFollowsOffsets) {
   Program program = samples::native("net");
-  const std::string before = Project(program, {}).weights_layout;
+  const std::string before = Project({{.program = program}}, {}).weights_layout;
   program.steps[0].addresses[1].offset = 16;
-  EXPECT_NE(Project(program, {}).weights_layout, before);
+  EXPECT_NE(Project({{.program = program}}, {}).weights_layout, before);
 }
 
 TEST(Emit, StepsShareKernelsAndPlansAndManyKernelsAreSpreadOut) {
@@ -139,7 +139,7 @@ TEST(Emit, TheRunPathHasTheFoldersOfJustTheLibrariesInUse) {
   Program program = samples::with_cudnn("net", "/cudnn");
   program.steps[1].choice.libraries.emplace_back("libnvrtc.so.13");
   program.cudnn.library_paths = {"/blas/libcublasLt.so.13", "/cuda/libnvrtc.so.13.0.88", "/cudnn/libcudnn.so.9"};
-  EXPECT_THAT(Project(program, {}).library_folders, ElementsAre("/cudnn", "/cuda"));
+  EXPECT_THAT(Project({{.program = program}}, {}).library_folders, ElementsAre("/cudnn", "/cuda"));
 }
 
 TEST(Emit, OnlyHopperAndLaterStartEarly) {

@@ -16,10 +16,13 @@ int main(int argc, char** argv) {
                                                 {"cudnn", samples::with_cudnn(name, settings["cudnn"])},
                                                 {"odd", samples::with_odd_names(name)},
                                                 {"empty", samples::empty(name)}};
-  Program program = programs.at(words.at(0));
-  program.sm = std::stoi(settings["sm"]);
+  std::vector<Variant> variants = words.at(0) == "variants"
+                                      ? samples::with_variants(name, settings["cudnn"])
+                                      : std::vector<Variant>{{.program = programs.at(words.at(0))}};
+  for (Variant& variant : variants) variant.program.sm = std::stoi(settings["sm"]);
   try {
-    emit_project(program, words.at(2), {settings["weights"] == "file" ? WeightStorage::File : WeightStorage::Embedded});
+    emit_project(variants, words.at(2),
+                 {settings["weights"] == "file" ? WeightStorage::File : WeightStorage::Embedded});
     if (settings["build"] == "yes") build_project(words.at(2));
     return kDone;
   } catch (const Error& error) {

@@ -94,6 +94,15 @@ Program with_odd_names(const std::string& name) {
   return program;
 }
 
+std::vector<Variant> with_variants(const std::string& name, const std::string& library_directory) {
+  Program one_row = native(name);
+  one_row.inputs[0].shape = {1, 4};
+  for (Step& step : one_row.steps) std::get<KernelCode>(step.code).threads = 4;
+  Program two_rows = with_cudnn(name, library_directory);
+  two_rows.arena_bytes = 1024;
+  return {{{{"rows", 1}}, one_row}, {{{"rows", 2}}, two_rows}};
+}
+
 Program empty(const std::string& name) {
   Program program{.name = name, .sm = 90};
   program.outputs = {{"y", DType::F32, {0}}};

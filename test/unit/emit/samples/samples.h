@@ -1,7 +1,7 @@
 // Small hand-made programs. They let the emitter and the runtime be tested apart from the compiler.
 #pragma once
 
-#include "compiler/program/program.h"
+#include "compiler/program/variant.h"
 
 namespace smelt::samples {
 
@@ -13,6 +13,9 @@ Program with_cudnn(const std::string& name, const std::string& library_directory
 
 /// As `native`, with names that would break any file into which they were pasted, and two more outputs that are empty.
 Program with_odd_names(const std::string& name);
+
+/// Two variants: `native` on the first row of x alone, and `with_cudnn` on both rows.
+std::vector<Variant> with_variants(const std::string& name, const std::string& library_directory);
 
 /// No inputs, steps, weights or arena; one empty output.
 Program empty(const std::string& name);

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "compiler/driver/options.h"
+#include "compiler/driver/pipeline.h"
+#include "compiler/lower/groups.h"
+#include "compiler/program/variant.h"
+
+namespace smelt {
+
+/// A graph that has been through every pass but those that give it layouts, and may still be cut into pieces.
+class OptimisedGraph {
+ public:
+  OptimisedGraph(Graph imported, bool channels_last, const CompileOptions& options);
+
+  const Graph& graph() const { return graph_; }
+  const NodeFilter& keep_fp32() const { return keep_fp32_; }
+  const std::vector<Pass>& layout_passes() const { return layout_passes_; }
+
+  Graph lay_out(const std::vector<Cut>& cuts) const;
+  /// What `lay_out` depends on.
+  Lowering lowering(const std::vector<Cut>& cuts) const;
+
+ private:
+  bool channels_last_;
+  NodeFilter keep_fp32_;
+  std::vector<Pass> layout_passes_;
+  Graph graph_;
+};
+
+StepSource source_of(const Group& group);
+
+}  // namespace smelt

@@ -1,0 +1,38 @@
+#include "compiler/emit/weights_file.h"
+
+#include <fmt/format.h>
+
+#include "compiler/support/hash.h"
+#include "runtime/weights_format.h"
+
+namespace smelt {
+
+std::string weights_layout_of(const std::vector<Variant>& variants) {
+  std::string text = std::to_string(variants.front().program.weights.byte_size());
+  for (const Variant& variant : variants) {
+    text += "\n" + variant.lowering.structure;
+    for (const Step& step : variant.program.steps) {
+      std::string places;
+      for (size_t operand = 0; operand < step.addresses.size(); ++operand) {
+        const Address& address = step.addresses[operand];
+        if (address.space == Address::Space::Weights) places += fmt::format(" {}@{}", operand, address.offset);
+      }
+      if (places.empty()) continue;
+      // Only its source says how a kernel wants its weights arranged.
+      const auto* kernel = std::get_if<KernelCode>(&step.code);
+      text += "\n" + fingerprint(step.task.signature() + (kernel != nullptr ? kernel->source : "")) + places;
+    }
+  }
+  return fingerprint(text);
+}
+
+std::string weights_file(const std::string& layout, const Tensor& weights) {
+  const std::string_view bytes = weights.byte_view();
+  runtime::WeightsHeader header;
+  layout.copy(header.layout, sizeof header.layout);
+  header.bytes = bytes.size();
+  header.checksum = runtime::weights_checksum(bytes.data(), bytes.size());
+  return std::string(reinterpret_cast<const char*>(&header), sizeof header).append(bytes);
+}
+
+}  // namespace smelt

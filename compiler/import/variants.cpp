@@ -1,0 +1,97 @@
+#include "compiler/import/variants.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compiler/support/error.h"
+#include "compiler/support/text.h"
+
+namespace smelt {
+namespace {
+
+void share_constants(const Graph& first, Graph& graph) {
+  std::unordered_map<std::string_view, const Tensor*> by_name;
+  for (const Value& value : first.values) {
+    if (value.constant) by_name[value.name] = &*value.constant;
+  }
+  for (Value& value : graph.values) {
+    const auto found = by_name.find(value.name);
+    if (!value.constant || found == by_name.end()) continue;
+    const Tensor& twin = *found->second;
+    if (twin.type() == value.type && twin.shape() == value.shape && twin.byte_view() == value.constant->byte_view()) {
+      value.constant = twin;
+    }
+  }
+}
+
+std::string port_types(const Graph& graph) {
+  std::vector<std::string> ports;
+  for (const std::vector<Port>* side : {&graph.inputs, &graph.outputs}) {
+    for (const Port& port : *side)
+      ports.push_back(fmt::format("{} {}", quote(port.name), name_of(graph[port.value].type)));
+  }
+  return join(ports, ", ");
+}
+
+}  // namespace
+
+ImportOptions with_dims(ImportOptions options, const DimValues& dims) {
+  options.dims.insert(dims.begin(), dims.end());
+  return options;
+}
+
+std::vector<VariantGraph> import_variants(const fs::path& path, const ImportOptions& options,
+                                          const std::vector<DimValues>& variants,
+                                          std::map<std::string, std::string>* literals) {
+  std::vector<VariantGraph> graphs;
+  for (const DimValues& dims : variants) {
+    try {
+      graphs.push_back({dims, import_model(path, with_dims(options, dims), literals)});
+    } catch (const InputError&) {
+      if (!dims.empty()) report(fmt::format("in the variant {}:", format_dim_values(dims)));
+      throw;
+    }
+    if (graphs.size() == 1) continue;
+    const VariantGraph& first = graphs.front();
+    if (port_types(first.graph) != port_types(graphs.back().graph)) {
+      throw InputError(
+          "the variants differ in more than the shapes of their inputs and outputs\n{} has {}\n{} has {}\n"
+          "compile them as separate models",
+          format_dim_values(first.dims), port_types(first.graph), format_dim_values(dims),
+          port_types(graphs.back().graph));
+    }
+    share_constants(first.graph, graphs.back().graph);
+  }
+  return graphs;
+}
+
+ModelDescription describe_variants(const fs::path& path, const ImportOptions& options,
+                                   const std::vector<DimValues>& variants) {
+  std::vector<ModelDescription> each;
+  for (const DimValues& dims : variants) each.push_back(describe_model(path, with_dims(options, dims)));
+  ModelDescription all = each.at(0);
+  all.unsupported.clear();
+  all.problems.clear();
+  // What holds for every variant is said once, and anything else with its variant.
+  const auto gather = [&]<typename Finding>(std::vector<Finding> ModelDescription::* list, const auto& text_of,
+                                            const auto& is_same) {
+    for (size_t index = 0; index < each.size(); ++index) {
+      for (Finding finding : each[index].*list) {
+        const bool is_common = std::ranges::all_of(each, [&](const ModelDescription& other) {
+          return std::ranges::any_of(other.*list, [&](const Finding& twin) { return is_same(finding, twin); });
+        });
+        if (!is_common) text_of(finding).insert(0, fmt::format("with {}, ", format_dim_values(variants[index])));
+        if (!is_common || index == 0) (all.*list).push_back(std::move(finding));
+      }
+    }
+  };
+  gather(
+      &ModelDescription::unsupported, [](UnsupportedNode& node) -> std::string& { return node.reason; },
+      [](const UnsupportedNode& a, const UnsupportedNode& b) { return a.node == b.node && a.reason == b.reason; });
+  gather(&ModelDescription::problems, std::identity(), std::equal_to());
+  return all;
+}
+
+}  // namespace smelt

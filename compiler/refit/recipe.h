@@ -1,0 +1,38 @@
+#pragma once
+
+#include "compiler/emit/emit.h"
+#include "compiler/program/variant.h"
+
+namespace smelt {
+
+/// What the manifest of a compiled model says about how its weights were made.
+struct Recipe {
+  struct Step {
+    std::string summary;
+    std::vector<Origin> origins;
+    StepSource source;
+    Measurement choice;
+  };
+  struct Variant {
+    std::string inputs;  ///< As `describe_ports` gives them.
+    std::string outputs;
+    Lowering lowering;
+    std::vector<Step> steps;
+  };
+
+  std::string name;
+  std::string smelt_version;
+  int sm = 0;
+  bool embeds_weights = true;
+  std::string layout;
+  ModelNotes notes;
+  std::vector<Variant> variants;
+};
+
+/// Reads the manifest of a folder that `smelt compile` wrote. Throws InputError.
+Recipe read_recipe(const fs::path& folder);
+
+/// Such as "f32 1x3x224x224, i64 4".
+std::string describe_ports(const std::vector<TensorType>& ports);
+
+}  // namespace smelt

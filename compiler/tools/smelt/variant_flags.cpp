@@ -1,0 +1,94 @@
+#include "compiler/tools/smelt/variant_flags.h"
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/support/error.h"
+#include "compiler/support/text.h"
+
+namespace smelt {
+namespace {
+
+/// Each is tuned, and each instance captures a graph for each.
+constexpr size_t kMostVariants = 256;
+
+/// A name may hold '=' itself.
+std::pair<std::string, std::string> split_assignment(const std::string& text, const char* flag) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos || equals == 0) throw InputError("{} takes NAME=VALUE, not {}", flag, quote(text));
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+std::set<std::string> names_of(const DimValues& dims) {
+  std::set<std::string> names;
+  for (const auto& [name, extent] : dims) names.insert(name);
+  return names;
+}
+
+}  // namespace
+
+int64_t parse_extent(const std::string& text, const char* flag) {
+  const int64_t extent = parse_integer(text, flag);
+  if (extent < 0) throw InputError("{}: the extent {} is negative", flag, extent);
+  return extent;
+}
+
+bool VariantFlags::has(const std::string& name) const {
+  return std::ranges::any_of(axes_, [&](const auto& axis) { return axis.front().front().first == name; });
+}
+
+void VariantFlags::add_dim(const std::string& text, std::map<std::string, int64_t>& fixed) {
+  const auto [name, list] = split_assignment(text, "--dim");
+  if (fixed.contains(name) || has(name)) {
+    throw InputError("--dim is given twice for {}\nfor several shapes, list them in one, as in --dim batch=1,8",
+                     quote(name));
+  }
+  if (list.find(',') == std::string::npos) {
+    fixed[name] = parse_extent(list, "--dim");
+    return;
+  }
+  std::vector<DimValues> axis;
+  for (const std::string& part : split(list, ',')) {
+    const DimValues value{{name, parse_extent(part, "--dim")}};
+    if (std::ranges::count(axis, value) > 0) throw InputError("--dim {} lists {} twice", quote(name), part);
+    axis.push_back(value);
+  }
+  axes_.push_back(std::move(axis));
+}
+
+void VariantFlags::add_variant(const std::string& text, const std::map<std::string, int64_t>& fixed) {
+  DimValues dims;
+  for (const std::string& part : split(text, ',')) {
+    const auto [name, extent] = split_assignment(part, "--variant");
+    if (fixed.contains(name) || has(name) || names_of(dims).contains(name)) {
+      throw InputError("--variant {} sets {}, which is set already", quote(text), quote(name));
+    }
+    dims.emplace_back(name, parse_extent(extent, "--variant"));
+  }
+  for (const DimValues& earlier : listed_) {
+    if (names_of(earlier) != names_of(dims)) {
+      throw InputError("each --variant must set the same dimensions, unlike {} and {}", format_dim_values(earlier),
+                       format_dim_values(dims));
+    }
+    if (std::ranges::is_permutation(earlier, dims)) throw InputError("--variant {} is given twice", quote(text));
+  }
+  listed_.push_back(std::move(dims));
+}
+
+std::vector<DimValues> VariantFlags::combinations() const {
+  std::vector<std::vector<DimValues>> axes = axes_;
+  if (!listed_.empty()) axes.insert(axes.begin(), listed_);
+  std::vector<DimValues> variants(1);
+  for (const std::vector<DimValues>& axis : axes) {
+    if (variants.size() * axis.size() > kMostVariants) {
+      throw InputError("the flags ask for more than {} variants\nname just those that you need with --variant",
+                       kMostVariants);
+    }
+    for (const DimValues& start : std::exchange(variants, {})) {
+      for (const DimValues& more : axis) std::ranges::copy(more, std::back_inserter(variants.emplace_back(start)));
+    }
+  }
+  return variants;
+}
+
+}  // namespace smelt
