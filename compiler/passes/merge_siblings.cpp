@@ -73,11 +73,15 @@ class Merger {
     shape.back() = columns;
     Tensor whole(weights.type, shape);
     std::byte* first = whole.bytes();
+    std::vector<ValueId> parts;
     for (const Node* node : siblings) {
-      if (input < node->inputs.size()) graph_[node->inputs[input]].constant->scatter(row_major_strides(shape), first);
+      if (input < node->inputs.size())
+        graph_[parts.emplace_back(node->inputs[input])].constant->scatter(row_major_strides(shape), first);
       first += columns_of(*node) * size_of(whole.type());
     }
-    return joined_[key] = graph_.add_constant(whole);
+    const ValueId joined = graph_.add_value(whole.type(), shape);
+    set_constant(graph_, joined, whole, parts);
+    return joined_[key] = joined;
   }
 
   int64_t columns_of(const Node& node) const { return graph_[node.output()].shape.back(); }

@@ -127,7 +127,10 @@ Graph reorder_rows(Graph graph) {
     Shape weights(rows.digits.size() - 1, 1);
     weights.insert(weights.end(), {shape.back(), result.shape.back()});
     const auto [matrix, is_new] = matrices.try_emplace({operands[1], weights.size()});
-    if (is_new) matrix->second = current.add_constant(current[operands[1]].constant->reshaped(weights));
+    if (is_new) {
+      matrix->second = current.add_value(current[operands[1]].type, weights);
+      set_constant(current, matrix->second, current[operands[1]].constant->reshaped(weights), {operands[1]});
+    }
     operands[1] = matrix->second;
     const ValueId product = current.add(MatMul{}, operands, result.type);
     current.current_origins.clear();
