@@ -15,8 +15,9 @@ namespace {
 /// A head up to this size is unrolled into registers.
 constexpr int64_t kLargestUnrolledHead = 128;
 
-std::vector<Knobs> offer(const Task& task, int /*sm*/) {
-  if (!kAttention.is_plain_for(task)) return {};
+std::vector<Knobs> offer(const Task& task, int sm) {
+  // Nothing here comes near the tensor cores.
+  if (!kAttention.is_plain_for(task) || !kFlash.offer(task, sm).empty()) return {};
   const std::vector<ValueId>& inputs = task.anchor().inputs;
   const int64_t lanes = std::min(row_lanes(task, inputs[1]), row_lanes(task, inputs[2]));
   return {{{"lanes", lanes}, {"team", 4}}, {{"lanes", lanes}, {"team", 1}}};

@@ -49,6 +49,11 @@ std::vector<Knobs> offer(const Task& task, int /*sm*/) {
     const auto team = static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(rows.length() / lanes, chunks_each)));
     settings.push_back({{"lanes", lanes}, {"team", std::min<int64_t>(team, rows.contiguous ? 512 : 32)}});
   }
+  if (!rows.contiguous && rows.length() > 256 && rows.count() * 32 < kManyThreads) {
+    // Few long rows gain more from many threads, which keep them in registers, than from neighbours that share sectors.
+    const auto many = static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(rows.length(), 8)));
+    settings.insert(settings.begin(), {{"lanes", 1}, {"team", std::min<int64_t>(many, 512)}});
+  }
   const int64_t team = settings.front().at("team");
   if (rows.contiguous && rows.count() * team >= kManyThreads && 2 * rows.length() <= kMostKeptElements * team &&
       std::ranges::count(task.operands, Operand::Kind::Weight, &Operand::kind) > 0) {

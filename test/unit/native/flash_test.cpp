@@ -1,3 +1,4 @@
+#include "compiler/gpu/nvrtc.h"
 #include "compiler/ir/map_builder.h"
 #include "test/unit/native/candidates.h"
 
@@ -40,6 +41,16 @@ TEST(Flash, TakesTheTilingsOfALargeBatch) {
     return attention_task({DType::F16, batch, 2, 130, 70, 8, 8, {1, 1, 1, 70}});
   };
   check_on_host(of_batch(1), offered_by("flash", of_batch(64)));
+}
+
+TEST(Flash, CompilesWithNvrtc) {
+  const TemporaryDirectory cache;
+  setenv("SMELT_CACHE_DIR", cache.path().c_str(), 1);
+  const Task task = attention_task({DType::BF16, 1, 2, 70, 197, 64, 64, {1, 1, 1, 197}});
+  for (const int sm : {80, 90}) {
+    const KernelCode code = native::generate(task, offered_by("flash", task, sm).at(1)).code;
+    EXPECT_NE(KernelCompiler(sm, "").compile(code).find(code.name), std::string::npos);
+  }
 }
 
 TEST(Flash, TakesTheLargestHeadBeforeHopper) {

@@ -21,6 +21,17 @@ TEST(Rows, TakeTheSettingsOfALargeBatchOnAnOddCount) {
   check_on_host(scaled_rows(Norm{{1}, 1e-5}, 7, 600), candidates);
 }
 
+TEST(Rows, GiveALongStridedRowManyThreads) {
+  for (const int64_t length : {700, 4099}) {
+    Graph graph;
+    graph.outputs.push_back({"y", graph.add(Norm{{0}, 1e-5}, {graph.add_input("x", DType::F16, {length, 5})})});
+    const Task task = task_around<Norm>(graph);
+    const Candidate guess = offered_by("rows", task).front();
+    EXPECT_GE(guess.knobs.at("team"), 128);
+    check_on_host(task, {guess});
+  }
+}
+
 TEST(Rows, ReadWeightsBeforeWaiting) {
   const Task task = scaled_rows(Softmax{{1}}, 5, 197);
   const std::string source = native::generate(task, offered_by("rows", task).front()).code.source;
