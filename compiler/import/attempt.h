@@ -22,7 +22,7 @@ struct Attempt {
 };
 
 /// Looks for flags with which a failed attempt succeeds: mended names, extents for open dimensions, and a cut before
-/// the refused nodes. It gives only edits that it has tried, or none.
+/// the refused nodes. It has tried the edits that it gives, except for --const.
 Cure find_cure(const Attempt& failed);
 
 }  // namespace smelt::importer

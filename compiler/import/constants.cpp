@@ -52,10 +52,18 @@ void Constants::refuse_unknown(ValueId value, std::string_view role) const {
   const ValueId input = sources_[value].input;
   if (input == kNone || has_sample(input)) return;
   if (std::ranges::find(graph_.inputs, input, &Port::value) == graph_.inputs.end()) throw BehindRefusal();
-  throw InputError(
-      "its {} is data-dependent: it needs the values of the input {}, and smelt fixes all shapes when it compiles\n"
-      "if that input never changes, give it with --const {}=FILE",
-      role, quote(graph_[input].name), printable(graph_[input].name));
+  // Sizes and settings are few numbers. Nobody wants an image, or a model's only input, to become a constant.
+  constexpr int64_t kMostSettings = 64;
+  const std::string& name = graph_[input].name;
+  Cure cure;
+  if (graph_[input].size() <= kMostSettings && graph_.inputs.size() > 1)
+    cure.edits = {{FlagEdit::Kind::Add, "--const", name + "=" + replace_all(name, "/", "_") + ".npy"}};
+  throw Curable(
+      InputError(
+          "its {} is data-dependent: it needs the values of the input {}, and smelt fixes all shapes when it compiles\n"
+          "if that input never changes, give it with --const {}=FILE",
+          role, quote(name), printable(name)),
+      cure);
 }
 
 std::vector<int> Constants::prepare(ValueId value) {

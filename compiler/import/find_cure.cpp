@@ -88,6 +88,20 @@ void guess_shapes(const std::vector<DeclaredPort>& inputs, int64_t side, Proposa
   if (!guesses.empty()) proposal.effects.push_back("guesses " + join(guesses, ", ") + ", so put in your own sizes");
 }
 
+/// Returns whether --const is all that the refused nodes ask for. Without the files, that cannot be tried.
+bool add_constants(const Attempt& attempt, Proposal& proposal) {
+  const auto asks = [](const UnsupportedNode& node) { return !node.edits.empty(); };
+  if (!attempt.problems.empty() || !std::ranges::all_of(attempt.nodes, asks)) return false;
+  std::set<std::string> added;
+  for (const UnsupportedNode& node : attempt.nodes) {
+    for (const FlagEdit& edit : node.edits) {
+      if (added.insert(edit.value).second) proposal.edits.push_back(edit);
+    }
+  }
+  proposal.effects.emplace_back("takes the values from .npy files, so save them there first");
+  return true;
+}
+
 /// Returns whether the model then imports.
 bool add_cut(const Attempt& attempt, Proposal& proposal) {
   const std::vector<std::string> cut = suggest_cut(attempt.model.graph, attempt.scope);
@@ -116,7 +130,7 @@ Cure find_cure(const Attempt& failed) {
     try {
       std::optional<Attempt> again;
       const Attempt& attempt = proposal.edits.empty() ? failed : again.emplace(failed.model, proposal.options);
-      if (attempt.succeeded()) return proposal.cure();
+      if (attempt.succeeded() || add_constants(attempt, proposal)) return proposal.cure();
       // A size that the model does not take gets more nodes refused, and an earlier cut.
       if (attempt.nodes.size() < fewest_refused && add_cut(attempt, proposal)) {
         best = proposal.cure();

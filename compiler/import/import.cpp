@@ -19,7 +19,7 @@ std::string refusal_text(const Attempt& attempt) {
   if (attempt.nodes.empty()) return join(lines, "\n");
   lines.push_back(
       fmt::format("{} node{} cannot be compiled:", attempt.nodes.size(), attempt.nodes.size() > 1 ? "s" : ""));
-  for (const auto& [node, reason] : attempt.nodes) {
+  for (const auto& [node, reason, edits] : attempt.nodes) {
     lines.push_back(
         fmt::format("  {} ({}): {}", quote(node.name), printable(node.op_type), replace_all(reason, "\n", "\n    ")));
   }

@@ -55,7 +55,8 @@ struct DeclaredPort {
 
 struct UnsupportedNode {
   Origin node;
-  std::string reason;  ///< Its first line is the cause; any others give the way out.
+  std::string reason;           ///< Its first line is the cause; any others give the way out.
+  std::vector<FlagEdit> edits;  ///< Flags that may settle it, once the user has supplied the files that they name.
 };
 
 struct ModelDescription {

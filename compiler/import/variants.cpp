@@ -35,6 +35,22 @@ std::string port_types(const Graph& graph) {
   return join(ports, ", ");
 }
 
+/// A pitch hides a frame's width, and callers choose a variant by the shapes of its inputs.
+void require_distinct_frames(const std::vector<VariantGraph>& graphs, const ImportOptions& options) {
+  if (std::ranges::none_of(options.formats, [](const auto& entry) { return entry.second.pitch.has_value(); })) return;
+  std::map<std::vector<Shape>, const DimValues*> seen;
+  for (const VariantGraph& variant : graphs) {
+    std::vector<Shape> shapes;
+    for (const Port& port : variant.graph.inputs) shapes.push_back(variant.graph[port.value].shape);
+    if (const auto [twin, is_new] = seen.emplace(shapes, &variant.dims); !is_new) {
+      throw InputError(
+          "with a pitch, the variants {} and {} take frames of the same shape, and could not be told apart\n"
+          "leave out the pitch, or compile each width as a model of its own",
+          format_dim_values(*twin->second), format_dim_values(variant.dims));
+    }
+  }
+}
+
 }  // namespace
 
 ImportOptions with_dims(ImportOptions options, const DimValues& dims) {
@@ -64,6 +80,7 @@ std::vector<VariantGraph> import_variants(const fs::path& path, const ImportOpti
     }
     share_constants(first.graph, graphs.back().graph);
   }
+  require_distinct_frames(graphs, options);
   return graphs;
 }
 

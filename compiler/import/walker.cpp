@@ -84,7 +84,10 @@ void Walker::visit(const OnnxNode& node, const OnnxGraph& body, Scope& scope) {
   } catch (const InputError& error) {
     if (scope.is_standard) throw;
     // A function's or a loop's node is visited many times, and reported once.
-    if (refused_.insert(&node).second) refused_nodes_.push_back({origin_of(node, scope), error.what()});
+    const auto* cure = dynamic_cast<const Cure*>(&error);
+    if (refused_.insert(&node).second) {
+      refused_nodes_.push_back({origin_of(node, scope), error.what(), cure != nullptr ? cure->edits : Cure().edits});
+    }
     survey_subgraphs(node, scope);
   } catch (const BehindRefusal&) {
     if (std::ranges::any_of(inputs, is_unknown)) survey_subgraphs(node, scope);

@@ -60,7 +60,9 @@ std::string messages_section(std::string_view heading, const std::vector<std::st
 }
 
 /// The other subcommands take the same flags.
-std::string cure_section(const Cure& cure) { return cure.edits.empty() ? "" : "\n" + corrected_command(cure) + "\n"; }
+std::string cure_section(const Cure& cure) {
+  return changes_command(cure) ? "\n" + corrected_command(cure) + "\n" : "";
+}
 
 std::string time_text(double time_us) { return time_us > 0 ? fmt::format("{:.1f}", time_us) : "-"; }
 
@@ -118,7 +120,7 @@ std::string model_report(const ModelDescription& model) {
   Rows operators;
   for (const auto& [name, count] : model.operator_counts) operators.push_back({printable(name), std::to_string(count)});
   std::vector<std::string> unsupported;
-  for (const auto& [node, reason] : model.unsupported) {
+  for (const auto& [node, reason, edits] : model.unsupported) {
     unsupported.push_back(fmt::format("{} ({}): {}", quote(node.name), printable(node.op_type), reason));
   }
   const bool compiles = unsupported.empty() && model.problems.empty();

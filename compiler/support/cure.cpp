@@ -105,6 +105,8 @@ std::vector<std::string>& own_command() {
   return words;
 }
 
+bool changes_command(const Cure& cure) { return edit_command(own_command(), cure.edits) != own_command(); }
+
 std::string corrected_command(const Cure& cure) {
   return fmt::format("{}:\n  {}", cure.effect, shell_command(edit_command(own_command(), cure.edits)));
 }

@@ -56,6 +56,9 @@ std::string shell_command(const std::vector<std::string>& words);
 /// The arguments of this process, which `run_main` fills in.
 std::vector<std::string>& own_command();
 
+/// Whether the cure would change the command of this process.
+bool changes_command(const Cure& cure);
+
 /// The cure's effect, and below it the command of this process with the cure's edits.
 std::string corrected_command(const Cure& cure);
 

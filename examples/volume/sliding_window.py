@@ -36,9 +36,9 @@ def slide(run: Callable[[Array], Array], volume: Array, result: Array, window: S
     axes = [windows_along(extent, side, margin) for extent, side in zip(volume.shape[2:], window, strict=True)]
     places = list(itertools.product(*axes))
     for place in places:
-        answer = run(volume[(..., *(read for read, _ in place))])
-        kept = (slice(part.start - read.start, part.stop - read.start) for read, part in place)
-        result[(..., *(part for _, part in place))] = answer[(..., *kept)]
+        reads, parts = zip(*place, strict=True)
+        kept = [slice(part.start - read.start, part.stop - read.start) for read, part in place]
+        result[:, :, *parts] = run(volume[:, :, *reads])[:, :, *kept]
     return len(places)
 
 

@@ -107,7 +107,7 @@ int run_main(int argc, char** argv, const Command& program, const std::vector<Co
     return error.status();
   } catch (const Error& error) {
     const auto* cure = dynamic_cast<const Cure*>(&error);
-    report(error.what() + (cure != nullptr && !cure->edits.empty() ? "\n" + corrected_command(*cure) : ""));
+    report(error.what() + (cure != nullptr && changes_command(*cure) ? "\n" + corrected_command(*cure) : ""));
     return error.status();
   } catch (const std::filesystem::filesystem_error& error) {
     report(quote(error.path1().string()) + ": " + error.code().message());

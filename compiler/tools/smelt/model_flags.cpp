@@ -48,11 +48,17 @@ int parse_target(const std::string& text) {
   constexpr int kOldest = 75;
   std::string digits = text.starts_with("sm_") ? text.substr(3) : "";
   if (digits == "90a") digits = "90";
-  const bool well_formed =
-      digits.size() >= 2 && digits.size() <= 3 && digits.find_first_not_of("0123456789") == std::string::npos;
-  if (!well_formed || std::stoi(digits) < kOldest) {
-    throw InputError("--target {} is no architecture from sm_{} on\nwrite it like sm_86 or sm_90", quote(text),
-                     kOldest);
+  const auto is_architecture = [](const std::string& number) {
+    return number.size() >= 2 && number.size() <= 3 && number.find_first_not_of("0123456789") == std::string::npos &&
+           std::stoi(number) >= kOldest;
+  };
+  if (!is_architecture(digits)) {
+    // Other tools spell it 8.6, 86, sm86 or compute_86.
+    std::string meant = upper_case(text);
+    for (const char* part : {"SM", "COMPUTE", "_", "-", "."}) meant = replace_all(meant, part, "");
+    throw Curable(
+        InputError("--target {} is no architecture from sm_{} on\nwrite it like sm_86 or sm_90", quote(text), kOldest),
+        is_architecture(meant) ? Cure::set("--target", "sm_" + meant, "this command does") : Cure());
   }
   return std::stoi(digits);
 }

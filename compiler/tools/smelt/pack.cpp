@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "compiler/memory/buffer_table.h"
-#include "compiler/support/error.h"
+#include "compiler/support/cure.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
 #include "compiler/tools/smelt/subcommand.h"
@@ -29,14 +29,19 @@ memory::BufferTable read_table(const std::string& path) {
 
 [[noreturn]] void refuse(const memory::Packing& best, int64_t capacity, int64_t peak) {
   const std::string way_out = fmt::format("the lowest packing found needs --capacity {}", best.height);
+  const Cure cure = Cure::set("--capacity", std::to_string(best.height), "this command takes that packing");
   if (capacity < peak) {
-    throw InputError("no packing fits in {} bytes: {} bytes are live at once\n{}", capacity, peak, way_out);
+    throw Curable(InputError("no packing fits in {} bytes: {} bytes are live at once\n{}", capacity, peak, way_out),
+                  cure);
   }
   if (capacity < best.proven_bound) {
-    throw InputError("no packing fits in {} bytes: the search ruled out every one\n{}", capacity, way_out);
+    throw Curable(InputError("no packing fits in {} bytes: the search ruled out every one\n{}", capacity, way_out),
+                  cure);
   }
-  throw InputError("found no packing within {} bytes, and no proof that there is none\n{}; --effort 10 searches longer",
-                   capacity, way_out);
+  throw Curable(
+      InputError("found no packing within {} bytes, and no proof that there is none\n{}; --effort 10 searches longer",
+                 capacity, way_out),
+      cure);
 }
 
 int run_pack(const PackOptions& options) {
