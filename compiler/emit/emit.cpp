@@ -52,11 +52,6 @@ void check_output_directory(const fs::path& directory) {
   for (const char* path : {"CMakeLists.txt", kManifestName}) refuse_foreign(directory, path, own);
 }
 
-void emit_project(const Program& program, const fs::path& directory, const EmitOptions& options) {
-  emit_project(std::vector{Variant{.program = program, .own_weight_bytes = program.weights.size()}}, directory,
-               options);
-}
-
 void emit_project(const std::vector<Variant>& variants, const fs::path& directory, const EmitOptions& options) {
   const Program& program = variants.at(0).program;
   check_model_name(program.name);

@@ -37,8 +37,6 @@ struct EmitOptions {
 /// Over an earlier tree it removes what is stale, built products included, and leaves alone both unchanged files and
 /// files that it did not write. Where one of the latter is in the way, it changes nothing and throws an InputError.
 void emit_project(const std::vector<Variant>& variants, const fs::path& directory, const EmitOptions& options = {});
-/// For a model with one variant.
-void emit_project(const Program& program, const fs::path& directory, const EmitOptions& options = {});
 
 /// Throws the InputError of `emit_project` where the folder is plainly another project's. It is quick, so call it
 /// before tuning.

@@ -23,6 +23,10 @@ FileTree tree_of(const fs::path& directory) {
   return files;
 }
 
+void emit_project(const Program& program, const fs::path& directory, const EmitOptions& options = {}) {
+  smelt::emit_project({{.program = program}}, directory, options);
+}
+
 FileTree emitted(const Program& program, const EmitOptions& options = {}) {
   const TemporaryDirectory folder;
   emit_project(program, folder.path(), options);
