@@ -30,6 +30,8 @@ def libraries_of(program: Path) -> dict[str, Path]:
 def copy_binary(source: Path, target: Path, libraries: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     output_of("strip", "-o", target, source)
+    if target.parent == libraries:  # conda's libraries look beside themselves already, and patching adds 0.5 MB
+        return
     way_up = [".."] * len(target.parent.relative_to(libraries.parent).parts)
     run_path = "/".join(["$ORIGIN", *way_up, libraries.name])
     # An RPATH, unlike a RUNPATH, wins over an older libstdc++ in the host's LD_LIBRARY_PATH.
@@ -53,6 +55,8 @@ def fill(kit: Path, build: Path, programs: list[str]) -> None:
     shutil.copytree(next(DEPENDENCIES.glob("lib/python3*/site-packages/lit")), kit / "python/lit", ignore=litter)
     for name in ("dev", "README.md"):
         shutil.copy(ROOT / name, kit)
+    (kit / "build/bin/smelt-opt").write_text('#!/bin/sh\nexec "${0%/*}/smelt" opt "$@"\n')
+    (kit / "build/bin/smelt-opt").chmod(0o755)
     for program in ("FileCheck", "smelt"):  # shows that the copies survived being stripped
         output_of(kit / "build/bin" / program, "--version")
     (kit / MARKER).write_text("This folder is a kit of smelt. `./dev help` lists what it runs.\n")

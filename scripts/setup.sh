@@ -74,9 +74,10 @@ configure() {
   echo "${arguments[*]}" >"$build/dev-arguments"
 }
 
-# The programs that lit tests call, but for smelt-audit and fake-records, which are large and serve no GPU test.
+# The programs that lit tests call, but for smelt-audit and fake-records, which are large and serve no GPU test,
+# and for smelt-opt, which a kit runs as `smelt opt`.
 kit_programs() {
   "$deps/bin/ninja" -C "$build" build.ninja >/dev/null
   "$deps/bin/ninja" -C "$build" -t targets all | sed -En 's,^((test/)?bin/[^:/]+): .*EXECUTABLE_LINKER.*,\1,p' |
-    grep -Ev '/(unit_|fuzz_|smelt-audit|fake-records)'
+    grep -Ev '/(unit_|fuzz_|smelt-audit|smelt-opt|fake-records)'
 }
