@@ -52,6 +52,8 @@ struct Kernel {
   unsigned threads = 0;
   unsigned shared_bytes = 0;
   Start start = Start::InOrder;
+  int (*make_maps)(void* const* arguments,
+                   void* maps) = nullptr;  ///< Of tensors, as a last argument; gives a CUresult.
 };
 
 /// A use of a cuDNN plan, whose tensors have the ids 1, 2, ...: first the step's arguments, then the scalars.
@@ -62,18 +64,15 @@ struct PlanCall {
 };
 
 struct Step {
-  constexpr Step(const char* summary, const char* engine, Span<Address> arguments, Kernel kernel)
-      : summary(summary), engine(engine), arguments(arguments), kernel(kernel) {}
-  constexpr Step(const char* summary, const char* engine, Span<Address> arguments, PlanCall call)
-      : summary(summary), engine(engine), arguments(arguments), call(call) {}
-
   constexpr bool is_kernel() const { return kernel.function != nullptr; }
 
   const char* summary;
   const char* engine;
   Span<Address> arguments;
-  Kernel kernel;
-  PlanCall call;
+  Kernel kernel;  ///< Either this or `call` is set.
+  PlanCall call = {};
+  double cycles = 0;  ///< That one multiprocessor would need for its products, at its peak.
+  double bytes = 0;   ///< That it must read and write.
 };
 
 /// The values are those of the C API.

@@ -26,7 +26,7 @@ Schedule::Schedule(Span<Step> steps, const FixedMemory& memory, PlanRunner* plan
     : steps_(steps), memory_(memory), plans_(plans), bindings_(steps.size()) {
   while (first_launch_ < steps.size() && is_empty(steps[first_launch_])) ++first_launch_;
   for (const Step& step : steps) arguments_.resize(std::max(arguments_.size(), step.arguments.size()));
-  for (void*& argument : arguments_) argument_addresses_.push_back(static_cast<void*>(&argument));
+  argument_addresses_.resize(arguments_.size() + 1);
 
   const auto arguments_of = [this](const Step& step) {
     resolve_arguments(step, {});
@@ -64,7 +64,11 @@ void* Schedule::resolve(const Address& address, const Buffers& buffers) const {
 void Schedule::resolve_arguments(const Step& step, const Buffers& buffers) {
   for (size_t index = 0; index < step.arguments.size(); ++index) {
     arguments_[index] = resolve(step.arguments[index], buffers);
+    argument_addresses_[index] = static_cast<void*>(&arguments_[index]);
   }
+  argument_addresses_[step.arguments.size()] = tensor_maps_;
+  const int status = step.kernel.make_maps != nullptr ? step.kernel.make_maps(arguments_.data(), tensor_maps_) : 0;
+  if (status != 0) throw Error(Status::Failure, "cannot make the tensor maps of %s: error %d", step.summary, status);
 }
 
 void Schedule::enqueue_step(size_t index, const Buffers& buffers, cudaStream_t stream) {
@@ -75,16 +79,11 @@ void Schedule::enqueue_step(size_t index, const Buffers& buffers, cudaStream_t s
   cudaLaunchAttribute early = {};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  cudaLaunchConfig_t launch = {};
-  launch.gridDim = dim3(step.kernel.blocks);
-  launch.blockDim = dim3(step.kernel.threads);
-  launch.dynamicSmemBytes = step.kernel.shared_bytes;
-  launch.stream = stream;
   // What precedes the first launch is the caller's work, which must have finished.
-  if (kCanStartEarly && step.kernel.start == Start::Early && index > first_launch_) {
-    launch.attrs = &early;
-    launch.numAttrs = 1;
-  }
+  const bool is_early = kCanStartEarly && step.kernel.start == Start::Early && index > first_launch_;
+  const cudaLaunchConfig_t launch{
+      dim3(step.kernel.blocks), dim3(step.kernel.threads), step.kernel.shared_bytes, stream, &early,
+      is_early ? 1U : 0U};
   resolve_arguments(step, buffers);
   if (const cudaError_t result = cudaLaunchKernelExC(&launch, *step.kernel.function, argument_addresses_.data())) {
     cudaGetLastError();
@@ -101,13 +100,8 @@ void Schedule::replay(const Buffers& buffers, cudaStream_t stream) {
     resolve_arguments(*caller.step, buffers);
     if (std::equal(caller.arguments.begin(), caller.arguments.end(), arguments_.begin())) continue;
     const Kernel& kernel = caller.step->kernel;
-    cudaKernelNodeParams parameters = {};
-    parameters.func = const_cast<void*>(*kernel.function);
-    parameters.gridDim = dim3(kernel.blocks);
-    parameters.blockDim = dim3(kernel.threads);
-    parameters.sharedMemBytes = kernel.shared_bytes;
-    parameters.kernelParams = argument_addresses_.data();
-    graph_->update(caller.node, parameters);
+    graph_->update(caller.node, {const_cast<void*>(*kernel.function), dim3(kernel.blocks), dim3(kernel.threads),
+                                 kernel.shared_bytes, argument_addresses_.data(), nullptr});
     std::copy_n(arguments_.begin(), caller.arguments.size(), caller.arguments.begin());
   }
   graph_->launch(stream);

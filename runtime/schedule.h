@@ -41,7 +41,7 @@ class Schedule {
   };
 
   void* resolve(const Address& address, const Buffers& buffers) const;
-  /// Fills `arguments_` for a step.
+  /// Fills `arguments_`, `argument_addresses_` and `tensor_maps_` for a step.
   void resolve_arguments(const Step& step, const Buffers& buffers);
   void enqueue_step(size_t index, const Buffers& buffers, cudaStream_t stream);
 
@@ -50,6 +50,7 @@ class Schedule {
   PlanRunner* plans_;
   std::vector<size_t> bindings_;  ///< By step.
   size_t first_launch_ = 0;       ///< The first step that is not empty.
+  alignas(64) char tensor_maps_[4 * 128] = {};
   std::vector<void*> arguments_;
   std::vector<void*> argument_addresses_;  ///< Of each element of `arguments_`, as CUDA takes them.
   std::vector<CallerNode> caller_nodes_;

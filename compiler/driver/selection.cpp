@@ -5,6 +5,7 @@
 
 #include "compiler/backends/native/native.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/lower/chains.h"
 #include "compiler/split/split.h"
 
 namespace smelt {
@@ -35,6 +36,27 @@ std::vector<Group> groups_worth_measuring(const Graph& graph, bool allow_tf32) {
   return groups;
 }
 
+/// Takes out, by their nodes, the groups that are a contraction without its epilogue or that epilogue alone. They are
+/// of use only where cuDNN might run the first.
+std::map<int, Group> take_halves(const Graph& graph, std::vector<Group>& groups) {
+  std::vector<bool> is_half_of_pair(graph.nodes.size());
+  for (const Group& group : groups) {
+    if (group.nodes.size() == 2 && is_contraction(graph.nodes[group.nodes[0]]) && graph.nodes[group.nodes[1]].is<Map>())
+      is_half_of_pair[group.nodes[0]] = is_half_of_pair[group.nodes[1]] = true;
+  }
+  std::map<int, Group> halves;
+  std::vector<Group> others;
+  for (Group& group : groups) {
+    if (const int node = group.nodes[0]; group.nodes.size() == 1 && is_half_of_pair[node]) {
+      halves.emplace(node, std::move(group));
+    } else {
+      others.push_back(std::move(group));
+    }
+  }
+  groups = std::move(others);
+  return halves;
+}
+
 }  // namespace
 
 MeasuredGraph guess_graph(Graph graph) {
@@ -51,20 +73,46 @@ MeasuredGraph guess_graph(Graph graph) {
   return guessed;
 }
 
-std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const NodeFilter& keep_fp32) {
+std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const NodeFilter& keep_fp32, int sm) {
   std::vector<Group> groups = groups_worth_measuring(graph, allow_tf32);
+  const size_t first_chain = groups.size();
+  add_chains(graph, groups, [&](const Task& task) { return native::fuses(task, sm); });
   for (Group& group : groups) {
     if (keep_fp32.matches(group.origins)) group.task.allow_tf32 = false;
   }
+  // A chain may have had its kernel only by way of TF32.
+  const auto has_lost_kernel = [&](const Group& chain) {
+    return allow_tf32 && !chain.task.allow_tf32 && !native::fuses(chain.task, sm);
+  };
+  groups.erase(std::remove_if(groups.begin() + static_cast<int64_t>(first_chain), groups.end(), has_lost_kernel),
+               groups.end());
   return groups;
 }
 
 MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session, const NodeFilter& keep_fp32) {
   MeasuredGraph measured{std::move(graph)};
-  measured.groups = groups_to_measure(measured.graph, allow_tf32, keep_fp32);
-  std::vector<const Task*> tasks;
-  for (const Group& group : measured.groups) tasks.push_back(&group.task);
-  measured.measurements = session.measure(tasks);
+  measured.groups = groups_to_measure(measured.graph, allow_tf32, keep_fp32, session.target().sm);
+  if (session.target().forced != CudnnSet::None)
+    std::erase_if(measured.groups, [](const Group& group) { return group.task.is_chain(); });
+  const auto measure = [&](const std::vector<Group>& groups) {
+    std::vector<const Task*> tasks;
+    for (const Group& group : groups) tasks.push_back(&group.task);
+    std::ranges::move(session.measure(tasks), std::back_inserter(measured.measurements));
+  };
+  std::map<int, Group> halves = take_halves(measured.graph, measured.groups);
+  measure(measured.groups);
+
+  std::vector<Group> wanted;
+  for (size_t index = 0; index < measured.groups.size(); ++index) {
+    const Group& whole = measured.groups[index];
+    if (whole.nodes.size() != 2 || !halves.contains(whole.nodes[0]) || !halves.contains(whole.nodes[1]) ||
+        !session.asks_cudnn(halves.at(whole.nodes[0]).task, measured.measurements[index])) {
+      continue;
+    }
+    for (const int node : whole.nodes) wanted.push_back(std::move(halves.at(node)));
+  }
+  measure(wanted);
+  std::ranges::move(wanted, std::back_inserter(measured.groups));
   return measured;
 }
 

@@ -172,7 +172,8 @@ std::string link_flags(const Project& project) {
 void add_copies(const Project& project, json& data, FileTree& files) {
   data["kernel_headers"] = json::array();
   for (const auto& [path, contents] : embedded_files()) {
-    if (path.starts_with("templates/kernels/") && path.ends_with(".cuh")) {
+    if (path.starts_with("templates/kernels/") &&
+        (path.ends_with(".cuh") || path.starts_with("templates/kernels/tensor_"))) {
       const std::string copy(path.substr(std::string_view("templates/").size()));
       files[copy] = contents;
       data["kernel_headers"].push_back(copy);

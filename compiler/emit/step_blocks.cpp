@@ -15,6 +15,16 @@ namespace {
 using nlohmann::json;
 
 constexpr size_t kNoteWidth = 100;
+/// What the runtime's Schedule has room for.
+constexpr size_t kMostTensorMaps = 4;
+
+/// For the floor that --profile shows. The rates are the peaks of an architecture's largest chip, with fp32 sums.
+double cycles_of(const Task& task, int sm) {
+  const DType type = task.graph[task.anchor().is<Map>() ? task.anchor().output() : task.anchor().inputs[0]].type;
+  const double half_rate = sm >= 100 && sm < 120 ? 8192 : sm == 90 ? 4096 : sm == 80 ? 2048 : 1024;
+  const double rate = is_half(type) ? half_rate : task.allow_tf32 && sm >= 80 ? half_rate / 2 : sm <= 80 ? 128 : 256;
+  return static_cast<double>(task.flops()) / rate;
+}
 
 std::string address_source(const Address& address, int64_t extra = 0) {
   const int64_t offset = address.offset + extra;
@@ -77,6 +87,8 @@ void add_kernel(const Step& step, const KernelCode& kernel, bool may_start_early
                                  "a workspace of " + format_bytes(step.choice.workspace_bytes)));
   }
   if (kernel.reports_faults) arguments.push_back(argument("fault_word()", "set where an index is out of range"));
+  SMELT_CHECK(kernel.tensor_maps.size() <= kMostTensorMaps);
+  if (!kernel.tensor_maps.empty()) block["tensor_maps"] = kernel.tensor_map_source();
   block["kernel"] = kernel.name;
   block["blocks"] = kernel.blocks;
   block["threads"] = kernel.threads;
@@ -114,6 +126,8 @@ json step_blocks(const Program& program, std::vector<std::string_view>& plans) {
         {"engine", c_string(step.choice.candidate.describe())},
         {"notes", notes_on(step)},
         {"arguments", json::array()},
+        {"cycles", fmt::format("{:.1f}", cycles_of(step.task, program.sm))},
+        {"bytes", fmt::format("{}.0", step.task.bytes())},
     };
     if (const auto* kernel = std::get_if<KernelCode>(&step.code)) {
       add_kernel(step, *kernel, program.sm >= 90 && !blocks.empty(), block);

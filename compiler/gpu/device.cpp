@@ -8,6 +8,7 @@
 #include "compiler/gpu/nvrtc.h"
 #include "compiler/gpu/shared_library.h"
 #include "compiler/support/error.h"
+#include "templates/kernels/tensor_map.h"
 
 namespace smelt {
 namespace {
@@ -117,7 +118,8 @@ class CudaDevice : public Device {
     const CUlaunchConfig shape{static_cast<unsigned>(kernel.blocks),       1,      1,
                                static_cast<unsigned>(kernel.threads),      1,      1,
                                static_cast<unsigned>(kernel.shared_bytes), stream_};
-    return [this, function, shape, early = kernel.launches_early && sm_ >= 90](std::vector<void*> arguments) {
+    return [this, function, shape, early = kernel.launches_early && sm_ >= 90,
+            layouts = kernel.tensor_maps](std::vector<void*> arguments) {
       CUlaunchAttribute serialisation{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
       serialisation.value.programmaticStreamSerializationAllowed = 1;
       CUlaunchConfig config = shape;
@@ -125,6 +127,13 @@ class CudaDevice : public Device {
       config.numAttrs = early ? 1 : 0;
       std::vector<void*> parameters;
       for (void*& argument : arguments) parameters.push_back(static_cast<void*>(&argument));
+      std::vector<CUtensorMap> maps(layouts.size());
+      if (!maps.empty()) {
+        cuda_.check(
+            static_cast<CUresult>(encode_tensor_maps(layouts.data(), maps.size(), arguments.data(), maps.data())),
+            "making a tensor map");
+        parameters.push_back(maps.data());
+      }
       cuda_.check(cuda_.cuLaunchKernelEx(&config, function, parameters.data(), nullptr), "launching a kernel");
     };
   }

@@ -5,10 +5,8 @@
 #include "compiler/support/error.h"
 
 namespace smelt {
-namespace {
 
-/// The nodes outside a group whose only result is read by the group alone. Only these could have been part of it.
-std::vector<int> children_of(const Graph& graph, const Uses& uses, const std::vector<int>& nodes) {
+std::vector<int> private_producers(const Graph& graph, const Uses& uses, const std::vector<int>& nodes) {
   std::vector<int> children;
   for (const int index : nodes) {
     for (const ValueId input : graph.nodes[index].inputs) {
@@ -22,8 +20,6 @@ std::vector<int> children_of(const Graph& graph, const Uses& uses, const std::ve
   children.erase(std::unique(children.begin(), children.end()), children.end());
   return children;
 }
-
-}  // namespace
 
 std::vector<int> cheapest_cover(const Graph& graph, const std::vector<Group>& groups,
                                 const std::vector<double>& costs) {
@@ -43,7 +39,7 @@ std::vector<int> cheapest_cover(const Graph& graph, const std::vector<Group>& gr
     if (!must_run[node]) least[node] = 0;
     for (const int group : ending_at[node]) {
       double cost = costs[group];
-      for (const int child : children_of(graph, uses, groups[group].nodes)) cost += least[child];
+      for (const int child : private_producers(graph, uses, groups[group].nodes)) cost += least[child];
       if (cost < least[node]) std::tie(least[node], best_group[node]) = std::pair(cost, group);
     }
   }

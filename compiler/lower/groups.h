@@ -21,6 +21,9 @@ struct Group {
 /// are proposed too where cuDNN might take those and decline the larger.
 std::vector<Group> propose_groups(const Graph& graph, bool allow_tf32);
 
+/// The nodes outside a group whose only result is read by the group alone. Only these could have been part of it.
+std::vector<int> private_producers(const Graph& graph, const Uses& uses, const std::vector<int>& nodes);
+
 /// The cheapest groups that hold each node exactly once, as ascending positions of their last nodes in the graph. This
 /// is exact: it is tree covering by dynamic programming, as in instruction selection.
 std::vector<int> cheapest_cover(const Graph& graph, const std::vector<Group>& groups, const std::vector<double>& costs);

@@ -7,11 +7,12 @@
 #include "compiler/program/candidate.h"
 #include "compiler/program/options.h"
 #include "compiler/program/task.h"
+#include "templates/kernels/tensor_layout.h"
 
 namespace smelt {
 
-/// A native kernel, launched on a one-dimensional grid. Its parameters are all pointers: the task's operands in order,
-/// then the workspace if the step has one, then the fault word if it reports faults.
+/// A native kernel, launched on a one-dimensional grid. Its parameters are pointers: the task's operands in order, then
+/// the workspace if the step has one, then the fault word if it reports faults. Last come its tensor maps, if any.
 struct KernelCode {
   std::string name;    ///< Of the `__global__` function. Steps with equal names share the kernel.
   std::string source;  ///< Defines that function alone. It follows the includes, and may stand in any namespace.
@@ -23,6 +24,11 @@ struct KernelCode {
   bool reports_faults = false;
   /// The kernel waits for its predecessors itself, so it may be launched with programmatic stream serialisation.
   bool launches_early = false;
+  int64_t cluster = 1;  ///< The blocks that run side by side. The source says so too.
+  std::vector<TensorLayout> tensor_maps;
+
+  /// `tensor_maps` as the elements of a C++ array, one a line.
+  std::string tensor_map_source() const;
 };
 
 /// A cuDNN execution plan. Its tensors have the unique ids 1, 2, ...: first `arguments`, then `scalars`.

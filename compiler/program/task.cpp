@@ -35,6 +35,29 @@ int64_t elements_read(const Task& task, const Node& node, ValueId input) {
   return saturating_product({saturating_product(taps), saturating_product(conv->window.size)});
 }
 
+int64_t flops_of(const Graph& graph, const Node& node) {
+  const Value& result = graph[node.output()];
+  const auto input = [&](size_t index) -> const Value& { return graph[node.inputs[index]]; };
+  if (const Conv* conv = node.as<Conv>()) {
+    const int64_t elements = conv->transposed ? input(0).size() : result.size();
+    return saturating_product({2, elements, input(1).shape[1], element_count(conv->window.size)});
+  }
+  if (node.is<MatMul>()) return saturating_product({2, result.size(), input(0).shape.back()});
+  if (node.is<Attention>()) {
+    const Shape& query = input(0).shape;
+    return saturating_product({2, query[0], query[1], query[2], input(1).shape[2], query[3] + result.shape[3]});
+  }
+  if (node.is<Recurrent>()) return saturating_product({2, input(Recurrent::kProjected).size(), result.shape.back()});
+  return 0;
+}
+
+std::string operation_text(const Node& node) {
+  std::string text(name_of(node.op));
+  if (const Conv* conv = node.as<Conv>()) text += " " + format_shape(conv->window.size);
+  if (const Pool* pool = node.as<Pool>()) text += " " + format_shape(pool->window.size);
+  return text;
+}
+
 }  // namespace
 
 ValueId Task::operand_id(size_t operand) const {
@@ -53,6 +76,10 @@ int Task::operand_of(ValueId value) const {
   return -1;
 }
 
+bool Task::is_chain() const {
+  return std::ranges::count_if(graph.nodes, [](const Node& node) { return !node.is<Map>(); }) > 1;
+}
+
 const Node& Task::anchor() const {
   const auto found = std::ranges::find_if(graph.nodes, [](const Node& node) { return !node.is<Map>(); });
   return found != graph.nodes.end() ? *found : graph.nodes.back();
@@ -63,7 +90,13 @@ const Node* Task::prologue(ValueId anchor_input) const {
   return found != graph.nodes.end() ? &*found : nullptr;
 }
 
-const Node* Task::epilogue() const { return &anchor() != &graph.nodes.back() ? &graph.nodes.back() : nullptr; }
+const Node* Task::epilogue(const Node& node) const {
+  const auto found = std::ranges::find_if(graph.nodes, [&](const Node& map) {
+    return map.is<Map>() && std::ranges::count(map.inputs, node.output()) > 0 &&
+           reads_elementwise(graph, map, node.output());
+  });
+  return found != graph.nodes.end() ? &*found : nullptr;
+}
 
 std::vector<int> Task::overwritable_inputs() const {
   const Node& last = graph.nodes.back();
@@ -83,20 +116,10 @@ std::vector<int> Task::overwritable_inputs() const {
 }
 
 int64_t Task::flops() const {
-  const Node& node = anchor();
-  const Value& result = graph[node.output()];
-  const auto input = [&](size_t index) -> const Value& { return graph[node.inputs[index]]; };
-  if (const Conv* conv = node.as<Conv>()) {
-    const int64_t elements = conv->transposed ? input(0).size() : result.size();
-    return saturating_product({2, elements, input(1).shape[1], element_count(conv->window.size)});
-  }
-  if (node.is<MatMul>()) return saturating_product({2, result.size(), input(0).shape.back()});
-  if (node.is<Attention>()) {
-    const Shape& query = input(0).shape;
-    return saturating_product({2, query[0], query[1], query[2], input(1).shape[2], query[3] + result.shape[3]});
-  }
-  if (node.is<Recurrent>()) return saturating_product({2, input(Recurrent::kProjected).size(), result.shape.back()});
-  return 0;
+  int64_t total = 0;
+  for (const Node& node : graph.nodes)
+    total += std::min(flops_of(graph, node), std::numeric_limits<int64_t>::max() - total);
+  return total;
 }
 
 int64_t Task::bytes() const {
@@ -124,9 +147,10 @@ std::string Task::signature() const {
 
 std::string Task::summary() const {
   const Node& node = anchor();
-  std::string text(name_of(node.op));
-  if (const Conv* conv = node.as<Conv>()) text += " " + format_shape(conv->window.size);
-  if (const Pool* pool = node.as<Pool>()) text += " " + format_shape(pool->window.size);
+  std::string text = operation_text(node);
+  for (const Node& later : graph.nodes) {
+    if (&later > &node && !later.is<Map>()) text += " + " + operation_text(later);
+  }
   if (!node.is<Map>()) text += fmt::format(" {} ->", format_shape(graph[node.inputs[0]].shape));
   const Value& result = operand_value(input_count());
   return fmt::format("{} {} {}", text, format_shape(result.shape), name_of(result.type));

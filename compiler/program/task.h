@@ -39,12 +39,15 @@ struct Task {
   /// The operand that a value of the graph is, or -1.
   int operand_of(ValueId value) const;
 
-  /// The one node that is no Map, or the Map of a task that has nothing else.
+  /// Whether several of its nodes are no Maps. Only native kernels run a chain, and it has no plain one.
+  bool is_chain() const;
+  /// The first node that is no Map, or the Map of a task that has nothing else.
   const Node& anchor() const;
   /// The Map that gives one of the anchor's inputs, or null.
   const Node* prologue(ValueId anchor_input) const;
-  /// The Map that reads the anchor's result at the position in hand and gives the task's output, or null.
-  const Node* epilogue() const;
+  /// The Map that reads a node's result at the position in hand, or null.
+  const Node* epilogue(const Node& node) const;
+  const Node* epilogue() const { return epilogue(anchor()); }
 
   /// The inputs that lie like the first output and are read only at the position being written, so that a kernel
   /// which works position by position could write over them.

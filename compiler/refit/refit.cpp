@@ -64,7 +64,8 @@ class Refitter {
   }
 
   Draft repeat_steps(const Graph& graph, const NodeFilter& keep_fp32, const Recipe::Variant& recorded) const {
-    const std::vector<Group> groups = groups_to_measure(graph, options_.precision == Precision::TF32, keep_fp32);
+    const std::vector<Group> groups =
+        groups_to_measure(graph, options_.precision == Precision::TF32, keep_fp32, recipe_.sm);
     std::map<StepSource, const Group*> by_source;
     for (const Group& group : groups) by_source.emplace(source_of(group), &group);
     Draft draft;

@@ -10,6 +10,7 @@
 #include "compiler/backends/native/native.h"
 #include "compiler/backends/native/native_backend.h"
 #include "compiler/gpu/cudnn_install.h"
+#include "compiler/ir/node_kinds.h"
 #include "compiler/support/child_process.h"
 #include "compiler/support/cure.h"
 #include "compiler/support/parallel.h"
@@ -23,8 +24,21 @@ namespace {
 /// A record keeps the fastest few of cuDNN's precompiled engines, the fastest few of its runtime-compiled ones, and any
 /// slower candidate that needs less of something.
 constexpr int kKeptPerKind = 3;
+/// cuDNN is not asked for a step that a native kernel runs within this. Its kernels cannot start early, so they seldom
+/// win there and then by a fraction of a microsecond, and building them takes most of the time of tuning.
+constexpr double kQuickMicroseconds = 6;
 
 bool is_verified(const Measurement& measurement) { return measurement.rejection.empty(); }
+
+/// Infinity where none was timed.
+double least_native_time(const std::vector<Measurement>& measurements) {
+  double least = HUGE_VAL;
+  for (const Measurement& measurement : measurements) {
+    if (measurement.candidate.backend == BackendId::Native && is_verified(measurement) && measurement.time_us > 0)
+      least = std::min(least, measurement.time_us);
+  }
+  return least;
+}
 
 /// Its libraries are learnt after tuning, so an interrupted run may have left them out.
 bool awaits_observation(const Measurement& measurement) {
@@ -60,13 +74,13 @@ std::string engine_identity(const Task& task, const Candidate& candidate) {
                      compiled ? task.anchor().is<Attention>() : graph.ops.size() > 1, candidate.engine, compiled);
 }
 
-/// Leaves the engines of one set with only the plain kernel to beat, where the set has any.
+/// Leaves the engines of one set with only the plain kernel to beat.
 void force_engines(std::vector<Measurement>& measurements, CudnnSet set) {
   const auto is_forced = [&](const Measurement& m) {
     return m.candidate.backend == BackendId::Cudnn && is_verified(m) &&
            cudnn::is_runtime_compiled(m.candidate) == (set == CudnnSet::Jit);
   };
-  if (std::ranges::none_of(measurements, is_forced)) return;
+  if (std::ranges::count(measurements, native::plain_candidate(), &Measurement::candidate) == 0) return;
   std::erase_if(measurements,
                 [&](const Measurement& m) { return !is_forced(m) && m.candidate != native::plain_candidate(); });
 }
@@ -104,7 +118,8 @@ const Record* TuningSession::usable_record(const Problem& problem, const RecordK
       return nullptr;
     if (awaits_observation(measurement) && !fs::exists(records_.plan_path(key, candidate))) return nullptr;
   }
-  return key.backend == BackendId::Cudnn || std::ranges::any_of(record->candidates, is_verified) ? record : nullptr;
+  const bool needs_kernel = key.backend == BackendId::Native && !problem.task->is_chain();
+  return !needs_kernel || std::ranges::any_of(record->candidates, is_verified) ? record : nullptr;
 }
 
 Workbench TuningSession::open_workbench(bool with_cudnn) const {
@@ -116,9 +131,7 @@ Workbench TuningSession::open_workbench(bool with_cudnn) const {
 
 void TuningSession::store(const Task& task, const RecordKey& key, const std::vector<Finding>& findings) {
   std::vector<const Finding*> ranked;
-  for (const Finding& finding : findings) {
-    if (finding.measurement.candidate.backend == key.backend) ranked.push_back(&finding);
-  }
+  for (const Finding& finding : findings) ranked.push_back(&finding);
   std::ranges::stable_sort(ranked, {}, [](const Finding* finding) { return finding->measurement.time_us; });
   Record record{target_.sm, task.summary()};
   for (const Finding* finding : ranked) {
@@ -133,30 +146,35 @@ void TuningSession::store(const Task& task, const RecordKey& key, const std::vec
   records_.put(key, std::move(record));
 }
 
-void TuningSession::tune_missing(const std::vector<Problem>& problems) {
+std::vector<Measurement> TuningSession::native_measurements(const Problem& problem) const {
+  const Record* record = usable_record(problem, problem.keys.back());
+  return record != nullptr ? record->candidates : std::vector<Measurement>();
+}
+
+bool TuningSession::asks_cudnn(const Task& task, const std::vector<Measurement>& rivals) const {
+  return target_.cudnn && (target_.forced != CudnnSet::None || least_native_time(rivals) > kQuickMicroseconds) &&
+         cudnn::may_run(task);
+}
+
+void TuningSession::tune_missing(const std::vector<Problem>& problems, BackendId backend) {
+  if (locked_ || !target_.gpu_present) return;
+  const bool is_cudnn = backend == BackendId::Cudnn;
   std::vector<TuningJob> jobs;
-  std::vector<std::vector<RecordKey>> missing;
-  bool with_cudnn = false;
+  std::vector<RecordKey> keys;
   for (const Problem& problem : problems) {
-    TuningJob job{problem.task};
-    std::vector<RecordKey> keys;
-    for (const RecordKey& key : problem.keys) {
-      if (usable_record(problem, key) != nullptr) continue;
-      job.backends.push_back(key.backend);
-      keys.push_back(key);
-      with_cudnn = with_cudnn || key.backend == BackendId::Cudnn;
-    }
-    if (keys.empty()) continue;
-    jobs.push_back(std::move(job));
-    missing.push_back(std::move(keys));
+    const RecordKey& key = problem.keys.front();
+    if (key.backend != backend || usable_record(problem, key) != nullptr) continue;
+    jobs.push_back({problem.task, backend, least_native_time(native_measurements(problem))});
+    keys.push_back(key);
   }
-  Progress progress(fmt::format("tuning on {}", target_.gpu), jobs.size());
+  Progress progress(fmt::format("tuning on {}, {}", target_.gpu, is_cudnn ? "cuDNN's engines" : "native kernels"),
+                    jobs.size());
   const auto finished = [&](size_t job, const std::vector<Finding>& findings) {
-    for (const RecordKey& key : missing[job]) store(*jobs[job].task, key, findings);
+    store(*jobs[job].task, keys[job], findings);
     records_.save();
     progress.advance();
   };
-  tune(jobs, {[&] { return open_workbench(with_cudnn); }, finished});
+  tune(jobs, {[&] { return open_workbench(is_cudnn); }, finished});
 }
 
 void TuningSession::observe_new_engines(const std::vector<Problem>& problems) {
@@ -219,16 +237,18 @@ std::vector<std::vector<Measurement>> TuningSession::measure(const std::vector<c
     problem_of.push_back(by_signature.try_emplace(task->signature(), problems.size()).first->second);
     if (problem_of.back() == problems.size()) problems.push_back({task});
   }
-  // cuDNN comes first: once it has set a time to beat, slow candidates are timed only roughly.
-  parallel_for(target_.gpu.empty() && !locked_ ? 0 : std::ssize(problems), [&](int64_t i) {
-    const Task& task = *problems[i].task;
-    if (target_.cudnn && cudnn::may_run(task)) problems[i].keys.push_back(key_for(task, BackendId::Cudnn));
-    problems[i].keys.push_back(key_for(task, BackendId::Native));
+  const int64_t with_records = target_.gpu.empty() && !locked_ ? 0 : std::ssize(problems);
+  parallel_for(with_records, [&](int64_t i) { problems[i].keys = {key_for(*problems[i].task, BackendId::Native)}; });
+  tune_missing(problems, BackendId::Native);
+  parallel_for(with_records, [&](int64_t i) {
+    Problem& problem = problems[i];
+    if (asks_cudnn(*problem.task, native_measurements(problem)))
+      problem.keys.insert(problem.keys.begin(), key_for(*problem.task, BackendId::Cudnn));
   });
+  tune_missing(problems, BackendId::Cudnn);
   if (locked_) {
     refuse_misses(problems);
   } else if (target_.gpu_present) {
-    tune_missing(problems);
     observe_new_engines(problems);
   }
 
@@ -249,7 +269,8 @@ std::vector<std::vector<Measurement>> TuningSession::measure(const std::vector<c
                               .workspace_bytes = native::generate(*problem.task, guess).workspace_bytes,
                               .overwritable = problem.task->overwritable_inputs()});
     }
-    if (target_.forced != CudnnSet::None) force_engines(measurements, target_.forced);
+    if (target_.forced != CudnnSet::None && is_contraction(problem.task->anchor()))
+      force_engines(measurements, target_.forced);
   }
   if (without_cudnn > 0) {
     report(

@@ -31,6 +31,9 @@ class TuningSession {
   /// the native backend's best guess, with a time of 0. If locked, throws an InputError that lists what is missing.
   std::vector<std::vector<Measurement>> measure(const std::vector<const Task*>& tasks);
 
+  /// Whether cuDNN's engines for a task are worth trying, given what native kernels they would have to beat.
+  bool asks_cudnn(const Task& task, const std::vector<Measurement>& rivals) const;
+
   /// The serialised plan of each cuDNN candidate. One that the plan cache lacks is built again, which needs the GPU.
   std::vector<std::string> plans(const std::vector<std::pair<const Task*, Candidate>>& choices);
 
@@ -38,13 +41,14 @@ class TuningSession {
   /// A distinct task, and the records that it needs.
   struct Problem {
     const Task* task = nullptr;
-    std::vector<RecordKey> keys;
+    std::vector<RecordKey> keys;  ///< cuDNN's, where it is asked, and then the native one.
   };
 
   RecordKey key_for(const Task& task, BackendId backend) const;
   const Record* usable_record(const Problem& problem, const RecordKey& key) const;
   Workbench open_workbench(bool with_cudnn) const;
-  void tune_missing(const std::vector<Problem>& problems);
+  std::vector<Measurement> native_measurements(const Problem& problem) const;
+  void tune_missing(const std::vector<Problem>& problems, BackendId backend);
   void store(const Task& task, const RecordKey& key, const std::vector<Finding>& findings);
   void observe_new_engines(const std::vector<Problem>& problems);
   void refuse_misses(const std::vector<Problem>& problems) const;

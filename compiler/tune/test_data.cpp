@@ -11,12 +11,24 @@ constexpr int64_t kPeriod = 131071;
 
 /// The number of terms that a weight's elements are summed in, or 1.
 int64_t fan_in(const Task& task, ValueId id) {
-  const Node& node = task.anchor();
   const Value& value = task.graph[id];
-  if (node.is<Map>() || node.inputs.size() < 2 || node.inputs[1] != id) return 1;
-  if (node.is<Conv>()) return value.size() / value.shape[node.as<Conv>()->transposed ? 1 : 0];
-  if (node.is<MatMul>()) return value.shape.end()[-2];
-  return node.is<Recurrent>() ? value.shape.back() : 1;
+  for (const Node& node : task.graph.nodes) {
+    if (node.inputs.size() < 2 || node.inputs[1] != id) continue;
+    if (node.is<Conv>()) return value.size() / value.shape[node.as<Conv>()->transposed ? 1 : 0];
+    if (node.is<MatMul>()) return value.shape.end()[-2];
+    if (node.is<Recurrent>()) return value.shape.back();
+  }
+  return 1;
+}
+
+/// A long sum of centred values is near 0. In fp32 a root or a reciprocal of it then magnifies mere rounding past the
+/// tolerance, and in a chain it would hardly affect the result. Those sums get values of both signs with a mean.
+double mean_of(const Task& task, ValueId id) {
+  const Node& node = task.anchor();
+  const bool is_precise = task.operand_value(task.input_count()).type == DType::F32;
+  return node.is<Reduce>() && node.inputs[0] == id && (task.is_chain() || (is_precise && task.epilogue() != nullptr))
+             ? 0.5
+             : 0;
 }
 
 /// Integers mostly serve as indices or lengths.
@@ -32,14 +44,19 @@ Tensor random_elements(const Task& task, int input, int64_t count) {
   Tensor tensor(task.graph[id].type, {count});
   const double scale = std::sqrt(3.0 / static_cast<double>(std::max<int64_t>(fan_in(task, id), 3)));
   const int64_t limit = integer_limit(task, id);
+  const double mean = mean_of(task, id);
+  const int64_t drawn = std::min(count, kPeriod);
   uint64_t state = 0x9e3779b97f4a7c15ULL * (input + 1);
-  for (int64_t i = 0; i < count; ++i) {
+  for (int64_t i = 0; i < drawn; ++i) {
     state = state * 6364136223846793005ULL + 1442695040888963407ULL;
     if (is_float(tensor.type())) {
-      tensor.set_real(i, scale * (static_cast<double>(state >> 11) * 0x1p-52 - 1));
+      tensor.set_real(i, mean + scale * (static_cast<double>(state >> 11) * 0x1p-52 - 1));
     } else {
       tensor.set_integer(i, static_cast<int64_t>(state >> 33) % limit);
     }
+  }
+  for (int64_t done = drawn * size_of(tensor.type()); done < tensor.byte_size(); done *= 2) {
+    std::copy_n(tensor.bytes(), std::min(done, tensor.byte_size() - done), tensor.bytes() + done);
   }
   return tensor;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <map>
 #include <memory>
 
@@ -17,7 +18,8 @@ struct Workbench {
 
 struct TuningJob {
   const Task* task = nullptr;
-  std::vector<BackendId> backends;  ///< Those whose candidates are wanted.
+  BackendId backend = BackendId::Native;  ///< Whose candidates are wanted.
+  double time_to_beat = HUGE_VAL;         ///< Candidates far slower than this are timed only roughly.
 };
 
 struct Finding {

@@ -1,15 +1,17 @@
 #include "compiler/tune/worker.h"
 
 #include <fmt/format.h>
+#include <sys/resource.h>
 
 #include <algorithm>
-#include <cmath>
+#include <future>
 
 #include "compiler/backends/native/native.h"
 #include "compiler/support/error.h"
 #include "compiler/support/parallel.h"
 #include "compiler/tune/gpu_lock.h"
 #include "compiler/tune/json.h"
+#include "compiler/tune/oracle.h"
 #include "compiler/tune/trial.h"
 
 namespace smelt {
@@ -18,7 +20,8 @@ namespace {
 using Kind = WorkerReport::Kind;
 
 /// Jobs go in batches, so that there is enough to build in parallel while little is lost to an interruption.
-constexpr size_t kJobsPerBatch = 12;
+constexpr size_t kJobsPerBatch = 16;
+constexpr int kLowestPriority = 19;
 
 struct Attempt {
   size_t job = 0;
@@ -68,7 +71,11 @@ class Worker {
       report(Kind::Stopped, attempt.job, {{attempt.candidate}});
     };
     for (Attempt& attempt : attempts) watched(attempt, true);
-    parallel_for(std::ssize(attempts), [&](int64_t i) { watched(attempts[i], false); });
+    // At the lowest priority, or compiles that run side by side would starve whichever of them holds the GPU.
+    std::async(std::launch::async, [&] {
+      setpriority(PRIO_PROCESS, 0, kLowestPriority);  // On Linux this is the thread's, and new threads inherit it.
+      parallel_for(std::ssize(attempts), [&](int64_t i) { watched(attempts[i], false); });
+    }).get();
   }
 
   /// For each job its plain kernel, and then the candidates that are still open.
@@ -77,11 +84,10 @@ class Worker {
     std::vector<Attempt> attempts;
     const Candidate plain = native::plain_candidate();
     for (const size_t job : batch) {
+      const BackendId backend = jobs_[job].backend;
       attempts.push_back(
-          {job, plain, std::ranges::count(jobs_[job].backends, BackendId::Native) > 0 && !is_settled(job, plain)});
-      for (const BackendId backend : jobs_[job].backends) {
-        if (!is_settled(job, listing_of(backend))) listings.push_back({job, listing_of(backend)});
-      }
+          {job, plain, backend == BackendId::Native && !jobs_[job].task->is_chain() && !is_settled(job, plain)});
+      if (!is_settled(job, listing_of(backend))) listings.push_back({job, listing_of(backend)});
     }
     std::vector<std::vector<Candidate>> offers(listings.size());
     for_each(listings, [&](Attempt& listing) {
@@ -100,7 +106,9 @@ class Worker {
   void build(Attempt& attempt) const {
     const Task& task = *jobs_[attempt.job].task;
     try {
-      attempt.runnable = bench_.backends.at(attempt.candidate.backend)->build(task, attempt.candidate);
+      Backend& backend = *bench_.backends.at(attempt.candidate.backend);
+      attempt.runnable = attempt.candidate == native::plain_candidate() ? build_oracle(backend, task)
+                                                                        : backend.build(task, attempt.candidate);
     } catch (const EnvironmentError& error) {
       if (attempt.candidate == native::plain_candidate()) throw;
       // cuDNN suggests many configurations that it then declines, which is not worth a record.
@@ -132,7 +140,7 @@ class Worker {
     const Attempt& plain = *std::ranges::find_if(attempts, is_ready);
     if (!on_device(plain, [&] { trial.learn_expected(*plain.runnable); })) return false;
 
-    double best_time = HUGE_VAL;
+    double best_time = jobs_[job].time_to_beat;
     const auto time = [&](const Attempt& attempt) {
       return on_device(attempt, [&] {
         Measurement measurement = trial.measure(*attempt.runnable, best_time);

@@ -73,20 +73,24 @@ void bench(Timer& timer, double startup_ms, double context_ms, bool json) {
 void profile(Timer& timer, Span<Step> steps, bool json) {
   const double run_us = timer.time_runs(0.2, false).median_us;
   const std::vector<double> times = timer.time_steps(run_us);
+  const Rates rates = timer.measure_rates();
+  double floor_us = 0;
+  for (const Step& step : steps) floor_us += rates.floor_us(step);
   if (json) {
-    std::printf("{\"median_us\": %.3f, \"steps\": [", run_us);
+    std::printf("{\"median_us\": %.3f, \"floor_us\": %.3f, \"steps\": [", run_us, floor_us);
     for (size_t index = 0; index < steps.size(); ++index) {
-      std::printf("%s\n  {\"index\": %zu, \"time_us\": %.3f, \"summary\": %s, \"engine\": %s}", index > 0 ? "," : "",
-                  index, times[index], json_string(steps[index].summary).c_str(),
-                  json_string(steps[index].engine).c_str());
+      std::printf("%s\n  {\"index\": %zu, \"time_us\": %.3f, \"summary\": %s, \"engine\": %s, \"floor_us\": %.3f}",
+                  index > 0 ? "," : "", index, times[index], json_string(steps[index].summary).c_str(),
+                  json_string(steps[index].engine).c_str(), rates.floor_us(steps[index]));
     }
     std::printf("\n]}\n");
   } else {
-    std::printf("step        us\n");
+    std::printf("step        us     floor\n");
     for (size_t index = 0; index < steps.size(); ++index) {
-      std::printf("%4zu %9.1f  %s  [%s]\n", index, times[index], steps[index].summary, steps[index].engine);
+      std::printf("%4zu %9.1f %9.1f  %s  [%s]\n", index, times[index], rates.floor_us(steps[index]),
+                  steps[index].summary, steps[index].engine);
     }
-    std::printf(" run %9.1f\n", run_us);
+    std::printf(" run %9.1f %9.1f\n", run_us, floor_us);
   }
 }
 

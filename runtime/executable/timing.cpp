@@ -91,28 +91,46 @@ RunTimes Timer::time_runs(double seconds, bool rotate) {
 
 std::vector<double> Timer::time_steps(double run_us) {
   const size_t steps = variant_.steps.size();
-  // A round is a whole run and a prefix, which is half a run on average.
-  const size_t rounds = how_many_fit(kProfileMicroseconds, 1.5 * run_us * static_cast<double>(steps), 5, 101);
+  // A round is a whole run and a prefix, twice over, and a prefix is half a run on average.
+  const size_t rounds = how_many_fit(kProfileMicroseconds, 3 * run_us * static_cast<double>(steps), 5, 51);
   std::vector<double> times;
-  double shorter_us = 0;
+  std::optional<Graph> prefixes[2];
   for (size_t count = 1; count <= steps; ++count) {
-    const Graph prefix(stream_.get(),
-                       [&] { instance_.enqueue(inputs_.variant, buffer_sets_[0].buffers(), stream_.get(), count); });
-    // The whole run leaves the caches the same for every prefix, and keeps the host ahead.
-    for (size_t round = 0; round < rounds; ++round) {
+    prefixes[0].swap(prefixes[1]);
+    prefixes[1].emplace(stream_.get(),
+                        [&] { instance_.enqueue(inputs_.variant, buffer_sets_[0].buffers(), stream_.get(), count); });
+    // The whole run leaves the caches the same for every prefix, and keeps the host ahead. The two prefixes take turns,
+    // since the GPU's clock drifts by more than a step takes.
+    for (size_t turn = 0; turn < 2 * rounds; ++turn) {
       run(0);
       mark();
-      prefix.launch(stream_.get());
+      if (const std::optional<Graph>& prefix = prefixes[turn % 2]) prefix->launch(stream_.get());
       mark();
     }
     const std::vector<double> intervals = collect();
     std::vector<double> samples;
-    for (size_t round = 0; round < rounds; ++round) samples.push_back(intervals[2 * round]);
-    const double prefix_us = percentile(samples, 0.5);
-    times.push_back(prefix_us - shorter_us);
-    shorter_us = prefix_us;
+    for (size_t round = 0; round < rounds; ++round) samples.push_back(intervals[4 * round + 2] - intervals[4 * round]);
+    times.push_back(percentile(samples, 0.5));
   }
   return times;
+}
+
+Rates Timer::measure_rates() {
+  constexpr size_t kCopiedBytes = size_t{128} << 20;
+  constexpr int kCopies = 7;
+  const DeviceMemory memory = allocate(2 * kCopiedBytes, "measuring the memory's rate");
+  for (int index = 0; index < kCopies; ++index) {
+    copy(memory.get(), memory.get() + kCopiedBytes, kCopiedBytes, stream_.get());
+    mark();
+  }
+  const double copy_us = percentile(collect(), 0.5);
+  int device = 0;
+  int multiprocessors = 0;
+  int kilohertz = 0;
+  check(cudaGetDevice(&device), "find the current GPU");
+  check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device), "query the GPU");
+  check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrClockRate, device), "query the GPU");
+  return {2 * kCopiedBytes / std::max(copy_us, 1.0), std::max(1e-3 * multiprocessors * kilohertz, 1.0)};
 }
 
 double time_bare_context(int device) {

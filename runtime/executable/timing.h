@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <vector>
 
@@ -27,6 +28,14 @@ struct RunTimes {
   double p99_us = 0;
 };
 
+/// What a GPU does in a microsecond.
+struct Rates {
+  double bytes = 1;   ///< Read and written by a large copy.
+  double cycles = 1;  ///< Of all multiprocessors together, at their highest clock.
+
+  double floor_us(const Step& step) const { return std::max(step.bytes / bytes, step.cycles / cycles); }
+};
+
 /// Times an instance on the device's clock, with inputs and outputs that stay on the device.
 class Timer {
  public:
@@ -40,6 +49,8 @@ class Timer {
   /// For each step, how much longer the graph of the steps up to it takes than the graph without it. Events between
   /// the steps would cost more than a small step does.
   std::vector<double> time_steps(double run_us);
+
+  Rates measure_rates();
 
  private:
   using Event = Owned<cudaEvent_t, cudaEventDestroy>;

@@ -4,6 +4,8 @@
 
 #ifdef __CUDACC__
 #define SMELT_KERNEL(threads) __global__ void __launch_bounds__(threads)
+/// For a kernel whose registers must leave room for `blocks` blocks on a multiprocessor.
+#define SMELT_KERNEL_FITTING(threads, blocks) __global__ void __launch_bounds__(threads, blocks)
 #define SMELT_DEVICE __device__ __forceinline__
 #define SMELT_SHARED __shared__
 #endif
@@ -32,9 +34,19 @@ struct flag {
 };
 
 #ifdef __CUDACC__
-SMELT_DEVICE int thread_in_block() { return threadIdx.x; }
-SMELT_DEVICE int block_in_grid() { return blockIdx.x; }
+// Knowing that these are not negative spares every division a correction.
+SMELT_DEVICE int thread_in_block() {
+  const int thread = threadIdx.x;
+  __builtin_assume(thread >= 0 && thread < 1024);
+  return thread;
+}
+SMELT_DEVICE int block_in_grid() {
+  const int block = blockIdx.x;
+  __builtin_assume(block >= 0);
+  return block;
+}
 SMELT_DEVICE void sync_block() { __syncthreads(); }
+SMELT_DEVICE void sync_warp() { __syncwarp(); }
 SMELT_DEVICE u32 shuffle_xor(u32 word, int mask) { return __shfl_xor_sync(0xffffffffU, word, mask); }
 SMELT_DEVICE f32 float_of_bits(u32 bits) { return __uint_as_float(bits); }
 SMELT_DEVICE u32 bits_of_float(f32 value) { return __float_as_uint(value); }
@@ -52,11 +64,27 @@ SMELT_DEVICE u16 float_to_f16(f32 value) {
 }
 #endif
 
+/// Lets the next step start, once every thread has called this or ended.
+SMELT_DEVICE void admit_next_step() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /// A kernel may be launched while the step before it still runs. It touches nothing but weights before this call.
 SMELT_DEVICE void wait_for_inputs() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+  admit_next_step();
+}
+
+/// Starts bringing an address into the L2 cache, or with `Near` into the multiprocessor's own.
+template <bool Near>
+SMELT_DEVICE void prefetch([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  if constexpr (Near) asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+  if constexpr (!Near) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 #endif
 }
 
@@ -88,6 +116,27 @@ SMELT_DEVICE void assign(f16& stored, f32 value) { stored.bits = float_to_f16(va
 SMELT_DEVICE void assign(bf16& stored, f32 value) { stored.bits = float_to_bf16(value); }
 SMELT_DEVICE void assign(flag& stored, bool value) { stored.bits = value; }
 
+template <typename T>
+constexpr bool kIsBf16 = false;
+template <>
+inline constexpr bool kIsBf16<bf16> = true;
+
+/// Two values of a 16-bit type in one word.
+template <typename T>
+SMELT_DEVICE u32 pack_pair(f32 first, f32 second) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  u32 word;
+  if constexpr (kIsBf16<T>) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  if constexpr (!kIsBf16<T>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  return word;
+#else
+  T pair[2];
+  assign(pair[0], first);
+  assign(pair[1], second);
+  return pair[0].bits | u32{pair[1].bits} << 16;
+#endif
+}
+
 /// Adjacent elements that move in one access.
 template <typename T, int Lanes>
 struct alignas(sizeof(T) * Lanes < 16 ? sizeof(T) * Lanes : 16) Vector {
@@ -105,6 +154,20 @@ SMELT_DEVICE Vector<T, Lanes> load_vector(const T* first) {
 template <int Lanes, typename T>
 SMELT_DEVICE void store_vector(T* first, Vector<T, Lanes> vector) {
   *reinterpret_cast<Vector<T, Lanes>*>(first) = vector;
+}
+
+template <typename T, int Lanes>
+SMELT_DEVICE Vector<u32, Lanes / 2> pack_pairs(const f32 (&values)[Lanes]) {
+  Vector<u32, Lanes / 2> words;
+#pragma unroll
+  for (int i = 0; i < Lanes / 2; ++i) words[i] = pack_pair<T>(values[2 * i], values[2 * i + 1]);
+  return words;
+}
+
+/// Rounds to a 16-bit type two at a time.
+template <typename T, int Lanes>
+SMELT_DEVICE void store_narrowed(T* first, const f32 (&values)[Lanes]) {
+  store_vector(reinterpret_cast<u32*>(first), pack_pairs<T>(values));
 }
 
 /// A tensor whose element strides are known at compile time.

@@ -13,25 +13,7 @@ struct Fragment {
   u32 words[4];
 };
 
-/// Describes a tile to `wgmma`: its start, 1024 bytes from each eight rows to the next, and the 128-byte swizzle.
-SMELT_DEVICE u64 describe_tile(u32 start) { return (start & 0x3ffff) >> 4 | 1ULL << 16 | 64ULL << 32 | 1ULL << 62; }
-
 #ifdef __CUDACC__
-
-template <typename T>
-SMELT_DEVICE T* shared_pointer(SharedAddress address) {
-  return static_cast<T*>(__cvta_shared_to_generic(address));
-}
-
-SMELT_DEVICE void sync_warp() { __syncwarp(); }
-
-template <typename T>
-SMELT_DEVICE u32 pack_pair(f32 first, f32 second) {
-  u32 word;
-  if constexpr (kIsBf16<T>) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
-  if constexpr (!kIsBf16<T>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
-  return word;
-}
 
 // clang-format off
 #define SMELT_LDMATRIX(form)                                                          \
@@ -42,6 +24,9 @@ SMELT_DEVICE u32 pack_pair(f32 first, f32 second) {
 #define SMELT_FRAGMENT_MMA(types)                                                     \
   asm("mma.sync.aligned.m16n8k16.row.col.f32" types ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : SMELT_FOUR_TOTALS(0) : SMELT_FRAGMENT, "r"(b0), "r"(b1))
+#define SMELT_SHALLOW_MMA(types)                                                      \
+  asm("mma.sync.aligned.m16n8k8.row.col.f32" types ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
+      : SMELT_FOUR_TOTALS(0) : "r"(a0), "r"(a1), "r"(b))
 #define SMELT_FRAGMENT_WGMMA_16(types)                                                \
   asm volatile("{ .reg .pred add; setp.ne.b32 add, %13, 0; wgmma.mma_async.sync.aligned.m64n16k16.f32" types \
                " {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, add, 1, 1, %14; }" \
@@ -72,6 +57,13 @@ SMELT_DEVICE void warp_product(f32* d, const Fragment& a, u32 b0, u32 b1) {
   if constexpr (!kIsBf16<T>) SMELT_FRAGMENT_MMA(".f16.f16");
 }
 
+/// The same at half the depth: `a0` and `a1` are the first two words of a Fragment.
+template <typename T>
+SMELT_DEVICE void shallow_product(f32* d, u32 a0, u32 a1, u32 b) {
+  if constexpr (kIsBf16<T>) SMELT_SHALLOW_MMA(".bf16.bf16");
+  if constexpr (!kIsBf16<T>) SMELT_SHALLOW_MMA(".f16.f16");
+}
+
 /// Starts a warpgroup's product of `a` and 16 or 64 columns. Those are rows of the tile, unless `Transposed`.
 template <typename T, int Columns, bool Transposed>
 SMELT_DEVICE void warpgroup_product(f32* d, const Fragment& a, SharedAddress tile, bool adds) {
@@ -92,21 +84,6 @@ SMELT_DEVICE void await_warpgroup_products() { asm volatile("wgmma.wait_group.sy
 
 #else  // On the host the lanes trade their registers, so that each instruction does as PTX defines it.
 
-template <typename T>
-T* shared_pointer(SharedAddress address) {
-  return reinterpret_cast<T*>(address);
-}
-
-inline void sync_warp() { sync_block(); }
-
-template <typename T>
-u32 pack_pair(f32 first, f32 second) {
-  T pair[2];
-  assign(pair[0], first);
-  assign(pair[1], second);
-  return pair[0].bits | u32{pair[1].bits} << 16;
-}
-
 /// The values of all lanes of this warp. They last until the next call but one.
 template <typename T>
 const T* of_all_lanes(T value) {
@@ -116,7 +93,7 @@ const T* of_all_lanes(T value) {
   if (thread % 32 == 0) turns[thread / 32] = !turns[thread / 32];
   T* current = values[turns[thread / 32]];
   current[thread] = value;
-  sync_block();
+  sync_warp();
   return current + thread / 32 * 32;
 }
 
@@ -152,6 +129,11 @@ template <typename T>
 void warp_product(f32* d, const Fragment& a, u32 b0, u32 b1) {
   const Vector<u32, 2>* b = of_all_lanes(Vector<u32, 2>{{b0, b1}});
   multiply_fragment<T>(d, a, 8, [&](int k, int column) { return half_of<T>(b[4 * column + k % 8 / 2][k / 8], k % 2); });
+}
+
+template <typename T>
+void shallow_product(f32* d, u32 a0, u32 a1, u32 b) {
+  warp_product<T>(d, {{a0, a1, 0, 0}}, b, 0);
 }
 
 template <typename T, int Columns, bool Transposed>

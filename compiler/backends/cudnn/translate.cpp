@@ -166,7 +166,7 @@ std::optional<OpGraph> translate(const Task& task, Form form) {
   const auto is_unusable = [&](ValueId id) {
     return task.operand_of(id) < 0 || task.graph[id].size() == 0 || compute_type(task.graph[id].type) != DType::F32;
   };
-  if (!is_contraction(node) || std::ranges::any_of(node.inputs, is_unusable) ||
+  if (!is_contraction(node) || task.is_chain() || std::ranges::any_of(node.inputs, is_unusable) ||
       is_unusable(task.graph.outputs[0].value) ||
       std::ranges::count(task.operands, Operand::Kind::Caller, &Operand::kind) > 0) {
     return std::nullopt;

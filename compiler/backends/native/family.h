@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "compiler/backends/native/native.h"
 
 namespace smelt::native {
@@ -18,6 +20,9 @@ struct Family {
 };
 
 extern const Family kGemm;
+extern const Family kTma;
+extern const Family kPatch;
+extern const Family kExcite;
 extern const Family kFold;
 extern const Family kRows;
 extern const Family kFlash;
@@ -37,6 +42,10 @@ bool anchored_by(const Task& task) {
   return (task.anchor().is<Operations>() || ...);
 }
 
+/// Sorts settings by an estimate of their time and keeps the first `count`. The first that is kept has no cluster.
+void keep_cheapest(std::vector<Knobs>& settings, size_t count, const std::function<double(const Knobs&)>& cost);
+
+inline bool never_plain(const Task& /*task*/) { return false; }
 inline std::vector<Knobs> nothing_more(const Task& /*task*/, int /*sm*/) { return {}; }
 
 }  // namespace smelt::native

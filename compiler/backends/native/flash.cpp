@@ -187,6 +187,6 @@ Kernel generate(const Task& task, const Knobs& knobs) {
 
 }  // namespace
 
-const Family kFlash{"flash", [](const Task&) { return false; }, offer, generate};
+const Family kFlash{"flash", never_plain, offer, generate};
 
 }  // namespace smelt::native

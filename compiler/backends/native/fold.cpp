@@ -77,9 +77,13 @@ std::vector<Knobs> offer(const Task& task, int sm) {
   const int64_t items = output.size() / lanes;
   const std::optional<Reduction> reduction = reduction_of(task);
   const int64_t terms = reduction ? element_count(reduction->extents) : 1;
-  // Beyond this much arithmetic, nothing here comes near the tensor cores.
-  constexpr double kMostProducts = 3e7;
-  if (static_cast<double>(output.size()) * static_cast<double>(terms) > kMostProducts && !kGemm.offer(task, sm).empty())
+  // Beyond this much arithmetic, nothing here comes near the tensor cores. A depthwise convolution gains least from
+  // them.
+  constexpr double kMostProducts = 1e7;
+  const Conv* conv = task.anchor().as<Conv>();
+  const bool is_depthwise = conv != nullptr && conv->groups == output.shape[1];
+  if (static_cast<double>(output.size()) * static_cast<double>(terms) > kMostProducts && !is_depthwise &&
+      fuses(task, sm))
     return {};
   std::vector<Knobs> settings;
 

@@ -1,37 +1,21 @@
 #pragma once
 
 #include "compiler/backends/native/family.h"
+#include "compiler/backends/native/product.h"
 
 namespace smelt::native {
 
-/// A contraction as `groups` matrix products.
-struct GemmSize {
-  int64_t rows = 1;
-  int64_t columns = 1;
-  int64_t depth = 1;
-  int64_t groups = 1;
-};
-
-/// How the tensor-core kernel divides a product among blocks. Its knobs are:
+/// How the `gemm` kernel divides a product among blocks. Its knobs are:
 ///
-///   rows, columns   the tile of the result that a block computes
-///   split           blocks of one cluster that share a tile, each taking a stretch of the depth (sm_90)
-///   stages          steps of 64 along the depth that shared memory holds
-///   wgmma           1: Hopper's warpgroup instructions, rather than mma.sync
-struct GemmTiling {
-  static constexpr int64_t kStepDepth = 64;
+///   rows, columns, split   see ProductTile; a split needs sm_90
+///   stages                 steps along the depth that shared memory holds
+///   wgmma                  1: Hopper's warpgroup instructions, rather than mma.sync
+struct GemmTiling : ProductTile {
+  GemmTiling(const Product& product, const Knobs& knobs);
 
-  GemmTiling(const GemmSize& size, const Knobs& knobs);
-
-  int64_t rows;
-  int64_t columns;
-  int64_t split;
   int64_t stages;
   bool wgmma;
-
-  int64_t warpgroups;
   int64_t steps;  ///< Per block.
-  int64_t column_blocks;
   int64_t blocks;
 
   /// The products that stay in flight while the next stage is awaited. A block that has a multiprocessor to itself
@@ -39,11 +23,15 @@ struct GemmTiling {
   int64_t lag() const;
   /// The steps that are being copied ahead of the one in hand.
   int64_t ahead() const;
+  /// Whether the grid is so small that registers are best spent on doing things early.
+  bool is_latency_bound() const;
+  Holding holding() const;
   int64_t shared_bytes() const;
 };
 
-/// The few tilings that a rough model of the GPU likes best. The first has no cluster, so that it also runs on the
-/// host.
-std::vector<Knobs> promising_tilings(const GemmSize& size, int sm);
+int64_t gemm_steps(const Product& product, const Product::Term& term);
+
+/// The few tilings that a rough model of the GPU likes best. The first has no cluster.
+std::vector<Knobs> gemm_tilings(const Product& product, int sm);
 
 }  // namespace smelt::native

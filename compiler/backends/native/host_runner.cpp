@@ -20,9 +20,11 @@ std::string module_source(const std::vector<const KernelCode*>& kernels) {
   nlohmann::json entries = nlohmann::json::array();
   for (const KernelCode* kernel : kernels) {
     if (!names.insert(kernel->name).second) continue;
-    if (kernel->source.find("SMELT_CLUSTER") != std::string::npos) {
-      throw InputError("the kernel {} runs in clusters, which the CPU does not imitate\nleave out the tuning records",
-                       kernel->name);
+    if (kernel->cluster > 1 && kernel->source.find("SMELT_SHARED") != std::string::npos) {
+      throw InputError(
+          "the kernel {} has static shared memory in clusters, which the CPU does not imitate\nleave out the tuning "
+          "records",
+          kernel->name);
     }
     headers.insert(kernel->headers.begin(), kernel->headers.end());
     const std::string_view signature = std::string_view(kernel->source).substr(0, kernel->source.find('{'));
@@ -30,7 +32,9 @@ std::string module_source(const std::vector<const KernelCode*>& kernels) {
                        {"source", kernel->source},
                        {"parameter_count", std::ranges::count(signature, '*')},
                        {"blocks", kernel->blocks},
-                       {"threads", kernel->threads}});
+                       {"threads", kernel->threads},
+                       {"cluster", kernel->cluster},
+                       {"tensor_maps", kernel->tensor_map_source()}});
   }
   return render("kernels/host_module.cpp.inja", {{"headers", headers}, {"kernels", entries}});
 }

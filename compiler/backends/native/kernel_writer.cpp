@@ -30,10 +30,19 @@ Shape extents_of(const KernelWriter::Variables& variables) {
 
 }  // namespace
 
+/// Where loads go that are started early.
+struct KernelWriter::Ahead {
+  Holding holding;
+  Statements& weights;
+  Statements& activations;
+  Prefetched result;
+  int count = 0;
+};
+
 /// The statements of one scope, parted into those before the loop over the lanes and those in it.
 class KernelWriter::Statements {
  public:
-  explicit Statements(KernelWriter& writer) : writer_(writer) {
+  explicit Statements(KernelWriter& writer, Ahead* ahead = nullptr) : writer_(writer), ahead_(ahead) {
     const auto lane = std::ranges::find(writer.names_, "lane");
     if (lane != writer.names_.end()) lanes_ = writer.domain()[lane - writer.names_.begin()];
     if (lanes_ > 1) lane_ = writer.variable("lane");
@@ -99,9 +108,33 @@ class KernelWriter::Statements {
     return fast ? *fast : spell(writer_, instr, args);
   }
 
+  bool reads_memory(int id) const {
+    const Instr& instr = writer_.instr(id);
+    return instr.op == Op::Load || std::ranges::any_of(instr.args, [&](int arg) { return reads_memory(arg); });
+  }
+
+  /// Starts a load early if it can be, and gives its spelling if it is then held.
+  std::optional<std::string> load_ahead(int operand, Scalar address) {
+    const bool of_weight = writer_.task_.operands[operand].kind == Operand::Kind::Weight;
+    Statements& early = of_weight ? ahead_->weights : ahead_->activations;
+    const auto pointer = reads_memory(address.id) ? std::nullopt : early.vector_pointer(operand, address);
+    if (pointer && (of_weight ? ahead_->holding.weights : ahead_->holding.activations)) {
+      const std::string name = fmt::format("held{}", ahead_->count++);
+      ahead_->result.declarations += fmt::format("Vector<{}, {}> {}[kSlots];\n",
+                                                 storage_name(writer_.task_.operand_value(operand).type), lanes_, name);
+      early.add(false, fmt::format("{}[slot] = load_vector<{}>({});", name, lanes_, *pointer));
+      return fmt::format("widen({}[slot][lane])", name);
+    }
+    if (pointer) early.add(false, fmt::format("prefetch<{}>({});", of_weight, *pointer));
+    ahead_->result.reads_late = ahead_->result.reads_late || !of_weight;
+    return std::nullopt;
+  }
+
   std::string load(const Instr& instr) {
     if (is_given(instr)) return given(instr);
     const auto operand = static_cast<int>(instr.integer);
+    if (const auto held = ahead_ != nullptr ? load_ahead(operand, {&writer_, instr.args[0]}) : std::nullopt)
+      return *held;
     if (const std::optional<std::string> pointer = vector_pointer(operand, {&writer_, instr.args[0]})) {
       const std::string name = fmt::format("v{}", count_++);
       add(false, fmt::format("const auto {} = load_vector<{}>({});", name, lanes_, *pointer));
@@ -111,6 +144,7 @@ class KernelWriter::Statements {
   }
 
   KernelWriter& writer_;
+  Ahead* ahead_;
   int64_t lanes_ = 1;
   std::optional<Scalar> lane_;
   std::map<int, std::string> spellings_;
@@ -161,13 +195,30 @@ Scalar KernelWriter::read(ValueId value, const Index& index) {
       .back();
 }
 
-Scalar KernelWriter::apply_epilogue(Scalar result, const Index& index) {
-  const Node* map = task_.epilogue();
-  if (map == nullptr) return result;
+Scalar KernelWriter::apply_map(const Node& map, const Index& index, const std::map<ValueId, Scalar>& known) {
   const auto read_input = [&](int64_t input, const Index& at) {
-    return map->inputs[input] == task_.anchor().output() ? result : read(map->inputs[input], at);
+    const auto found = known.find(map.inputs[input]);
+    return found != known.end() ? found->second : read(map.inputs[input], at);
   };
-  return splice(map->as<Map>()->expr, index, read_input).back();
+  return splice(map.as<Map>()->expr, index, read_input).back();
+}
+
+Scalar KernelWriter::apply_epilogue(Scalar result, const Index& index, const Node* node) {
+  if (node == nullptr) node = &task_.anchor();
+  const Node* map = task_.epilogue(*node);
+  return map != nullptr ? apply_map(*map, index, {{node->output(), result}}) : result;
+}
+
+Prefetched KernelWriter::compute_prefetched(Scalar value, const std::string& statement, Holding holding) {
+  Statements weights(*this);
+  Statements activations(*this);
+  Ahead ahead{holding, weights, activations};
+  Statements statements(*this, &ahead);
+  statements.add(true, fmt::format(fmt::runtime(statement), statements.of(value.id)));
+  ahead.result.weights = weights.text(false);
+  ahead.result.activations = activations.text(false);
+  ahead.result.arithmetic = statements.text(true);
+  return ahead.result;
 }
 
 std::string KernelWriter::compute(const std::vector<Scalar>& values, const std::string& statement, bool for_each_lane) {
@@ -184,6 +235,11 @@ std::string KernelWriter::store(ValueId output, const Index& index, Scalar value
   const Scalar place = address(output, index);
   const std::string result = statements.of(value.id);
   if (const auto pointer = for_each_lane ? statements.vector_pointer(operand, place) : std::nullopt) {
+    if (is_half(task_.graph[output].type)) {
+      statements.add(false, fmt::format("f32 stored[{}];", statements.lanes()));
+      statements.add(true, fmt::format("stored[lane] = {};", result));
+      return statements.text(true) + fmt::format("store_narrowed({}, stored);\n", *pointer);
+    }
     statements.add(false,
                    fmt::format("Vector<{}, {}> stored;", storage_name(task_.graph[output].type), statements.lanes()));
     statements.add(true, fmt::format("assign(stored[lane], {});", result));
@@ -239,14 +295,29 @@ Kernel KernelWriter::finish(const std::string& family, const Launch& launch, nlo
            .threads = threads,
            .shared_bytes = launch.shared_bytes,
            .reports_faults = reports_faults_,
-           .launches_early = true},
+           .launches_early = true,
+           .cluster = launch.cluster},
           launch.workspace_bytes};
 }
 
 void arrange_weight(Task& task, ValueId operand, const Dims& order) {
-  const int index = task.operand_of(operand);
-  if (index < 0 || task.operands[index].kind != Operand::Kind::Weight) return;
-  task.graph[operand].layout->strides = dense_strides(task.graph[operand].shape, order);
+  if (is_weight(task, operand)) task.graph[operand].layout->strides = dense_strides(task.graph[operand].shape, order);
+}
+
+bool has_whole_chunks(const Task& task, ValueId id, int64_t axis) {
+  const int operand = task.operand_of(id);
+  if (operand < 0 || task.operands[operand].alignment < kAccessAlignment) return false;
+  const Value& value = task.graph[id];
+  const int64_t chunk = kAccessAlignment / size_of(value.type);
+  for (int64_t other = 0; other < value.rank(); ++other) {
+    if (other != axis && value.layout->strides[other] % chunk != 0) return false;
+  }
+  return value.size() > 0 && value.layout->strides[axis] == 1 && value.shape[axis] % chunk == 0;
+}
+
+bool is_weight(const Task& task, ValueId id) {
+  const int operand = task.operand_of(id);
+  return operand >= 0 && task.operands[operand].kind == Operand::Kind::Weight;
 }
 
 int64_t widest_lanes(int64_t extent, int64_t limit) {

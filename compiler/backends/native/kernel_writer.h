@@ -16,6 +16,22 @@ struct Launch {
   int64_t workspace_bytes = 0;
   int64_t shared_bytes = 0;
   const char* header = "combine.cuh";
+  int64_t cluster = 1;
+};
+
+/// Statements whose vector loads are started long before their arithmetic. A load is either held in registers, at the
+/// template's index `slot` below `kSlots`, or only brought into a cache.
+struct Prefetched {
+  std::string declarations;
+  std::string weights;  ///< May run before wait_for_inputs.
+  std::string activations;
+  std::string arithmetic;
+  bool reads_late = false;  ///< Whether the arithmetic itself still loads an activation.
+};
+
+struct Holding {
+  bool weights = false;
+  bool activations = false;
 };
 
 /// Writes the arithmetic of one kernel. Values are built as Scalars over the kernel's loop variables, so the index
@@ -39,14 +55,17 @@ class KernelWriter : public ExprBuilder {
 
   /// An element of a value of the task: from memory, or computed by the Map that gives it.
   Scalar read(ValueId value, const Index& index);
-  /// The task's output at `index`, given the anchor's result there: the epilogue, if there is one.
-  Scalar apply_epilogue(Scalar result, const Index& index);
+  /// What a Map gives at `index`, where some of its inputs are known as the template computed them.
+  Scalar apply_map(const Node& map, const Index& index, const std::map<ValueId, Scalar>& known);
+  /// A node's result at `index` after its epilogue, if it has one. The default is the anchor.
+  Scalar apply_epilogue(Scalar result, const Index& index, const Node* node = nullptr);
 
   /// The kernel's parameter for an operand, such as "in0".
   std::string pointer(ValueId operand) const { return operand_name(task_.operand_of(operand)); }
 
   /// Statements that compute `values` and then run `statement`, a format string with a place for each of them.
   std::string compute(const std::vector<Scalar>& values, const std::string& statement, bool for_each_lane);
+  Prefetched compute_prefetched(Scalar value, const std::string& statement, Holding holding);
   /// Statements that store `value` in an element of an output of the task.
   std::string store(ValueId output, const Index& index, Scalar value, bool for_each_lane);
   /// Initialisers of a `Strided` for some operands. Axes of extent 1 broadcast.
@@ -57,6 +76,7 @@ class KernelWriter : public ExprBuilder {
 
  private:
   class Statements;
+  struct Ahead;
 
   std::string operand_name(int operand) const;
   Scalar address(ValueId operand, const Index& index);
@@ -70,6 +90,10 @@ class KernelWriter : public ExprBuilder {
 
 /// Gives a weight the dense layout with its axes in `order`. Any other operand stays as it is.
 void arrange_weight(Task& task, ValueId operand, const Dims& order);
+
+/// Whether a value is an operand that can be read in aligned runs of 16 bytes along an axis.
+bool has_whole_chunks(const Task& task, ValueId id, int64_t axis);
+bool is_weight(const Task& task, ValueId id);
 
 /// The largest power of two, at most `limit`, that divides `extent`.
 int64_t widest_lanes(int64_t extent, int64_t limit);

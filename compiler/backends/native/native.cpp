@@ -1,6 +1,7 @@
 #include "compiler/backends/native/native.h"
 
 #include <algorithm>
+#include <span>
 
 #include "compiler/backends/native/family.h"
 #include "compiler/support/error.h"
@@ -10,8 +11,10 @@
 namespace smelt::native {
 namespace {
 
-const Family* const kFamilies[] = {&kGemm,      &kFold, &kRows, &kFlash,  &kAttention,
-                                   &kRecurrent, &kScan, &kTopK, &kScatter};
+/// These take chains, and prologues that `propose_groups` leaves out.
+const Family* const kFusingFamilies[] = {&kGemm, &kTma, &kPatch, &kExcite};
+const Family* const kFamilies[] = {&kGemm,  &kTma,       &kPatch,     &kExcite, &kFold, &kRows,
+                                   &kFlash, &kAttention, &kRecurrent, &kScan,   &kTopK, &kScatter};
 
 const std::string& headers_version() {
   static const std::string version = [] {
@@ -28,19 +31,33 @@ const std::string& headers_version() {
 
 Candidate plain_candidate() { return {BackendId::Native, "plain"}; }
 
+void keep_cheapest(std::vector<Knobs>& settings, size_t count, const std::function<double(const Knobs&)>& cost) {
+  std::vector<std::pair<double, Knobs>> ranked;
+  for (Knobs& knobs : settings) ranked.emplace_back(cost(knobs), std::move(knobs));
+  std::ranges::stable_sort(ranked, {}, &std::pair<double, Knobs>::first);
+  const auto whole = std::ranges::find_if(ranked, [](const auto& entry) { return !entry.second.contains("split"); });
+  if (whole != ranked.end() && count > 1) std::rotate(ranked.begin(), whole, whole + 1);
+  settings.resize(std::min(settings.size(), count));
+  for (size_t i = 0; i < settings.size(); ++i) settings[i] = std::move(ranked[i].second);
+}
+
+bool fuses(const Task& task, int sm) {
+  return std::ranges::any_of(kFusingFamilies, [&](const Family* family) { return !family->offer(task, sm).empty(); });
+}
+
 std::vector<Candidate> offer(const Task& task, int sm) {
   std::vector<Candidate> candidates;
-  for (const Family* family : kFamilies) {
+  for (const Family* family : task.is_chain() ? std::span<const Family* const>(kFusingFamilies) : kFamilies) {
     for (Knobs& knobs : family->offer(task, sm)) {
       Candidate candidate{BackendId::Native, family->name, std::move(knobs)};
       if (std::ranges::find(candidates, candidate) == candidates.end()) candidates.push_back(std::move(candidate));
     }
   }
-  candidates.push_back(plain_candidate());
-  // A guess is never checked on a GPU, so it must be one that the CPU can check.
+  if (!task.is_chain()) candidates.push_back(plain_candidate());
+  // A guess is never timed, and a cluster may find no room on a part of a GPU, so one without comes first.
   const auto guess =
       std::ranges::find_if(candidates, [](const Candidate& candidate) { return !candidate.knobs.contains("split"); });
-  std::rotate(candidates.begin(), guess, guess + 1);
+  if (guess != candidates.end()) std::rotate(candidates.begin(), guess, guess + 1);
   return candidates;
 }
 

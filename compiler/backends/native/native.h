@@ -13,12 +13,15 @@ struct Kernel {
   int64_t workspace_bytes = 0;
 };
 
-/// The simplest kernel, which is right for every task. The tuner checks all others against it.
+/// The simplest kernel, which is right for every task but a chain. The tuner checks all others against it.
 Candidate plain_candidate();
 
-/// What is worth timing on a GPU of compute capability `sm`; the plain candidate is always among them.
+/// What is worth timing on a GPU of compute capability `sm`; the plain candidate is among them, if there is one.
 /// The first is the best guess, for when nothing can be timed.
 std::vector<Candidate> offer(const Task& task, int sm);
+
+/// Whether there is a kernel for a task of `add_chains`.
+bool fuses(const Task& task, int sm);
 
 /// `candidate` must be one that `offer` gave.
 Kernel generate(const Task& task, const Candidate& candidate);

@@ -66,7 +66,7 @@ Kernel generate(const Task& original, const Knobs& knobs) {
   int64_t reversed = 0;
   for (size_t i = 0; i < recurrent.directions.size(); ++i) reversed |= int64_t{recurrent.directions[i].reverse} << i;
 
-  Launch launch{.items = y.shape[1] * y.shape[2] * split, .whole_blocks = true};
+  Launch launch{.items = y.shape[1] * y.shape[2] * split, .whole_blocks = true, .cluster = split};
   if (split == 1) {
     launch.team = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(gates * hidden)), 32, 1024);
     launch.workspace_bytes = launch.items * (gates + 2) * hidden * size_of(compute_type(y.type));

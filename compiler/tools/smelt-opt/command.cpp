@@ -8,9 +8,9 @@
 #include "compiler/backends/cudnn/op_graph.h"
 #include "compiler/backends/native/native.h"
 #include "compiler/driver/pipeline.h"
+#include "compiler/driver/selection.h"
 #include "compiler/import/import.h"
 #include "compiler/ir/print.h"
-#include "compiler/lower/groups.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
@@ -65,7 +65,7 @@ int run(const Options& options) {
     fmt::print("{}", print(graph));
     return kDone;
   }
-  for (const Group& group : propose_groups(graph, options.precision == Precision::TF32)) {
+  for (const Group& group : groups_to_measure(graph, options.precision == Precision::TF32, {}, kSm)) {
     fmt::print("// task: {}\n{}\n", group.task.summary(), print_task(group.task, options.output));
   }
   return kDone;

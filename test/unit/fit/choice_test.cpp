@@ -143,9 +143,11 @@ bool goes_channels_first(Precision precision, double time_us) {
   const TemporaryDirectory folder;
   Records records(folder.path() / "records.json");
   for (const bool channels_last : {true, false}) {
-    for (const Group& group : lower(graph, {precision, channels_last}).groups) {
+    for (const Group& group : groups_to_measure(lower(graph, {precision, channels_last}).graph, false, {}, 90)) {
+      // Each conv stays a step of its own.
+      const double factor = &group.task.anchor() == group.task.graph.nodes.data() ? 1 : 3;
       put_record(records, group.task,
-                 {{.candidate = native::plain_candidate(), .time_us = channels_last ? 100 : time_us}});
+                 {{.candidate = native::plain_candidate(), .time_us = factor * (channels_last ? 100 : time_us)}});
     }
   }
   TuningSession session({90, "card"}, records, true);

@@ -6,6 +6,7 @@
 #include "compiler/backends/native/native_backend.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/lower/groups.h"
+#include "compiler/tune/oracle.h"
 #include "compiler/tune/trial.h"
 #include "test/unit/tune/host_device.h"
 
@@ -32,8 +33,11 @@ inline void check_on_host(const Task& task, const std::vector<Candidate>& candid
   static HostDevice device;
   static Inspector inspector(device);
   const std::unique_ptr<Backend> backend = native::make_backend(device, 90);
+  std::vector<KernelCode> codes;
+  for (const Candidate& candidate : candidates) codes.push_back(native::generate(task, candidate).code);
+  HostDevice::build_together(codes);
   Trial trial(device, inspector, task);
-  trial.learn_expected(backend->build(task, native::plain_candidate()));
+  trial.learn_expected(build_oracle(*backend, task));
   EXPECT_FALSE(candidates.empty());
   for (const Candidate& candidate : candidates) {
     EXPECT_EQ(trial.measure(backend->build(task, candidate), 0).rejection, "") << candidate.describe();

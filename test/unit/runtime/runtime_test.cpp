@@ -33,8 +33,8 @@ constexpr Address kScaleArguments[] = {input(0, 0), weights(0), arena(0)};
 constexpr Address kAddArguments[] = {arena(0), weights(0), arena(256)};
 constexpr Address kPickArguments[] = {arena(256), input(1, 0), output(0, 0), fault_word()};
 constexpr float kScalars[] = {2};
-constexpr Step kAdd("add", "", kAddArguments, PlanCall{0, arena(512), kScalars});
-constexpr Step kPickStep("pick", "", kPickArguments, Kernel{&kPick, 1, 2, 0, Start::Early});
+constexpr Step kAdd{"add", "", kAddArguments, {}, PlanCall{0, arena(512), kScalars}};
+constexpr Step kPickStep{"pick", "", kPickArguments, Kernel{&kPick, 1, 2, 0, Start::Early}};
 constexpr Step kSteps[] = {
     {"nothing", "", kScaleArguments, Kernel{&kScale, 0, 4}},
     {"scale", "", kScaleArguments, Kernel{&kScale, 1, 4, 100'000, Start::Early}},

@@ -23,11 +23,18 @@ class HostDevice : public Device {
 
   /// Built kernels are remembered, so those that a test loads before it forks cost its children nothing.
   Launcher load(const KernelCode& kernel) override {
-    static std::mutex mutex;
-    static std::map<std::string, HostKernels> built;
     const std::scoped_lock lock(mutex);
     const HostKernels& library = built.try_emplace(kernel.source, std::vector{&kernel}).first->second;
     return [kernel, library](std::vector<void*> arguments) { library.run(kernel, std::move(arguments)); };
+  }
+
+  /// Saves starting the compiler for each.
+  static void build_together(const std::vector<KernelCode>& kernels) {
+    std::vector<const KernelCode*> all;
+    for (const KernelCode& kernel : kernels) all.push_back(&kernel);
+    const HostKernels library(all);
+    const std::scoped_lock lock(mutex);
+    for (const KernelCode& kernel : kernels) built.emplace(kernel.source, library);
   }
 
   double time(const std::function<void()>& enqueue, const std::function<void()>& /*prepare*/, int /*runs*/) override {
@@ -39,6 +46,10 @@ class HostDevice : public Device {
   int64_t cache_bytes() override { return 1024; }
 
   std::optional<std::string> fault;
+
+ private:
+  static inline std::mutex mutex;
+  static inline std::map<std::string, HostKernels> built;
 };
 
 }  // namespace smelt

@@ -114,7 +114,7 @@ class Tuner : public testing::Test {
         EXPECT_TRUE(results.emplace(finding.measurement.candidate.describe(), finding.measurement).second);
       }
     };
-    tune({{&task, {backend}}}, {open, finished, patience});
+    tune({{&task, backend}}, {open, finished, patience});
     return results;
   }
 };

@@ -1,13 +1,14 @@
 // fake-records MODEL FILE GPU NATIVE JIT FULL: writes tuning records and placeholder plans, as if MODEL had been tuned
 // in fp16 on an sm_90 of that name. The last three are the microseconds that each contraction takes on a native kernel,
-// a runtime-compiled engine and a precompiled one, which is not deterministic. Any other step takes 1.
+// a runtime-compiled engine and a precompiled one, which is not deterministic. Any other step takes 1,
+// but for a chain, which is no match for its parts.
 #include "compiler/backends/cudnn/cudnn_backend.h"
 #include "compiler/backends/native/native.h"
 #include "compiler/driver/pipeline.h"
+#include "compiler/driver/selection.h"
 #include "compiler/gpu/cudnn_install.h"
 #include "compiler/import/import.h"
 #include "compiler/ir/node_kinds.h"
-#include "compiler/lower/groups.h"
 #include "compiler/tune/records.h"
 
 namespace smelt {
@@ -20,7 +21,9 @@ Record native_record(const Task& task, double time_us) {
   return {kSm,
           task.summary(),
           {{.candidate = candidate,
-            .time_us = is_contraction(task.anchor()) ? time_us : 1,
+            .time_us = task.is_chain() || &task.anchor() != task.graph.nodes.data() ? 4 * time_us
+                       : is_contraction(task.anchor())                              ? time_us
+                                                                                    : 1,
             .workspace_bytes = native::generate(task, candidate).workspace_bytes}}};
 }
 
@@ -46,7 +49,7 @@ void write_records(const std::vector<std::string>& words) {
   Records records(words.at(1));
   const std::string& gpu = words.at(2);
   const std::string cudnn_version = cudnn_version_text(cudnn::query_version(find_cudnn("").value()));
-  for (const Group& group : propose_groups(run_passes(graph, pipeline(graph, {Precision::FP16})), false)) {
+  for (const Group& group : groups_to_measure(run_passes(graph, pipeline(graph, {Precision::FP16})), false, {}, kSm)) {
     const Task& task = group.task;
     records.put({gpu, task.signature(), BackendId::Native, native::source_version(task, kSm)},
                 native_record(task, std::stod(words.at(3))));

@@ -1,0 +1,155 @@
+#include "compiler/backends/native/product.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "compiler/backends/native/cuda_syntax.h"
+#include "compiler/ir/access.h"
+#include "compiler/ir/node_kinds.h"
+#include "compiler/support/checked.h"
+
+namespace smelt::native {
+namespace {
+
+/// Of an input this large, only what was written last is still in the cache.
+constexpr int64_t kLargerThanCache = int64_t{20} << 20;
+
+void arrange_along_depth(Task& task, const Node& node) {
+  Dims order = identity_order(task.graph[node.inputs[1]].rank());
+  if (const Conv* conv = node.as<Conv>()) {
+    if (conv->transposed) std::swap(order[0], order[1]);
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  } else {
+    std::swap(order.back(), order.end()[-2]);
+  }
+  arrange_weight(task, node.inputs[1], order);
+}
+
+bool add_term(Product& product, const Node& node) {
+  Task& task = product.task;
+  if (!node.is<Conv>() && !(node.is<MatMul>() && has_shared_weights(task.graph, node))) return false;
+  arrange_along_depth(task, node);
+  const Value& x = task.graph[node.inputs[0]];
+  const Value& y = task.graph[node.output()];
+  const Conv* conv = node.as<Conv>();
+  const int64_t inner = conv != nullptr ? 1 : x.rank() - 1;
+  const int64_t weights_inner = conv != nullptr ? (conv->transposed ? 0 : 1) : inner - 1;
+  const int64_t groups = conv != nullptr ? conv->groups : 1;
+  if (!(is_half(x.type) || (x.type == DType::F32 && task.allow_tf32)) || task.graph[node.inputs[1]].type != x.type ||
+      y.size() == 0 || !has_whole_chunks(task, node.inputs[0], inner) ||
+      !has_whole_chunks(task, node.inputs[1], weights_inner) ||
+      (!product.terms.empty() && (x.type != product.type || inner != product.inner || groups != product.groups))) {
+    return false;
+  }
+  product.type = x.type;
+  product.inner = inner;
+  product.groups = groups;
+  product.rows = y.size() / y.shape[inner];
+  product.columns = y.shape[inner] / groups;
+  const Product::Term& term =
+      product.terms.emplace_back(node, x.shape[inner] / groups, conv != nullptr ? element_count(conv->window.size) : 1);
+  return term.channels * size_of(x.type) % kAccessAlignment == 0 && product.columns % Product::kRun == 0 &&
+         std::max(product.columns, term.channels * term.taps) < INT32_MAX / 4;
+}
+
+/// Whether a task is two nodes and a Map that does nothing with their results but add one to the other.
+bool is_sum_of_two(const Task& task) {
+  const std::vector<Node>& nodes = task.graph.nodes;
+  const Node& map = nodes.back();
+  if (nodes.size() != 3 || nodes[0].is<Map>() || nodes[1].is<Map>() || task.epilogue(nodes[0]) != &map ||
+      task.epilogue(nodes[1]) != &map)
+    return false;
+  const Expr& expr = map.as<Map>()->expr;
+  const auto term_of = [&](int id) {
+    const ValueId read = expr[id].op == Op::Load ? map.inputs[expr[id].integer] : -1;
+    return read == nodes[0].output() ? 1 : read == nodes[1].output() ? 2 : 0;
+  };
+  return std::ranges::all_of(expr.code, [&](const Instr& instr) {
+    return std::ranges::none_of(instr.args, term_of) ||
+           (instr.op == Op::Add && term_of(instr.args[0]) + term_of(instr.args[1]) == 3);
+  });
+}
+
+KernelWriter::Variables with_results(const Product& product, KernelWriter::Variables variables) {
+  variables.insert(variables.end(), {{"group", product.groups},
+                                     {"result_row", product.rows},
+                                     {"run", product.columns / Product::kRun},
+                                     {"lane", Product::kRun}});
+  return variables;
+}
+
+}  // namespace
+
+std::optional<Product> product_of(const Task& task) {
+  const bool is_single = task.graph.nodes.size() == (task.epilogue() != nullptr ? 2 : 1);
+  if (!is_contraction(task.anchor()) || !(is_single || is_sum_of_two(task)) ||
+      compute_type(task.operand_value(task.input_count()).type) != DType::F32) {
+    return std::nullopt;
+  }
+  Product product{task};
+  for (const Node& node : task.graph.nodes) {
+    if (!node.is<Map>() && !add_term(product, node)) return std::nullopt;
+  }
+  return product;
+}
+
+int64_t ProductTile::slots() const { return ceil_div(rows / 64 / warpgroups * columns / 16, split); }
+
+ProductWriter::ProductWriter(const Product& product, const ProductTile& tile, Variables variables)
+    : KernelWriter(product.task, with_results(product, std::move(variables))), product_(product), tile_(tile) {}
+
+Index ProductWriter::spread(Scalar position, Shape shape) {
+  const auto outermost = std::find_if(shape.begin(), shape.end() - 1, [](int64_t extent) { return extent > 1; });
+  *outermost = std::max(*outermost, position.instr().range.max / element_count({outermost + 1, shape.end()}) + 1);
+  return unflatten(position, shape);
+}
+
+Index ProductWriter::result_position(Scalar row, Scalar column) {
+  Shape shape = task().operand_value(task().input_count()).shape;
+  shape.erase(shape.begin() + product_.inner);
+  Index position = spread(row, shape);
+  position.insert(position.begin() + product_.inner, variable("group") * product_.columns + column);
+  return position;
+}
+
+nlohmann::json ProductWriter::describe(Holding holding, int64_t runs_in_flight) {
+  const Index position = result_position(variable("result_row"), variable("run") * Product::kRun + variable("lane"));
+  const Scalar total = given("x[slot][lane]", DType::F32);
+  Scalar result = total;
+  for (const Product::Term& term : product_.terms) {
+    if (term.node.inputs.size() == 3) result = result + read(term.node.inputs[2], {position[product_.inner]});
+  }
+  if (const Node* map = task().epilogue()) {
+    std::map<ValueId, Scalar> known{{product_.terms.front().node.output(), result}};
+    known.emplace(product_.terms.back().node.output(), real(-0.0));  // Adding it changes nothing.
+    result = apply_map(*map, position, known);
+  }
+  const Prefetched fetched = compute_prefetched(result, "x[slot][lane] = {};", holding);
+  const int64_t input_bytes = task().graph[product_.terms.back().node.inputs[0]].byte_size();
+  const int64_t column_blocks = ceil_div(product_.columns, tile_.columns);
+  return {{"element", storage_name(product_.type)},
+          {"rows", tile_.rows},
+          {"columns", tile_.columns},
+          {"warpgroups", tile_.warpgroups},
+          {"tiles", tile_.rows / 64 / tile_.warpgroups},
+          {"split", tile_.split},
+          {"groups", product_.groups},
+          {"column_blocks", column_blocks},
+          {"places", ceil_div(product_.rows, tile_.rows) * column_blocks * product_.groups},
+          // A step that shrinks a large tensor starts where the step that wrote it ended.
+          {"backwards", input_bytes > std::max(kLargerThanCache, task().operand_span(task().input_count()))},
+          {"row_type", product_.rows + tile_.rows > INT32_MAX ? "i64" : "int"},
+          {"row_count", product_.rows},
+          {"run_count", product_.columns / Product::kRun},
+          {"ragged_rows", product_.rows % tile_.rows != 0},
+          {"ragged_columns", product_.columns % tile_.columns != 0},
+          {"fetched",
+           {{"declarations", fetched.declarations},
+            {"weights", fetched.weights},
+            {"activations", fetched.activations},
+            {"arithmetic", fetched.arithmetic}}},
+          {"batch", fetched.reads_late ? runs_in_flight : 1},
+          {"store", store(task().graph.outputs[0].value, position, total, true)}};
+}
+
+}  // namespace smelt::native

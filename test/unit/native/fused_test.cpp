@@ -1,0 +1,183 @@
+// The kernels for products and chains, on shapes that fill no tile. Each runs on the CPU, through the tuner's checks.
+
+#include "compiler/driver/selection.h"
+#include "compiler/ir/map_builder.h"
+#include "test/unit/native/candidates.h"
+
+namespace smelt {
+namespace {
+
+/// Builds a network on an input that a first step has brought into the arena, channels last.
+class Network {
+ public:
+  explicit Network(const Shape& shape) : caller(graph_.add_input("x", DType::F32, shape)) {}
+
+  ValueId inner() { return pool(caller, 1, 1, 0); }
+
+  ValueId conv(ValueId x, int64_t channels, const Dims& size, int64_t stride = 1, int64_t groups = 1,
+               int64_t dilation = 1) {
+    Shape shape{channels, graph_[x].shape[1] / groups};
+    shape.insert(shape.end(), size.begin(), size.end());
+    Window window{size, Dims(size.size(), stride), Dims(size.size(), dilation)};
+    for (const int64_t extent : size) {
+      window.pads_begin.push_back((extent - 1) / 2 * dilation);
+      window.pads_end.push_back(extent / 2 * dilation);
+    }
+    return graph_.add(Conv{window, groups}, {x, weight(shape), weight({channels})});
+  }
+  ValueId depthwise(ValueId x, const Dims& size, int64_t stride = 1, int64_t dilation = 1) {
+    return conv(x, graph_[x].shape[1], size, stride, graph_[x].shape[1], dilation);
+  }
+  ValueId pool(ValueId x, int64_t size, int64_t stride, int64_t pad) {
+    const size_t rank = graph_[x].rank() - 2;
+    return graph_.add(
+        Pool{Combiner::Max, {Dims(rank, size), Dims(rank, stride), Dims(rank, 1), Dims(rank, pad), Dims(rank, pad)}},
+        {x});
+  }
+  ValueId mean(ValueId x) {
+    const ValueId sum = graph_.add(Reduce{Combiner::Sum, {2, 3}}, {x});
+    return elementwise(graph_, {sum}, [&](const Index& e) { return e[0] / (graph_[x].shape[2] * graph_[x].shape[3]); });
+  }
+  /// It is not 0 at 0, so that padding which went through it would show.
+  ValueId activate(ValueId x) {
+    return elementwise(graph_, {x}, [](const Index& e) { return unary(Op::Sigmoid, e[0]) * e[0] + 0.25; });
+  }
+  ValueId add(ValueId a, ValueId b) {
+    return elementwise(graph_, {a, b}, [](const Index& e) { return maximum(e[0] + e[1], -1); });
+  }
+  ValueId subtract(ValueId a, ValueId b) {
+    return elementwise(graph_, {a, b}, [](const Index& e) { return e[0] - e[1]; });
+  }
+  ValueId multiply(ValueId a, ValueId b) {
+    return elementwise(graph_, {a, b}, [](const Index& e) { return e[0] * e[1]; });
+  }
+
+  /// The largest task that leads up to `result`, short of the steps that `inner` and the output add.
+  Task largest_task(ValueId result, Precision precision = Precision::FP16) {
+    Graph graph = graph_;
+    const Dims ones(graph[result].rank() - 2, 1);
+    const Dims zeros(ones.size(), 0);
+    graph.outputs = {{"y", graph.add(Pool{Combiner::Sum, {ones, ones, ones, zeros, zeros}}, {result})}};
+    Task largest;
+    for (const Group& group :
+         groups_to_measure(run_passes(graph, pipeline(graph, {precision})), precision == Precision::TF32, {}, 90)) {
+      if (!group.task.anchor().is<Pool>() && group.nodes.size() > largest.graph.nodes.size()) largest = group.task;
+    }
+    return largest;
+  }
+
+ private:
+  /// Each differs from the others, so that none are merged.
+  ValueId weight(const Shape& shape) {
+    Tensor tensor(DType::F32, shape);
+    tensor.set_real(0, static_cast<double>(graph_.values.size()));
+    return graph_.add_constant(tensor);
+  }
+
+  Graph graph_;
+
+ public:
+  ValueId caller;
+};
+
+void check(const std::string& family, const Task& task, const std::string& layers,
+           const std::vector<std::map<std::string, int64_t>>& more = {}) {
+  EXPECT_TRUE(task.summary().starts_with(layers)) << task.summary();
+  std::vector<Candidate> candidates = offered_by(family, task);
+  for (const auto& knobs : more) candidates.push_back({BackendId::Native, family, knobs});
+  check_on_host(task, candidates);
+}
+
+TEST(Gemm, AddsAStridedShortcutAndSplitsTheDepth) {
+  Network net({2, 136, 9, 7});
+  const ValueId x = net.inner();
+  const ValueId main = net.conv(net.pool(x, 1, 2, 0), 40, {3, 3});
+  const Task task = net.largest_task(net.add(main, net.conv(x, 40, {1, 1}, 2)));
+  check("gemm", task, "conv 3x3 + conv 1x1",
+        {{{"rows", 128}, {"columns", 64}, {"split", 2}, {"stages", 2}, {"wgmma", 1}}});
+}
+
+TEST(Gemm, JoinsOnlyProductsThatAreAdded) {
+  Network net({1, 16, 4, 4});
+  const ValueId x = net.inner();
+  EXPECT_FALSE(net.largest_task(net.subtract(net.conv(x, 8, {1, 1}), net.conv(x, 8, {1, 1}))).is_chain());
+}
+
+TEST(Gemm, TakesNoMapBeyondItsEpilogue) {
+  Network net({2, 16, 4, 4});
+  const ValueId x = net.inner();
+  const Task task = net.largest_task(net.multiply(x, net.activate(net.conv(net.pool(x, 4, 4, 0), 16, {1, 1}))));
+  EXPECT_EQ(task.summary(), "conv 1x1 2x16x1x1 -> 2x16x1x1 f16");
+}
+
+TEST(Gemm, MultipliesTf32) {
+  Network net({1, 40, 9, 7});
+  const ValueId x = net.inner();
+  check("gemm", net.largest_task(net.add(net.conv(x, 40, {3, 2}), x), Precision::TF32), "conv 3x2");
+}
+
+TEST(Tma, TakesWindowsAndAMatrix) {
+  Network net({3, 56, 23, 19});
+  const ValueId x = net.inner();
+  const ValueId main = net.conv(x, 96, {3, 2}, 2, 1, 2);
+  const Task task = net.largest_task(net.add(main, net.conv(net.pool(x, 1, 2, 0), 96, {1, 1})), Precision::BF16);
+  check("tma", task, "conv 3x2 + conv 1x1", {{{"rows", 192}, {"columns", 192}, {"warpgroups", 3}, {"stages", 3}}});
+}
+
+TEST(Tma, SplitsTheDepthOfAVolumeInTf32) {
+  Network net({1, 64, 9, 8, 8});
+  const ValueId x = net.inner();
+  check("tma", net.largest_task(net.activate(net.conv(x, 64, {1, 3, 2})), Precision::TF32), "conv 1x3x2",
+        {{{"rows", 128}, {"columns", 64}, {"warpgroups", 2}, {"split", 2}, {"stages", 3}}});
+}
+
+TEST(Tma, StaysForSeveralTiles) {
+  Network net({1, 32, 9000});
+  const ValueId x = net.inner();
+  const Task task = net.largest_task(net.add(net.conv(x, 32, {1}), x));
+  check_on_host(task, {{BackendId::Native, "tma", {{"rows", 64}, {"columns", 32}, {"warpgroups", 1}, {"stages", 1}}}});
+}
+
+TEST(Patch, RunsAStemFromTheCallersTensor) {
+  Network net({2, 3, 37, 30});
+  const Task task = net.largest_task(net.pool(net.activate(net.conv(net.caller, 40, {7, 7}, 2)), 3, 2, 1));
+  EXPECT_EQ(task.operands[0].kind, Operand::Kind::Caller);
+  check("patch", task, "conv 4x4 + pool 3x3");
+}
+
+TEST(Patch, RunsAnInvertedResidualBlock) {
+  Network net({2, 24, 11, 9});
+  const ValueId x = net.inner();
+  const ValueId wide = net.activate(net.depthwise(net.activate(net.conv(x, 80, {1, 1})), {3, 3}));
+  check("patch", net.largest_task(net.add(net.conv(wide, 24, {1, 1}), x)), "conv 1x1 + conv 3x3 + conv 1x1",
+        {{{"height", 11}, {"width", 9}, {"chunks", 3}, {"warps", 4}}});
+}
+
+TEST(Patch, ExpandsIntoAStridedWindow) {
+  Network net({1, 40, 13, 18});
+  const Task task = net.largest_task(
+      net.activate(net.depthwise(net.activate(net.conv(net.inner(), 88, {1, 1})), {5, 5}, 2)), Precision::BF16);
+  check("patch", task, "conv 1x1 + conv 5x5", {{{"height", 4}, {"width", 5}, {"chunks", 2}, {"warps", 4}}});
+}
+
+TEST(Patch, ProjectsADilatedWindow) {
+  Network net({1, 424, 7, 6});
+  const Task task = net.largest_task(net.conv(net.activate(net.depthwise(net.inner(), {3, 2}, 1, 2)), 136, {1, 1}));
+  check("patch", task, "conv 3x2 + conv 1x1");
+}
+
+TEST(Patch, RunsAThinConvolutionAlone) {
+  Network net({1, 24, 15, 10});
+  check("patch", net.largest_task(net.activate(net.conv(net.inner(), 40, {3, 3}, 2))), "conv 3x3 1x24");
+}
+
+TEST(Excite, GatesAnImage) {
+  Network net({2, 8, 5, 7});
+  const ValueId x = net.pool(net.conv(net.caller, 104, {1, 1}), 1, 1, 0);
+  const ValueId gates = net.activate(net.conv(net.activate(net.conv(net.mean(x), 24, {1, 1})), 104, {1, 1}));
+  check("excite", net.largest_task(net.multiply(x, gates)), "reduce + conv 1x1 + conv 1x1 2x104x5x7 -> 2x104x5x7");
+  check("excite", net.largest_task(gates), "reduce + conv 1x1 + conv 1x1 2x104x5x7 -> 2x104x1x1");
+}
+
+}  // namespace
+}  // namespace smelt
