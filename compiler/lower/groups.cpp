@@ -91,6 +91,12 @@ class Proposer {
     return weights.end()[-2] <= kFewTerms || graph_[node.output()].size() <= kFewRows * weights.back();
   }
 
+  bool converts_input(const Node& map) const {
+    const auto is_input = [&](ValueId id) { return uses_.is_input(id); };
+    return std::ranges::count_if(map.inputs, is_input) == 1 &&
+           std::ranges::all_of(map.inputs, [&](ValueId id) { return is_input(id) || graph_[id].constant; });
+  }
+
   std::vector<int> prologues_of(int index) const {
     const Node& node = graph_.nodes[index];
     if (!takes_epilogue(node) || node.is<Attention>() || (is_contraction(node) && !is_light(node))) return {};
@@ -98,9 +104,9 @@ class Proposer {
     for (const ValueId input : node.inputs) {
       const int producer = private_producer(input, index);
       if (producer == Uses::kNone || is_epilogue_[producer] || !graph_.nodes[producer].is<Map>()) continue;
-      // A contraction reads each element many times over, so it takes on no arithmetic.
+      // A contraction reads each element many times over, so it takes on no arithmetic but a conversion of the input.
       const Node& map = graph_.nodes[producer];
-      if (is_empty(map) || (is_contraction(node) && !is_movement(map))) continue;
+      if (is_empty(map) || (is_contraction(node) && !is_movement(map) && !converts_input(map))) continue;
       if (std::ranges::find(prologues, producer) == prologues.end()) prologues.push_back(producer);
     }
     std::ranges::sort(prologues);

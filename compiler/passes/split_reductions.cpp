@@ -17,7 +17,7 @@ int64_t row_length(const Shape& shape, const Dims& axes) { return element_count(
 /// Whether a reduction is short enough to be accurate, but has too few results to occupy a GPU. Its last axis then
 /// makes a first stage.
 bool is_staged_by_axis(const Shape& shape, const Dims& axes) {
-  constexpr int64_t kEnoughResults = 4096;
+  constexpr int64_t kEnoughResults = 8192;
   constexpr int64_t kShortestLine = 16;
   const int64_t length = row_length(shape, axes);
   return length > kLongestStage && length <= kLongestRow && element_count(shape) / length < kEnoughResults &&

@@ -79,12 +79,10 @@ SMELT_DEVICE void wait_for_inputs() {
   admit_next_step();
 }
 
-/// Starts bringing an address into the L2 cache, or with `Near` into the multiprocessor's own.
-template <bool Near>
+/// Starts bringing an address into the L2 cache. Four neighbouring threads must name the same 64 bytes.
 SMELT_DEVICE void prefetch([[maybe_unused]] const void* address) {
 #ifdef __CUDA_ARCH__
-  if constexpr (Near) asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-  if constexpr (!Near) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+  if (thread_in_block() % 4 == 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 #endif
 }
 

@@ -43,18 +43,6 @@ struct PatchTotals {
 #pragma unroll
     for (int lane = 0; lane < 8; ++lane) run[lane] = values[lane / 2 * 4 + 2 * half + lane % 2];
   }
-
-  /// Adds one tap of a depthwise convolution, as four products with diagonal matrices. `pixel` is this lane's row for
-  /// load_matrices, and `weights` comes from `diagonal`.
-  template <typename T>
-  SMELT_DEVICE void add_tap(SharedAddress pixel, Run weights) {
-#pragma unroll
-    for (int pair = 0; pair < 2; ++pair) {
-      const Fragment groups = load_matrices<false>(pixel + 32 * pair);
-      shallow_product<T>(values + 8 * pair, groups.words[0], groups.words[1], weights[2 * pair]);
-      shallow_product<T>(values + 8 * pair + 4, groups.words[2], groups.words[3], weights[2 * pair + 1]);
-    }
-  }
 };
 
 /// This thread's part of the four diagonal matrices of a tap's 32 weights.
@@ -65,6 +53,57 @@ SMELT_DEVICE Run diagonal(SharedAddress weights) {
 #pragma unroll
   for (int word = 0; word < 4; ++word) run[word] &= mask;
   return run;
+}
+
+/// Adds a depthwise convolution to `Tiles` tiles, each a row of results below the one before, so that they share most
+/// of their input rows. A tap is a product with a diagonal matrix, and two taps side by side are one of twice the
+/// depth.
+///
+/// `window` is the corner of the window of pixel `member % 16` in the first tile, and `offset_of(column)` leads along
+/// it.
+template <typename T, int Rows, int Columns, int Stride, int Dilation, int RowBytes, int Tiles, typename Offset>
+SMELT_DEVICE void add_depthwise(PatchTotals (&sums)[Tiles], SharedAddress window, SharedAddress weights,
+                                Offset offset_of) {
+  const bool is_upper_half = thread_in_block() % 32 >= 16;
+#pragma unroll
+  for (int column = 0; column < Columns; column += 2) {
+    const bool has_pair = column + 1 < Columns;
+    const SharedAddress first = window + (!is_upper_half ? offset_of(column)
+                                          : has_pair     ? offset_of(column + 1)
+                                                         : offset_of(column) + 16);
+    Run taps[Rows][2];
+#pragma unroll
+    for (int row = 0; row <= (Tiles - 1) * Stride + (Rows - 1) * Dilation; ++row) {
+      if (row % Dilation == 0 && row / Dilation < Rows) {
+        taps[row / Dilation][0] = diagonal(weights + (row / Dilation * Columns + column) * 64);
+        if (has_pair) taps[row / Dilation][1] = diagonal(weights + (row / Dilation * Columns + column + 1) * 64);
+      }
+      const auto tap_of = [&](int tile) {
+        const int below = row - tile * Stride;
+        return below >= 0 && below % Dilation == 0 && below / Dilation < Rows ? below / Dilation : -1;
+      };
+      bool is_read = false;
+#pragma unroll
+      for (int tile = 0; tile < Tiles; ++tile) is_read = is_read || tap_of(tile) >= 0;
+#pragma unroll
+      for (int group = 0; group < 4; ++group) {
+        if (!is_read || (!has_pair && group % 2 == 1)) continue;
+        const Fragment x = load_matrices<false>(first + row * RowBytes + 16 * group);
+#pragma unroll
+        for (int tile = 0; tile < Tiles; ++tile) {
+          if (tap_of(tile) < 0) continue;
+          const Run(&tap)[2] = taps[tap_of(tile)];
+          f32* totals = sums[tile].values + 4 * group;
+          if (has_pair) {
+            warp_product<T>(totals, x, tap[0][group], tap[1][group]);
+          } else {
+            shallow_product<T>(totals, x.words[0], x.words[1], tap[0][group]);
+            shallow_product<T>(totals + 4, x.words[2], x.words[3], tap[0][group + 1]);
+          }
+        }
+      }
+    }
+  }
 }
 
 /// The larger of each pair's halves, or NaN.

@@ -74,10 +74,16 @@ SMELT_DEVICE void copy_chunk(SharedAddress to, const T* tensor, i64 offset, bool
 
 SMELT_DEVICE void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
-/// Waits until all the block's copy groups but the last `Pending` have arrived.
+/// Waits until all this thread's copy groups but the last `Pending` have arrived.
+template <int Pending>
+SMELT_DEVICE void await_own_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+/// The same for the whole block's.
 template <int Pending, bool ForWgmma = true>
 SMELT_DEVICE void await_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+  await_own_copies<Pending>();
 #if __CUDA_ARCH__ == 900
   if constexpr (ForWgmma) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
@@ -230,6 +236,9 @@ void copy_chunk(SharedAddress to, const T* tensor, i64 offset, bool exists) {
 inline int warpgroup_in_block() { return thread_in_block() / 128; }
 inline int in_advance(SharedAddress, int value) { return value; }
 inline void end_copy_group() {}
+
+template <int Pending>
+void await_own_copies() {}
 
 template <int Pending, bool ForWgmma = true>
 void await_copies() {

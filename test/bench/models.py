@@ -27,11 +27,11 @@ class Model:
 
 MODELS = {
     "resnet18": Model("resnet18"),
-    "resnet34": Model("resnet34"),
+    "resnet34": Model("resnet34", (3, 192, 256)),
     "resnet50": Model("resnet50"),
     "mobilenet_v2": Model("mobilenet_v2"),
-    "mobilenet_v3": Model("mobilenet_v3_large"),
-    "regnet_y": Model("regnet_y_800mf"),
+    "mobilenet_v3": Model("mobilenet_v3_large", (3, 192, 256)),
+    "regnet_y": Model("regnet_y_800mf", (3, 192, 256)),
     "efficientnet_b0": Model("efficientnet_b0"),
     "densenet121": Model("densenet121"),
     "convnext_tiny": Model("convnext_tiny"),

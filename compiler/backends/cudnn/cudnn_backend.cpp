@@ -18,7 +18,7 @@ namespace {
 constexpr Form kForms[] = {{false, false}, {false, true}, {true, false}, {true, true}};
 
 /// How many of the heuristic's suggestions are tried per form. A runtime-compiled one takes most of a second to build.
-constexpr int kPrecompiledTried = 24;
+constexpr int kPrecompiledTried = 12;
 constexpr int kRuntimeCompiledTried = 10;
 constexpr int kRecastRuntimeCompiledTried = 4;
 constexpr int64_t kMostSuggestions = 128;

@@ -37,8 +37,7 @@ bool is_dense_layer(const Task& task, const Node& node, ValueId input) {
   const Conv* conv = node.as<Conv>();
   const Value& result = task.graph[node.output()];
   return conv != nullptr && !conv->transposed && conv->groups == 1 && node.inputs[0] == input &&
-         result.shape[1] % kRun == 0 && result.size() == result.shape[0] * result.shape[1] &&
-         element_count(conv->window.size) == 1 && std::ranges::max(conv->window.pads_begin) == 0 &&
+         result.shape[1] % kRun == 0 && result.size() == result.shape[0] * result.shape[1] && is_pointwise(*conv) &&
          is_half(task.graph[node.inputs[1]].type) &&
          std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId id) { return is_weight(task, id); });
 }

@@ -23,6 +23,7 @@ class GemmKernel {
         writer_(product, tiling_,
                 {{"row", round_up(product.rows, tiling_.rows)},
                  {"column", round_up(product.columns, tiling_.columns)},
+                 {"input_run", ceil_div(product.terms[0].channels, Product::kRun)},
                  {"chunk", tiling_.steps * tiling_.split * kChunksPerStep}}) {}
 
   Kernel write() {
@@ -48,6 +49,9 @@ class GemmKernel {
          {"reused", has_windows},
          {"plans", has_windows && tiling_.is_latency_bound() && product_.terms.size() == 1 && input_bytes < INT32_MAX},
          {"constant_weights", constant_weights}});
+    if (product_.prologue)
+      data["prologue"] = {{"runs", product_.terms[0].channels / Product::kRun},
+                          {"apply", apply_prologue(*product_.prologue)}};
     const Launch launch{.items = tiling_.blocks,
                         .team = 128 * tiling_.warpgroups,
                         .whole_blocks = true,
@@ -85,6 +89,14 @@ class GemmKernel {
     if (const Conv* conv = term.node.as<Conv>())
       exists = exists && slide(writer_, conv->window, conv->transposed, graph_[x].shape, step, index);
     return copy(term, x, index, exists, "copy(pass, to, TENSOR, {}, {});");
+  }
+
+  std::string apply_prologue(const Node& map) {
+    const Index position = writer_.result_position(
+        writer_.variable("result_row"), writer_.variable("input_run") * Product::kRun + writer_.variable("lane"));
+    const Scalar copied = writer_.given("widen(copied[lane])", DType::F32);
+    return writer_.compute({writer_.apply_map(map, position, {{product_.terms[0].node.inputs[0], copied}})},
+                           "x[pass][lane] = {};", true);
   }
 
   std::string copy_weights(const Product::Term& term) {

@@ -117,15 +117,17 @@ class KernelWriter::Statements {
   std::optional<std::string> load_ahead(int operand, Scalar address) {
     const bool of_weight = writer_.task_.operands[operand].kind == Operand::Kind::Weight;
     Statements& early = of_weight ? ahead_->weights : ahead_->activations;
+    // A weight is never just prefetched: all blocks would ask for the same few lines at once, which stalls the cache.
+    if (of_weight && !ahead_->holding.weights) return std::nullopt;
     const auto pointer = reads_memory(address.id) ? std::nullopt : early.vector_pointer(operand, address);
-    if (pointer && (of_weight ? ahead_->holding.weights : ahead_->holding.activations)) {
+    if (pointer && (of_weight || ahead_->holding.activations)) {
       const std::string name = fmt::format("held{}", ahead_->count++);
       ahead_->result.declarations += fmt::format("Vector<{}, {}> {}[kSlots];\n",
                                                  storage_name(writer_.task_.operand_value(operand).type), lanes_, name);
       early.add(false, fmt::format("{}[slot] = load_vector<{}>({});", name, lanes_, *pointer));
       return fmt::format("widen({}[slot][lane])", name);
     }
-    if (pointer) early.add(false, fmt::format("prefetch<{}>({});", of_weight, *pointer));
+    if (pointer) early.add(false, fmt::format("prefetch({});", *pointer));
     ahead_->result.reads_late = ahead_->result.reads_late || !of_weight;
     return std::nullopt;
   }
@@ -318,6 +320,13 @@ bool has_whole_chunks(const Task& task, ValueId id, int64_t axis) {
 bool is_weight(const Task& task, ValueId id) {
   const int operand = task.operand_of(id);
   return operand >= 0 && task.operands[operand].kind == Operand::Kind::Weight;
+}
+
+bool is_pointwise(const Conv& conv) {
+  const Window& window = conv.window;
+  const Dims ones(window.size.size(), 1);
+  const Dims zeros(window.size.size(), 0);
+  return window.size == ones && window.strides == ones && window.pads_begin == zeros && window.pads_end == zeros;
 }
 
 int64_t widest_lanes(int64_t extent, int64_t limit) {

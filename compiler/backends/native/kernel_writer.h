@@ -94,6 +94,8 @@ void arrange_weight(Task& task, ValueId operand, const Dims& order);
 /// Whether a value is an operand that can be read in aligned runs of 16 bytes along an axis.
 bool has_whole_chunks(const Task& task, ValueId id, int64_t axis);
 bool is_weight(const Task& task, ValueId id);
+/// Whether each pixel of a convolution's result comes from the same pixel of its input alone.
+bool is_pointwise(const Conv& conv);
 
 /// The largest power of two, at most `limit`, that divides `extent`.
 int64_t widest_lanes(int64_t extent, int64_t limit);

@@ -56,6 +56,9 @@ class PatchKernel {
              {"ragged_slices", ceil_div(layers_.middle[1], kChunk) % tiling_.chunks != 0},
              {"tiles", tiling_.tiles},
              {"tile_phase", tiling_.tile_phase},
+             {"tile_row_bytes", tiling_.tile_row_bytes},
+             {"strips", tiling_.strips},
+             {"strip_width", tiling_.strip_width},
              {"stages", tiling_.stages},
              {"stage_bytes", tiling_.memory.stage_bytes},
              {"resident", tiling_.resident},
@@ -193,7 +196,7 @@ class PatchKernel {
 
 std::vector<Knobs> offer(const Task& task, int sm) {
   const std::optional<PatchLayers> layers = sm >= 80 ? patch_layers_of(task) : std::nullopt;
-  return layers ? patch_tilings(*layers) : std::vector<Knobs>();
+  return layers ? patch_tilings(*layers, sm) : std::vector<Knobs>();
 }
 
 Kernel generate(const Task& task, const Knobs& knobs) {

@@ -38,8 +38,7 @@ class Matcher {
     if (is_dense_conv()) layers_.expand = take({0, 2, 3, 1});
     layers_.middle = graph_[flowing_].shape;
     if (is_depthwise_conv() || (layers_.expand && is_max_pool())) layers_.window = take({1, 2, 3, 0});
-    if (layers_.is_depthwise() && is_dense_conv() && is_pointwise(graph_.nodes[next_]))
-      layers_.project = take({0, 2, 3, 1});
+    if (layers_.is_depthwise() && is_dense_conv() && is_pointwise(*next<Conv>())) layers_.project = take({0, 2, 3, 1});
 
     const Value& result = task_.operand_value(task_.input_count());
     if (next_ != std::ssize(graph_.nodes) || result.layout->strides[1] != 1 || compute_type(result.type) != DType::F32)
@@ -52,12 +51,6 @@ class Matcher {
   }
 
  private:
-  static bool is_pointwise(const Node& node) {
-    const Window& window = node.as<Conv>()->window;
-    return window.size == Dims{1, 1} && window.strides == Dims{1, 1} && window.pads_begin == Dims{0, 0} &&
-           window.pads_end == Dims{0, 0};
-  }
-
   bool reads_caller() const {
     const Node& map = graph_.nodes.front();
     return next_ == 1 && map.output() == flowing_ && graph_[flowing_].shape[1] <= kMostComputedChannels &&

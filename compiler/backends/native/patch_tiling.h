@@ -12,6 +12,9 @@ namespace smelt::native {
 ///   height, width   the patch of the result that a block computes
 ///   chunks          of middle channels per block; with `project` a block takes them all
 ///   warps           per block
+///   sharing         a block asks for so much shared memory that no more than these fit a multiprocessor (sm_90). A
+///   step
+///                   that starts early would otherwise crowd onto the multiprocessors that happen to be free first.
 struct PatchTiling {
   /// Lengths in pixels, along the height or the width.
   struct Axis {
@@ -41,7 +44,10 @@ struct PatchTiling {
   int64_t warps;
   int64_t slices;  ///< Blocks per patch.
   int64_t blocks;
-  int64_t tiles;        ///< Of 16 pixels, that a warp takes through a depthwise `window`.
+  int64_t tiles = 1;  ///< Of 16 pixels, one below the other, that a warp takes through a depthwise `window`.
+  int64_t strips;     ///< Of that many rows, in the patch.
+  int64_t strip_width;
+  int64_t tile_row_bytes;
   int64_t rounds;       ///< That a warp makes through `expand`,
   int64_t batch;        ///< with this many tiles in each.
   int64_t tile_phase;   ///< The columns of the middle tile that have the same remainder under the stride.
@@ -51,9 +57,12 @@ struct PatchTiling {
   int64_t stages;
   int64_t shared_bytes;
   int64_t resident;  ///< The blocks that should fit a multiprocessor.
+
+ private:
+  void divide_into_strips(const PatchLayers& layers);
 };
 
 /// The few tilings that a rough model of the GPU likes best.
-std::vector<Knobs> patch_tilings(const PatchLayers& layers);
+std::vector<Knobs> patch_tilings(const PatchLayers& layers, int sm);
 
 }  // namespace smelt::native

@@ -70,6 +70,22 @@ bool is_sum_of_two(const Task& task) {
   });
 }
 
+/// The tensor that a task's prologue adjusts, if it has one that suits.
+std::optional<ValueId> adjusted_input(const Task& task) {
+  const Graph& graph = task.graph;
+  const Node& map = graph.nodes[0];
+  const Conv* conv = task.anchor().as<Conv>();
+  if (conv == nullptr || conv->groups != 1 || !is_pointwise(*conv) || !map.is<Map>() ||
+      map.output() != task.anchor().inputs[0] || map.inputs.size() < 2)
+    return std::nullopt;
+  const Value& result = graph[map.output()];
+  const auto is_large = [&](ValueId id) { return graph[id].size() >= result.size(); };
+  const auto found = std::ranges::find_if(map.inputs, is_large);
+  const bool suits = std::ranges::count_if(map.inputs, is_large) == 1 && is_half(result.type) &&
+                     graph[*found].type == result.type && reads_elementwise(graph, map, *found);
+  return suits ? std::optional(*found) : std::nullopt;
+}
+
 KernelWriter::Variables with_results(const Product& product, KernelWriter::Variables variables) {
   variables.insert(variables.end(), {{"group", product.groups},
                                      {"result_row", product.rows},
@@ -81,14 +97,19 @@ KernelWriter::Variables with_results(const Product& product, KernelWriter::Varia
 }  // namespace
 
 std::optional<Product> product_of(const Task& task) {
-  const bool is_single = task.graph.nodes.size() == (task.epilogue() != nullptr ? 2 : 1);
-  if (!is_contraction(task.anchor()) || !(is_single || is_sum_of_two(task)) ||
+  const Node& anchor = task.anchor();
+  const std::optional<ValueId> adjusted = adjusted_input(task);
+  const bool is_single = task.graph.nodes.size() == (adjusted ? 1 : 0) + (task.epilogue() != nullptr ? 2 : 1);
+  if (!is_contraction(anchor) || !(is_single || is_sum_of_two(task)) ||
       compute_type(task.operand_value(task.input_count()).type) != DType::F32) {
     return std::nullopt;
   }
   Product product{task};
-  for (const Node& node : task.graph.nodes) {
-    if (!node.is<Map>() && !add_term(product, node)) return std::nullopt;
+  if (adjusted) product.prologue = task.graph.nodes[0];
+  for (Node node : task.graph.nodes) {
+    if (node.is<Map>()) continue;
+    node.inputs[0] = adjusted.value_or(node.inputs[0]);
+    if (!add_term(product, node)) return std::nullopt;
   }
   return product;
 }
@@ -115,13 +136,16 @@ Index ProductWriter::result_position(Scalar row, Scalar column) {
 nlohmann::json ProductWriter::describe(Holding holding, int64_t runs_in_flight) {
   const Index position = result_position(variable("result_row"), variable("run") * Product::kRun + variable("lane"));
   const Scalar total = given("x[slot][lane]", DType::F32);
+  // Biases for which there are no registers start the totals off.
+  Scalar start = real(-0.0);  // Adding it changes nothing.
   Scalar result = total;
   for (const Product::Term& term : product_.terms) {
-    if (term.node.inputs.size() == 3) result = result + read(term.node.inputs[2], {position[product_.inner]});
+    Scalar& sum = holding.weights || tile_.split > 1 ? result : start;
+    if (term.node.inputs.size() == 3) sum = sum + read(term.node.inputs[2], {position[product_.inner]});
   }
   if (const Node* map = task().epilogue()) {
     std::map<ValueId, Scalar> known{{product_.terms.front().node.output(), result}};
-    known.emplace(product_.terms.back().node.output(), real(-0.0));  // Adding it changes nothing.
+    known.emplace(product_.terms.back().node.output(), real(-0.0));
     result = apply_map(*map, position, known);
   }
   const Prefetched fetched = compute_prefetched(result, "x[slot][lane] = {};", holding);
@@ -148,6 +172,7 @@ nlohmann::json ProductWriter::describe(Holding holding, int64_t runs_in_flight) 
             {"weights", fetched.weights},
             {"activations", fetched.activations},
             {"arithmetic", fetched.arithmetic}}},
+          {"start", start.instr().op == Op::Constant ? "" : compute({start}, "x[lane] = {};", true)},
           {"batch", fetched.reads_late ? runs_in_flight : 1},
           {"store", store(task().graph.outputs[0].value, position, total, true)}};
 }

@@ -11,6 +11,9 @@ namespace smelt::native {
 ///
 /// Two products whose epilogue starts by adding them, like a residual block's last layer and its shortcut, are one
 /// product with their depths end to end.
+///
+/// A 1x1 convolution may instead have a prologue that adjusts a tensor element by element with smaller ones, like the
+/// gates of a squeeze-and-excite or a batch norm that comes first. The term then reads that tensor.
 struct Product {
   /// The results that a thread finishes together.
   static constexpr int64_t kRun = 8;
@@ -25,6 +28,7 @@ struct Product {
 
   Task task;  ///< With the weights in the layout in which the depth of each column is contiguous.
   std::vector<Term> terms;
+  std::optional<Node> prologue;
   DType type = DType::F16;  ///< Of the factors. F32 is multiplied as TF32.
   int64_t inner = 1;        ///< The axis of the channels in the inputs and the result.
   int64_t rows = 1;

@@ -43,12 +43,7 @@ TensorLayout weights_layout(const Product& product, const Product::Term& term, i
 std::optional<TensorLayout> matrix_layout(const Product& product, const Product::Term& term, int64_t rows) {
   const Value& x = product.task.graph[term.node.inputs[0]];
   const Conv* conv = term.node.as<Conv>();
-  const auto all_are = [](const Dims& dims, int64_t value) {
-    return std::ranges::count(dims, value) == std::ssize(dims);
-  };
-  if (conv != nullptr && !(term.taps == 1 && all_are(conv->window.strides, 1) && all_are(conv->window.pads_begin, 0) &&
-                           all_are(conv->window.pads_end, 0)))
-    return std::nullopt;
+  if (conv != nullptr && !is_pointwise(*conv)) return std::nullopt;
   int64_t stride = 0;
   int64_t count = 1;
   for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
@@ -199,7 +194,8 @@ class TmaKernel {
 std::vector<Knobs> offer(const Task& task, int sm) {
   const std::optional<Product> product = sm == 90 ? product_of(task) : std::nullopt;
   const bool suits =
-      product && product->groups == 1 && product->columns % kColumnSet == 0 && product->rows < kLargestExtent &&
+      product && !product->prologue && product->groups == 1 && product->columns % kColumnSet == 0 &&
+      product->rows < kLargestExtent &&
       std::ranges::all_of(product->terms, [&](const Product::Term& term) { return has_maps(*product, term); });
   return suits ? tma_tilings(*product) : std::vector<Knobs>();
 }

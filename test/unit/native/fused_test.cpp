@@ -110,6 +110,14 @@ TEST(Gemm, TakesNoMapBeyondItsEpilogue) {
   EXPECT_EQ(task.summary(), "conv 1x1 2x16x1x1 -> 2x16x1x1 f16");
 }
 
+TEST(Gemm, AppliesGatesAsItReads) {
+  Network net({3, 8, 5, 5});
+  const ValueId x = net.conv(net.caller, 200, {1, 1});
+  const Task task = net.largest_task(net.activate(net.conv(net.add(x, net.pool(x, 5, 5, 0)), 40, {1, 1})));
+  EXPECT_TRUE(task.graph.nodes[0].is<Map>());
+  check("gemm", task, "conv 1x1 3x200x5x5", {{{"rows", 128}, {"columns", 64}, {"stages", 2}, {"wgmma", 1}}});
+}
+
 TEST(Gemm, MultipliesTf32) {
   Network net({1, 40, 9, 7});
   const ValueId x = net.inner();
@@ -157,13 +165,15 @@ TEST(Patch, ExpandsIntoAStridedWindow) {
   Network net({1, 40, 13, 18});
   const Task task = net.largest_task(
       net.activate(net.depthwise(net.activate(net.conv(net.inner(), 88, {1, 1})), {5, 5}, 2)), Precision::BF16);
-  check("patch", task, "conv 1x1 + conv 5x5", {{{"height", 4}, {"width", 5}, {"chunks", 2}, {"warps", 4}}});
+  check("patch", task, "conv 1x1 + conv 5x5",
+        {{{"height", 4}, {"width", 5}, {"chunks", 2}, {"warps", 4}},
+         {{"height", 7}, {"width", 9}, {"chunks", 3}, {"warps", 2}}});
 }
 
 TEST(Patch, ProjectsADilatedWindow) {
   Network net({1, 424, 7, 6});
   const Task task = net.largest_task(net.conv(net.activate(net.depthwise(net.inner(), {3, 2}, 1, 2)), 136, {1, 1}));
-  check("patch", task, "conv 3x2 + conv 1x1");
+  check("patch", task, "conv 3x2 + conv 1x1", {{{"height", 7}, {"width", 6}, {"chunks", 14}, {"warps", 2}}});
 }
 
 TEST(Patch, RunsAThinConvolutionAlone) {

@@ -36,7 +36,8 @@ TEXT = """
       excited = Conv(squeezed_on, w_512x24x1x1, b_512_again)
       gates = Sigmoid(excited)
       gated = Mul(halved, gates)
-      y = Conv<pads = [1, 1, 1, 1]>(gated, w_96x512x3x3)
+      projected = Conv(gated, w_256x512x1x1)
+      y = Conv<pads = [1, 1, 1, 1]>(projected, w_96x256x3x3)
 
       keys = Transpose<perm = [0, 1, 3, 2]>(q)
       products = MatMul(q, keys)
