@@ -105,6 +105,7 @@ struct RunningAttention {
   /// Writes the warp's 16 results as rows of a matrix. A query whose scores are all -infinity gives NaN.
   SMELT_DEVICE void finish(SharedAddress rows, int panel_bytes) const {
     const int lane = thread_in_block() % 32;
+    sync_warp();  // The rows held the queries.
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       f32 sum = weight[half] + of_lane(weight[half], 1);
