@@ -14,14 +14,15 @@ constexpr int64_t kLongestStage = 1024;
 
 int64_t row_length(const Shape& shape, const Dims& axes) { return element_count(permute(shape, axes)); }
 
-/// Whether a reduction is short enough to be accurate, but has too few results to occupy a GPU. Its last axis then
+/// Whether a reduction has too few results to occupy a GPU. Its last axis then
 /// makes a first stage.
 bool is_staged_by_axis(const Shape& shape, const Dims& axes) {
   constexpr int64_t kEnoughResults = 8192;
   constexpr int64_t kShortestLine = 16;
   const int64_t length = row_length(shape, axes);
-  return length > kLongestStage && length <= kLongestRow && element_count(shape) / length < kEnoughResults &&
-         shape[axes.back()] >= kShortestLine && length / shape[axes.back()] >= kShortestLine;
+  return length > kLongestStage && shape[axes.back()] <= kLongestStage &&
+         element_count(shape) / length < kEnoughResults && shape[axes.back()] >= kShortestLine &&
+         length / shape[axes.back()] >= kShortestLine;
 }
 
 /// Splits an axis into `[ceil(extent / inner), inner]`. What lies past its end does not change the combination.
@@ -39,8 +40,9 @@ ValueId split_axis(Graph& graph, ValueId value, int64_t axis, int64_t inner, Com
   return map.add(element, graph[value].type);
 }
 
-ValueId reduce_in_stages(Graph& graph, ValueId value, Combiner combiner, const Dims& axes, DType type) {
+ValueId reduce_in_stages(Graph& graph, ValueId value, Combiner combiner, Dims axes, DType type) {
   const Shape shape = graph[value].shape;
+  while (axes.size() > 1 && shape[axes.back()] == 1) axes.pop_back();
   if (is_staged_by_axis(shape, axes)) {
     const ValueId lines = graph.add(Reduce{combiner, {axes.back()}}, {value}, compute_type(type));
     return reduce_in_stages(graph, lines, combiner, {axes.begin(), axes.end() - 1}, type);
@@ -106,7 +108,8 @@ std::vector<ValueId> split(Rewriter& rewriter, Node& node) {
       (longer(op->axes, kLongestRow) || is_staged_by_axis(graph[node.inputs[0]].shape, op->axes))) {
     return {reduce_in_stages(graph, node.inputs[0], op->combiner, op->axes, type)};
   }
-  if (const Norm* op = node.as<Norm>(); op != nullptr && longer(op->axes, kLongestRow)) {
+  if (const Norm* op = node.as<Norm>();
+      op != nullptr && (longer(op->axes, kLongestRow) || is_staged_by_axis(graph[node.inputs[0]].shape, op->axes))) {
     return {spell_out(graph, *op, node.inputs[0], type)};
   }
   if (const Softmax* op = node.as<Softmax>(); op != nullptr && longer(op->axes, kLongestSoftmax)) {

@@ -100,6 +100,9 @@ std::vector<Knobs> offer(const Task& task, int sm) {
       settings.push_back(
           {{"lanes", lanes}, {"team", power_of_two_within(std::min(terms / 2, kEnoughThreads / items), most)}});
     }
+    // With very few results, each gets a block of its own.
+    if (task.anchor().is<Reduce>() && terms >= 256 && items <= 256)
+      settings.push_back({{"lanes", lanes}, {"team", power_of_two_within(terms / 2, 256)}});
   }
   if (reduction && !task.anchor().is<Reduce>()) {
     for (const int64_t most : {task.anchor().is<Pool>() ? 2 : 8, 2}) {
