@@ -31,6 +31,9 @@ class Planner {
   std::optional<Plan> run() {
     if (!options_.max_memory) return tune({});
     const int64_t limit = *options_.max_memory;
+    if (fits_by_chains_alone(limit)) {
+      if (Plan plan = tune({}); plan.draft.program.arena_bytes <= limit) return plan;
+    }
     splits_.emplace(optimised_.graph(), optimised_.layout_passes());
     // The drafts assume the plain kernels' memory. Where the real candidates need more, the pieces must be smaller.
     int64_t target = limit;
@@ -58,6 +61,15 @@ class Planner {
   }
 
  private:
+  /// Splits are planned without chains, which store none of the values inside them.
+  bool fits_by_chains_alone(int64_t limit) const {
+    const auto fits = [&](std::optional<int> chains_for) {
+      const MeasuredGraph guessed = guess_graph(optimised_.lay_out({}), chains_for);
+      return find_lifetimes(guessed.graph, sketch_steps(guessed, select_fastest(guessed, {}))).peak <= limit;
+    };
+    return !fits(std::nullopt) && fits(session_.target().sm);
+  }
+
   Plan with_room_for_fast_engines(Plan plan, const std::vector<Cut>& cuts) {
     const Selection fastest = select_with_memory(plan.measured, allowance_of(plan), std::nullopt);
     if (fastest.untimed_steps > 0 || plan.selection.time_us <= kMostSlowdown * fastest.time_us) return plan;

@@ -59,9 +59,10 @@ std::map<int, Group> take_halves(const Graph& graph, std::vector<Group>& groups)
 
 }  // namespace
 
-MeasuredGraph guess_graph(Graph graph) {
+MeasuredGraph guess_graph(Graph graph, std::optional<int> chains_for) {
   MeasuredGraph guessed{std::move(graph)};
-  guessed.groups = groups_worth_measuring(guessed.graph, false);
+  guessed.groups = chains_for ? groups_to_measure(guessed.graph, false, {}, *chains_for)
+                              : groups_worth_measuring(guessed.graph, false);
   for (const Group& group : guessed.groups) {
     Measurement guess{.overwritable = group.task.overwritable_inputs()};
     // Generating a kernel is slow, and the common operations can always do without a workspace.

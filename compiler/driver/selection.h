@@ -22,8 +22,9 @@ std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const 
 
 MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session, const NodeFilter& keep_fp32 = {});
 
-/// As if each group had just its plain kernel, untimed, which overwrites what it may.
-MeasuredGraph guess_graph(Graph graph);
+/// As if each group had just its plain kernel, untimed, which overwrites what it may. Chains count only if an
+/// architecture is given.
+MeasuredGraph guess_graph(Graph graph, std::optional<int> chains_for = {});
 
 using Libraries = std::set<std::string>;
 

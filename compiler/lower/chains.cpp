@@ -12,7 +12,8 @@ namespace {
 
 constexpr int kMostAnchors = 3;
 constexpr size_t kMostNodes = 7;
-constexpr size_t kMostOperands = 24;
+/// Of all nodes together. It also keeps a Map with many producers from being tried with each.
+constexpr size_t kMostInputs = 20;
 /// The tuner's oracle stores every value of a chain, so larger ones would take more memory to tune than to run.
 constexpr int64_t kLargestValue = int64_t{256} << 20;
 
@@ -26,8 +27,10 @@ bool may_join(const Graph& graph, const Nodes& nodes) {
     return (node.is<Map>() || takes_epilogue(node)) && is_small(node.output()) &&
            std::ranges::all_of(node.inputs, is_small);
   };
-  return nodes.size() <= kMostNodes && std::ranges::count_if(nodes, is_anchor) <= kMostAnchors &&
-         std::ranges::all_of(nodes, suits);
+  size_t inputs = 0;
+  for (const int node : nodes) inputs += graph.nodes[node].inputs.size();
+  return nodes.size() <= kMostNodes && inputs <= kMostInputs &&
+         std::ranges::count_if(nodes, is_anchor) <= kMostAnchors && std::ranges::all_of(nodes, suits);
 }
 
 /// Whether a chain has a product, and does not stop just short of an epilogue.
@@ -57,7 +60,7 @@ void add_chains(const Graph& graph, std::vector<Group>& groups, const std::funct
           std::ranges::merge(head, tail, std::back_inserter(nodes));
           if (!may_join(graph, nodes) || !known.insert(nodes).second || !is_worth_asking(graph, uses, nodes)) continue;
           Group chain = extract_group(graph, uses, std::move(nodes), allow_tf32);
-          if (chain.operands.size() <= kMostOperands && has_kernel(chain.task)) groups.push_back(std::move(chain));
+          if (has_kernel(chain.task)) groups.push_back(std::move(chain));
         }
       }
     }
