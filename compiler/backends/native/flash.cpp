@@ -14,6 +14,7 @@
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/kernel_writer.h"
+#include "compiler/backends/native/machine.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
@@ -24,11 +25,8 @@ constexpr int64_t kFragment = 16;
 constexpr int64_t kPanel = 64;
 constexpr int64_t kPanelRowBytes = 128;
 constexpr int64_t kLargestHead = 256;
-/// Two blocks fit an H100's multiprocessor at the first size, and one fits every GPU from sm_80 on.
-constexpr int64_t kSharedBytes = int64_t{98} << 10;
-constexpr int64_t kHopperSharedBytes = int64_t{226} << 10;
 /// With no more tiles of 64 queries than this, a multiprocessor has too few to hide their latencies.
-constexpr int64_t kFewTiles = 264;
+constexpr int64_t kFewTiles = 2 * machine::kMultiprocessors;
 
 struct Problem {
   explicit Problem(const Task& task) {
@@ -81,7 +79,8 @@ std::optional<Knobs> fit(Tiling tiling, const Problem& problem, int sm) {
     return std::nullopt;
   }
   const int64_t steps = tiling.steps(problem);
-  const int64_t room = sm == 90 && (tiling.parts > 1 || tiling.threads() > 256) ? kHopperSharedBytes : kSharedBytes;
+  const int64_t room =
+      sm == 90 && (tiling.parts > 1 || tiling.threads() > 256) ? machine::kSharedBytes : machine::kPortableSharedBytes;
   for (tiling.stages = steps <= 4 ? steps : 3; tiling.stages >= std::min<int64_t>(steps, 2); --tiling.stages) {
     if (tiling.shared_bytes(problem) > room) continue;
     Knobs knobs{{"queries", tiling.queries}, {"keys", tiling.keys}, {"stages", tiling.stages}};

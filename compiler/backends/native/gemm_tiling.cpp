@@ -13,11 +13,7 @@ using namespace machine;
 
 constexpr size_t kTilingsTried = 5;
 
-int64_t all_steps(const Product& product) {
-  int64_t steps = 0;
-  for (const Product::Term& term : product.terms) steps += gemm_steps(product, term);
-  return steps;
-}
+int64_t all_steps(const Product& product) { return product.sum_over_terms(gemm_steps); }
 
 double estimated_cycles(const GemmTiling& tiling) {
   const auto area = static_cast<double>(tiling.rows * tiling.columns);

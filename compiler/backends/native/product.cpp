@@ -114,6 +114,12 @@ std::optional<Product> product_of(const Task& task) {
   return product;
 }
 
+int64_t Product::sum_over_terms(int64_t (*of_term)(const Product&, const Term&)) const {
+  int64_t sum = 0;
+  for (const Term& term : terms) sum += of_term(*this, term);
+  return sum;
+}
+
 int64_t ProductTile::slots() const { return ceil_div(rows / 64 / warpgroups * columns / 16, split); }
 
 ProductWriter::ProductWriter(const Product& product, const ProductTile& tile, Variables variables)

@@ -36,6 +36,7 @@ struct Product {
   int64_t groups = 1;
 
   int64_t step_depth() const { return kRowBytes / size_of(type); }
+  int64_t sum_over_terms(int64_t (*of_term)(const Product&, const Term&)) const;
 };
 
 /// Nothing for a task that the tensor-core kernels cannot run.

@@ -15,11 +15,7 @@ constexpr int64_t kMostStages = 12;
 /// What the loops and an epilogue need.
 constexpr int64_t kWorkingRegisters = 32;
 
-int64_t all_steps(const Product& product) {
-  int64_t steps = 0;
-  for (const Product::Term& term : product.terms) steps += tma_steps(product, term);
-  return steps;
-}
+int64_t all_steps(const Product& product) { return product.sum_over_terms(tma_steps); }
 
 double estimated_cycles(const TmaTiling& tiling) {
   const auto area = static_cast<double>(tiling.rows * tiling.columns);
