@@ -18,7 +18,6 @@
 namespace smelt::native {
 namespace {
 
-constexpr int64_t kRun = 8;
 /// The runs of each layer's weights that a thread can hold in registers.
 constexpr int64_t kMostPasses = 10;
 /// A block that had to go through more of an image than this would take longer than the steps apart.

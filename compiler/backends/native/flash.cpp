@@ -20,7 +20,6 @@
 namespace smelt::native {
 namespace {
 
-constexpr int64_t kRun = 8;
 constexpr int64_t kFragment = 16;
 constexpr int64_t kPanel = 64;
 constexpr int64_t kPanelRowBytes = 128;

@@ -23,7 +23,7 @@ class GemmKernel {
         writer_(product, tiling_,
                 {{"row", round_up(product.rows, tiling_.rows)},
                  {"column", round_up(product.columns, tiling_.columns)},
-                 {"input_run", ceil_div(product.terms[0].channels, Product::kRun)},
+                 {"input_run", ceil_div(product.terms[0].channels, kRun)},
                  {"chunk", tiling_.steps * tiling_.split * kChunksPerStep}}) {}
 
   Kernel write() {
@@ -50,8 +50,7 @@ class GemmKernel {
          {"plans", has_windows && tiling_.is_latency_bound() && product_.terms.size() == 1 && input_bytes < INT32_MAX},
          {"constant_weights", constant_weights}});
     if (product_.prologue)
-      data["prologue"] = {{"runs", product_.terms[0].channels / Product::kRun},
-                          {"apply", apply_prologue(*product_.prologue)}};
+      data["prologue"] = {{"runs", product_.terms[0].channels / kRun}, {"apply", apply_prologue(*product_.prologue)}};
     const Launch launch{.items = tiling_.blocks,
                         .team = 128 * tiling_.warpgroups,
                         .whole_blocks = true,
@@ -67,6 +66,7 @@ class GemmKernel {
   /// The taps of the chunk in hand, and then its first channel within the group.
   Index taps_and_channel(const Product::Term& term) {
     Shape shape = term.node.is<Conv>() ? term.node.as<Conv>()->window.size : Shape();
+    if (!product_.cell.empty()) std::ranges::fill(shape, 1);
     shape.push_back(term.channels);
     return writer_.spread(depth(), shape);
   }
@@ -92,8 +92,8 @@ class GemmKernel {
   }
 
   std::string apply_prologue(const Node& map) {
-    const Index position = writer_.result_position(
-        writer_.variable("result_row"), writer_.variable("input_run") * Product::kRun + writer_.variable("lane"));
+    const Index position = writer_.result_position(writer_.variable("result_row"),
+                                                   writer_.variable("input_run") * kRun + writer_.variable("lane"));
     const Scalar copied = writer_.given("widen(copied[lane])", DType::F32);
     return writer_.compute({writer_.apply_map(map, position, {{product_.terms[0].node.inputs[0], copied}})},
                            "x[pass][lane] = {};", true);
@@ -101,9 +101,15 @@ class GemmKernel {
 
   std::string copy_weights(const Product::Term& term) {
     const Conv* conv = term.node.as<Conv>();
-    const Scalar column = writer_.variable("column");
+    const Scalar exists = writer_.variable("column") < product_.columns;
     const Scalar group = writer_.variable("group");
-    const Index step = taps_and_channel(term);
+    Index step = taps_and_channel(term);
+    Scalar column = writer_.variable("column");
+    if (!product_.cell.empty()) {
+      const Index place = writer_.cell_position(column);
+      std::copy(place.begin(), place.end() - 1, step.begin());
+      column = place.back();
+    }
     Index index(product_.inner - 1, writer_.integer(0));
     if (conv == nullptr || conv->transposed) {
       index.insert(index.end(), {group * term.channels + step.back(), column});
@@ -111,7 +117,7 @@ class GemmKernel {
       index.insert(index.end(), {group * product_.columns + column, step.back()});
     }
     index.insert(index.end(), step.begin(), step.end() - 1);
-    return copy(term, term.node.inputs[1], index, column < product_.columns, "copy_chunk<false>(to, TENSOR, {}, {});");
+    return copy(term, term.node.inputs[1], index, exists, "copy_chunk<false>(to, TENSOR, {}, {});");
   }
 
   const Product& product_;

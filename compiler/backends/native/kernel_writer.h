@@ -7,6 +7,9 @@
 
 namespace smelt::native {
 
+/// The adjacent elements that a thread of a tensor-core kernel moves or finishes together.
+constexpr int64_t kRun = 8;
+
 /// How the threads of a grid share out the items of work. See begin.inja and Team in combine.cuh.
 struct Launch {
   int64_t items = 1;

@@ -15,7 +15,6 @@ namespace {
 using nlohmann::json;
 
 constexpr int64_t kChunk = PatchLayers::kChunk;
-constexpr int64_t kRun = 8;
 
 KernelWriter::Variables variables_of(const PatchLayers& layers) {
   const Window first = layers.expand_window();

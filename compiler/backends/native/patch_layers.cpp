@@ -8,7 +8,6 @@
 namespace smelt::native {
 namespace {
 
-constexpr int64_t kRun = 8;
 constexpr int64_t kDeepestExpand = 576;
 constexpr int64_t kMostComputedChannels = 32;
 constexpr int64_t kMostTaps = 81;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/ir/access.h"
@@ -23,6 +24,29 @@ void arrange_along_depth(Task& task, const Node& node) {
     std::swap(order.back(), order.end()[-2]);
   }
   arrange_weight(task, node.inputs[1], order);
+}
+
+bool has_adjoining_windows(const Conv& conv, const Value& x, const Value& y) {
+  const Window& window = conv.window;
+  for (size_t axis = 0; axis < window.size.size(); ++axis) {
+    if (window.strides[axis] != window.size[axis] || window.reach(axis) != window.size[axis] ||
+        window.pads_begin[axis] != 0 || y.shape[axis + 2] != x.shape[axis + 2] * window.size[axis])
+      return false;
+  }
+  return conv.transposed && conv.groups == 1;
+}
+
+/// Moves the taps of a lone term from the depth to the columns, where that saves multiplying zeros.
+void unfold_cells(Product& product) {
+  Product::Term& term = product.terms.front();
+  const Graph& graph = product.task.graph;
+  const Conv* conv = term.node.as<Conv>();
+  if (product.terms.size() > 1 || conv == nullptr || term.taps == 1 || product.columns * term.taps >= INT32_MAX / 4 ||
+      !has_adjoining_windows(*conv, graph[term.node.inputs[0]], graph[term.node.output()]))
+    return;
+  product.cell = conv->window.size;
+  product.rows /= term.taps;
+  product.columns *= std::exchange(term.taps, 1);
 }
 
 bool add_term(Product& product, const Node& node) {
@@ -48,7 +72,7 @@ bool add_term(Product& product, const Node& node) {
   product.columns = y.shape[inner] / groups;
   const Product::Term& term =
       product.terms.emplace_back(node, x.shape[inner] / groups, conv != nullptr ? element_count(conv->window.size) : 1);
-  return term.channels * size_of(x.type) % kAccessAlignment == 0 && product.columns % Product::kRun == 0 &&
+  return term.channels * size_of(x.type) % kAccessAlignment == 0 && product.columns % kRun == 0 &&
          std::max(product.columns, term.channels * term.taps) < INT32_MAX / 4;
 }
 
@@ -87,10 +111,9 @@ std::optional<ValueId> adjusted_input(const Task& task) {
 }
 
 KernelWriter::Variables with_results(const Product& product, KernelWriter::Variables variables) {
-  variables.insert(variables.end(), {{"group", product.groups},
-                                     {"result_row", product.rows},
-                                     {"run", product.columns / Product::kRun},
-                                     {"lane", Product::kRun}});
+  variables.insert(
+      variables.end(),
+      {{"group", product.groups}, {"result_row", product.rows}, {"run", product.columns / kRun}, {"lane", kRun}});
   return variables;
 }
 
@@ -111,6 +134,7 @@ std::optional<Product> product_of(const Task& task) {
     node.inputs[0] = adjusted.value_or(node.inputs[0]);
     if (!add_term(product, node)) return std::nullopt;
   }
+  unfold_cells(product);
   return product;
 }
 
@@ -131,16 +155,30 @@ Index ProductWriter::spread(Scalar position, Shape shape) {
   return unflatten(position, shape);
 }
 
+Index ProductWriter::cell_position(Scalar column) {
+  Shape shape = product_.cell;
+  shape.push_back(product_.columns / element_count(product_.cell));
+  return spread(column, shape);
+}
+
 Index ProductWriter::result_position(Scalar row, Scalar column) {
   Shape shape = task().operand_value(task().input_count()).shape;
   shape.erase(shape.begin() + product_.inner);
+  const Shape& cell = product_.cell;
+  for (size_t axis = 0; axis < cell.size(); ++axis) shape[axis + 1] /= cell[axis];
   Index position = spread(row, shape);
+  if (!cell.empty()) {
+    const Index place = cell_position(column);
+    for (size_t axis = 0; axis < cell.size(); ++axis)
+      position[axis + 1] = position[axis + 1] * cell[axis] + place[axis];
+    column = place.back();
+  }
   position.insert(position.begin() + product_.inner, variable("group") * product_.columns + column);
   return position;
 }
 
 nlohmann::json ProductWriter::describe(Holding holding, int64_t runs_in_flight) {
-  const Index position = result_position(variable("result_row"), variable("run") * Product::kRun + variable("lane"));
+  const Index position = result_position(variable("result_row"), variable("run") * kRun + variable("lane"));
   const Scalar total = given("x[slot][lane]", DType::F32);
   // Biases for which there are no registers start the totals off.
   Scalar start = real(-0.0);  // Adding it changes nothing.
@@ -170,7 +208,7 @@ nlohmann::json ProductWriter::describe(Holding holding, int64_t runs_in_flight) 
           {"backwards", input_bytes > std::max(kLargerThanCache, task().operand_span(task().input_count()))},
           {"row_type", product_.rows + tile_.rows > INT32_MAX ? "i64" : "int"},
           {"row_count", product_.rows},
-          {"run_count", product_.columns / Product::kRun},
+          {"run_count", product_.columns / kRun},
           {"ragged_rows", product_.rows % tile_.rows != 0},
           {"ragged_columns", product_.columns % tile_.columns != 0},
           {"fetched",

@@ -14,9 +14,10 @@ namespace smelt::native {
 ///
 /// A 1x1 convolution may instead have a prologue that adjusts a tensor element by element with smaller ones, like the
 /// gates of a squeeze-and-excite or a batch norm that comes first. The term then reads that tensor.
+///
+/// A transposed convolution whose windows lie side by side is a product without taps: its rows are the input's pixels,
+/// and its columns run over the places in a window and then channels.
 struct Product {
-  /// The results that a thread finishes together.
-  static constexpr int64_t kRun = 8;
   /// The bytes of a tile's row, which is one step along the depth.
   static constexpr int64_t kRowBytes = 128;
 
@@ -34,6 +35,7 @@ struct Product {
   int64_t rows = 1;
   int64_t columns = 1;
   int64_t groups = 1;
+  Shape cell;  ///< The window of such a transposed convolution, or else empty.
 
   int64_t step_depth() const { return kRowBytes / size_of(type); }
   int64_t sum_over_terms(int64_t (*of_term)(const Product&, const Term&)) const;
@@ -64,6 +66,8 @@ class ProductWriter : public KernelWriter {
   /// As `unflatten`, but the outermost axis that is longer than 1 runs on past its end. That keeps the addresses of the
   /// last tile simple.
   Index spread(Scalar position, Shape shape);
+  /// The place in `Product::cell` of a column, and then its channel.
+  Index cell_position(Scalar column);
   /// The position in the result of a row and a column of the group in hand.
   Index result_position(Scalar row, Scalar column);
   /// The template's data on the tile and the epilogue. Activations that are not held are read for `runs_in_flight` runs
