@@ -5,30 +5,15 @@
 // group j.
 #pragma once
 
-#include "fragments.cuh"
+#include "runs.cuh"
 
 namespace smelt {
 
 /// The padding spreads eight pixels over all the banks.
 constexpr int kPixelBytes = 80;
 
-using Run = Vector<u32, 4>;
-
-SMELT_DEVICE Run load_run(SharedAddress from) { return load_vector<4>(shared_pointer<u32>(from)); }
-SMELT_DEVICE void store_run(SharedAddress to, Run run) { store_vector(shared_pointer<u32>(to), run); }
-
 /// Which of 16 pixels a row of a product stands for. The two rows that are stored together are then in other banks.
 SMELT_DEVICE int pixel_of_row(int row) { return (row & 8) | (row & 1) << 2 | (row & 6) >> 1; }
-
-/// Calls visit(i) for i below `Count`, with the block's threads taking turns.
-template <int Count, int Threads, typename Visit>
-SMELT_DEVICE void share_out(Visit visit) {
-  constexpr int kUnrolled = Count <= 12 * Threads ? 12 : 4;
-#pragma unroll kUnrolled
-  for (int first = 0; first < Count; first += Threads) {
-    if (Count % Threads == 0 || first + thread_in_block() < Count) visit(first + thread_in_block());
-  }
-}
 
 /// The totals of 16 pixels by 32 channels, spread over a warp. A thread has two pixels, `half` 0 and 1.
 struct PatchTotals {

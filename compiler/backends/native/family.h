@@ -22,6 +22,7 @@ struct Family {
 extern const Family kGemm;
 extern const Family kTma;
 extern const Family kPatch;
+extern const Family kBrick;
 extern const Family kExcite;
 extern const Family kFold;
 extern const Family kRows;

@@ -12,9 +12,9 @@ namespace smelt::native {
 namespace {
 
 /// These take chains, and prologues that `propose_groups` leaves out.
-const Family* const kFusingFamilies[] = {&kGemm, &kTma, &kPatch, &kExcite};
-const Family* const kFamilies[] = {&kGemm,  &kTma,       &kPatch,     &kExcite, &kFold, &kRows,
-                                   &kFlash, &kAttention, &kRecurrent, &kScan,   &kTopK, &kScatter};
+const Family* const kFusingFamilies[] = {&kGemm, &kTma, &kPatch, &kBrick, &kExcite};
+const Family* const kFamilies[] = {&kGemm,  &kTma,       &kPatch,     &kBrick, &kExcite, &kFold,   &kRows,
+                                   &kFlash, &kAttention, &kRecurrent, &kScan,  &kTopK,   &kScatter};
 
 const std::string& headers_version() {
   static const std::string version = [] {

@@ -1,5 +1,6 @@
 // The kernels for products and chains, on shapes that fill no tile. Each runs on the CPU, through the tuner's checks.
 
+#include "compiler/backends/native/product.h"
 #include "compiler/driver/selection.h"
 #include "compiler/ir/map_builder.h"
 #include "test/unit/native/candidates.h"
@@ -24,6 +25,12 @@ class Network {
       window.pads_end.push_back(extent / 2 * dilation);
     }
     return graph_.add(Conv{window, groups}, {x, weight(shape), weight({channels})});
+  }
+  ValueId upsample(ValueId x, int64_t channels, const Dims& size, int64_t extra = 0) {
+    Shape shape{graph_[x].shape[1], channels};
+    shape.insert(shape.end(), size.begin(), size.end());
+    const Window window{size, size, Dims(size.size(), 1), Dims(size.size(), 0), Dims(size.size(), -extra)};
+    return graph_.add(Conv{window, 1, true}, {x, weight(shape), weight({channels})});
   }
   ValueId depthwise(ValueId x, const Dims& size, int64_t stride = 1, int64_t dilation = 1) {
     return conv(x, graph_[x].shape[1], size, stride, graph_[x].shape[1], dilation);
@@ -118,6 +125,24 @@ TEST(Gemm, AppliesGatesAsItReads) {
   check("gemm", task, "conv 1x1 3x200x5x5", {{{"rows", 128}, {"columns", 64}, {"stages", 2}, {"wgmma", 1}}});
 }
 
+TEST(Gemm, UpsamplesWithoutMultiplyingZeros) {
+  Network net({2, 40, 3, 5, 7});
+  const Task task = net.largest_task(net.activate(net.upsample(net.inner(), 24, {2, 1, 3})));
+  EXPECT_EQ(native::product_of(task).value_or(native::Product()).columns, 24 * 6);
+  check("gemm", task, "conv 2x1x3", {{{"rows", 128}, {"columns", 64}, {"stages", 1}, {"wgmma", 1}}});
+}
+
+TEST(Gemm, UpsamplesOnePixel) {
+  Network net({1, 136, 1, 1});
+  check("gemm", net.largest_task(net.upsample(net.inner(), 8, {4, 4}), Precision::TF32), "conv 4x4");
+}
+
+TEST(Gemm, UpsamplesWithOutputPadding) {
+  Network net({1, 16, 5, 3});
+  check("gemm", net.largest_task(net.upsample(net.inner(), 16, {2, 2}, 1)),
+        "conv 2x2 1x16x5x3 -> 1x16x11x7");
+}
+
 TEST(Gemm, MultipliesTf32) {
   Network net({1, 40, 9, 7});
   const ValueId x = net.inner();
@@ -179,6 +204,29 @@ TEST(Patch, ProjectsADilatedWindow) {
 TEST(Patch, RunsAThinConvolutionAlone) {
   Network net({1, 24, 15, 10});
   check("patch", net.largest_task(net.activate(net.conv(net.inner(), 40, {3, 3}, 2))), "conv 3x3 1x24");
+}
+
+TEST(Brick, AddsAResidual) {
+  Network net({1, 24, 3, 9, 19});
+  const ValueId x = net.inner();
+  check("brick", net.largest_task(net.add(net.conv(x, 24, {1, 3, 1}), x)), "conv 1x3x1",
+        {{{"depth", 2}, {"height", 8}, {"rows", 4}, {"columns", 32}},
+         {{"depth", 4}, {"height", 8}, {"rows", 8}, {"columns", 16}}});
+}
+
+TEST(Brick, ReadsOneChannelOfTheCallers) {
+  Network net({2, 1, 5, 6, 7});
+  const Task task = net.largest_task(net.conv(net.caller, 8, {2, 3, 4}, 1, 1, 2), Precision::BF16);
+  EXPECT_EQ(task.operands[0].kind, Operand::Kind::Caller);
+  check("brick", task, "conv 2x3x4");
+}
+
+TEST(Brick, PadsAfterItsPrologue) {
+  Network net({1, 40, 2, 3, 17});
+  const ValueId x = net.inner();
+  const Task task = net.largest_task(net.add(net.conv(net.activate(x), 40, {3, 1, 2}), x));
+  EXPECT_TRUE(task.graph.nodes[0].is<Map>());
+  check("brick", task, "conv 3x1x2");
 }
 
 TEST(Excite, GatesAnImage) {

@@ -7,9 +7,10 @@ import onnx
 
 TEXT = """
     <ir_version: 10, opset_import: ["" : 18]>
-    net (float[BATCH,3,90,75] x, float[2,3,70,40] q, float[5,2,24] s, float[BATCH,64,4,5,6] v)
+    net (float[BATCH,3,90,75] x, float[2,3,70,40] q, float[5,2,24] s, float[BATCH,64,4,5,6] v,
+         float[2,1,5,9,19] scan)
         => (float[BATCH,96,6,5] y, float[2,3,70,40] attended, float[5,1,2,40] states, float[5,2,3] best,
-            float[5,2,24] scattered, float[BATCH,64,4,3,5] volume)
+            float[5,2,24] scattered, float[BATCH,64,4,3,5] volume, float[2,8,10,18,38] labels)
         <int64 one = {1}, int64[1] three = {3}, float scale = {0.15}> {
       stem = Conv<strides = [2, 2], pads = [3, 3, 3, 3]>(x, w_56x3x7x7, b_56)
       stem_on = Relu(stem)
@@ -53,6 +54,11 @@ TEXT = """
 
       cube = Conv<pads = [1, 1, 1, 1, 1, 1]>(v, w_128x64x3x3x3)
       volume = Conv(cube, w_64x128x1x3x2)
+
+      thin = Conv<pads = [1, 1, 1, 1, 1, 1]>(scan, w_16x1x3x3x3, b_16)
+      normal = InstanceNormalization(thin, b_16_scale, b_16_shift)
+      thicker = Conv<pads = [1, 1, 1, 1, 1, 1]>(normal, w_24x16x3x3x3)
+      labels = ConvTranspose<strides = [2, 2, 2]>(thicker, w_24x8x2x2x2, b_8)
     }
 """
 
