@@ -103,15 +103,17 @@ MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session
   std::map<int, Group> halves = take_halves(measured.graph, measured.groups);
   measure(measured.groups);
 
-  std::vector<Group> wanted;
+  std::set<int> wanted_nodes;  // A Map can be in two pairs, such as those of two products that it adds.
   for (size_t index = 0; index < measured.groups.size(); ++index) {
     const Group& whole = measured.groups[index];
     if (whole.nodes.size() != 2 || !halves.contains(whole.nodes[0]) || !halves.contains(whole.nodes[1]) ||
         !session.asks_cudnn(halves.at(whole.nodes[0]).task, measured.measurements[index])) {
       continue;
     }
-    for (const int node : whole.nodes) wanted.push_back(std::move(halves.at(node)));
+    wanted_nodes.insert(whole.nodes.begin(), whole.nodes.end());
   }
+  std::vector<Group> wanted;
+  for (const int node : wanted_nodes) wanted.push_back(std::move(halves.at(node)));
   measure(wanted);
   std::ranges::move(wanted, std::back_inserter(measured.groups));
   return measured;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "compiler/backends/cudnn/cudnn_backend.h"
 #include "compiler/backends/native/native.h"
@@ -253,12 +254,12 @@ std::vector<std::vector<Measurement>> TuningSession::measure(const std::vector<c
   }
 
   std::vector<std::vector<Measurement>> known;
-  int without_cudnn = 0;
+  bool lacks_cudnn = false;
   for (const Problem& problem : problems) {
     std::vector<Measurement>& measurements = known.emplace_back();
     for (const RecordKey& key : problem.keys) {
       const Record* record = usable_record(problem, key);
-      if (record == nullptr && key.backend == BackendId::Cudnn) ++without_cudnn;
+      if (record == nullptr && key.backend == BackendId::Cudnn) lacks_cudnn = true;
       if (record != nullptr)
         std::ranges::remove_copy_if(record->candidates, std::back_inserter(measurements), awaits_observation);
     }
@@ -272,11 +273,11 @@ std::vector<std::vector<Measurement>> TuningSession::measure(const std::vector<c
     if (target_.forced != CudnnSet::None && is_contraction(problem.task->anchor()))
       force_engines(measurements, target_.forced);
   }
-  if (without_cudnn > 0) {
+  if (lacks_cudnn && !std::exchange(has_reported_cudnn_, true)) {
     report(
-        fmt::format("the records lack cuDNN {} for {} task(s), which therefore run on native kernels\ncompile on the "
+        fmt::format("the records lack cuDNN {} for some tasks, which therefore run on native kernels\ncompile on the "
                     "GPU to add them",
-                    cudnn_version_text(target_.cudnn->version), without_cudnn));
+                    cudnn_version_text(target_.cudnn->version)));
   }
   std::vector<std::vector<Measurement>> results;
   for (const size_t problem : problem_of) results.push_back(known[problem]);

@@ -56,6 +56,7 @@ class TuningSession {
   Target target_;
   Records records_;
   bool locked_;
+  bool has_reported_cudnn_ = false;  ///< That the records lack it.
 };
 
 }  // namespace smelt

@@ -50,11 +50,12 @@ if (shared / "cases").is_dir():
     config.available_features.add("shared")
 
 # Tests see no GPU until they run `%use-gpu`, so that the others never tune, and give the same results on every host.
+# For the same reason they keep their records apart.
 devices = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
 config.environment["CUDA_VISIBLE_DEVICES"] = ""
 
 config.substitutions += [
-    ("%use-gpu", f"export CUDA_VISIBLE_DEVICES={devices}"),
+    ("%use-gpu", f"export CUDA_VISIBLE_DEVICES={devices} SMELT_CACHE_DIR={programs.parent}/test/gpu-cache"),
     ("%python", sys.executable),
     ("%root", str(root)),
     ("%shared", str(shared)),
