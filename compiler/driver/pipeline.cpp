@@ -55,6 +55,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"fuse-maps", fuse_maps},
       {"fold-constants", fold_constants},
       {"assign-precision", [=](Graph g) { return assign_precision(std::move(g), type, options.keep_fp32); }},
+      {"unroll-recurrent", unroll_recurrent},
       {"unify-operand-types", unify_operand_types},
       {"separate-concat-inputs", separate_concat_inputs},
       {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), options.channels_last); }},

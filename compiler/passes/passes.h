@@ -96,6 +96,12 @@ Graph align_epilogues(Graph graph);
 /// their own. In any case, the results of the nodes in `keep_fp32` are F32.
 Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter& keep_fp32 = {});
 
+/// Spells out a Recurrent turn by turn, where its weights or its batch are too large for the recurrent kernel. Each
+/// turn then has the whole GPU and its tensor cores. No fusion may follow, or each turn would need kernels of its own.
+///
+///   lstm over 100 times   ->   100 times: gates = conv(h, r), c = map{gates, c}, h = map{gates, c}
+Graph unroll_recurrent(Graph graph);
+
 /// Converts the operands of each Conv, MatMul and Attention to the type of its result, as tensor cores need.
 Graph unify_operand_types(Graph graph);
 

@@ -8,11 +8,12 @@
 namespace smelt {
 
 Graph separate_concat_inputs(Graph graph) {
-  // Only a Map stores with any strides, and a contraction may need its operand without gaps.
+  // Only a Map stores with any strides. A contraction may need its operand without gaps, as the first axis leaves it.
   std::vector<bool> placeable(graph.values.size());
+  std::vector<bool> is_multiplied(graph.values.size());
   for (const Node& node : graph.nodes) {
     placeable[node.output()] = node.is<Map>() || node.is<Concat>();
-    for (const ValueId input : node.inputs) placeable[input] = placeable[input] && !is_contraction(node);
+    for (const ValueId input : node.inputs) is_multiplied[input] = is_multiplied[input] || is_contraction(node);
   }
   return Rewriter::run(std::move(graph), [&](Rewriter& rewriter, Node& node) -> std::vector<ValueId> {
     if (!node.is<Concat>()) return {};
@@ -20,7 +21,7 @@ Graph separate_concat_inputs(Graph graph) {
     const DType type = current[node.output()].type;
     std::erase_if(node.inputs, [&](ValueId input) { return current[input].size() == 0; });
     for (ValueId& input : node.inputs) {
-      if (placeable[input] && current[input].type == type) {
+      if (placeable[input] && current[input].type == type && (!is_multiplied[input] || node.as<Concat>()->axis == 0)) {
         placeable[input] = false;
       } else {
         input = copy(current, input, type);

@@ -42,4 +42,5 @@ MODELS = {
     "yolo": Model("Detector", (3, 416, 416), ("boxes", "scores"), {"size": 416}),
     "unet3d": Model("UNet3d", (1, 64, 64, 64)),
     "crnn": Model("Crnn", (1, 32, 128)),
+    "speech": Model("Speech", (80, 100)),
 }

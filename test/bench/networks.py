@@ -174,3 +174,15 @@ class Crnn(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         columns = self.features(x).squeeze(2).permute(2, 0, 1)
         return self.head(self.lstm(columns)[0])
+
+
+class Speech(nn.Module):
+    """Gives logits for each frame of a spectrogram, through LSTM layers that are too wide to stay on chip."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(80, 512, num_layers=2, bidirectional=True)
+        self.head = nn.Linear(1024, 29)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.lstm(x.permute(2, 0, 1))[0])
