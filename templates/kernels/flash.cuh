@@ -25,22 +25,37 @@ class HeadReader {
     for (int slot = 0; slot < Slots; slot += kPerPass) {
       if (Slots % kPerPass != 0 && slot + row() >= Slots) continue;
 #pragma unroll
-      for (int panel = 0; panel < Columns; panel += 64) {
-        copy_chunk<false>(to + (panel / 64 * Slots + slot) * kTileRowBytes, own_, (first + slot) * Stride + panel,
+      for (int panel = 0; panel < Columns; panel += kPanel) {
+        copy_chunk<false>(to + (panel / kPanel * Slots + slot) * kTileRowBytes, own_, (first + slot) * Stride + panel,
                           row() < Rows - first - slot && column() < Columns - panel);
       }
     }
   }
 
  private:
+  static constexpr int kPanel = kTileRowBytes / sizeof(T);
   static constexpr int kPerPass = Threads / 8;
   static_assert(kPerPass % 8 == 0, "every pass must have the same swizzle");
 
   SMELT_DEVICE static int row() { return static_cast<u32>(thread_in_block()) / 8 % kPerPass; }
-  SMELT_DEVICE static int column() { return static_cast<u32>(thread_in_block()) % 8 * 8; }
+  SMELT_DEVICE static int column() { return static_cast<u32>(thread_in_block()) % 8 * (kPanel / 8); }
 
   const T* own_;
 };
+
+/// The run of eight elements number `run` in a row of a matrix.
+template <typename T>
+SMELT_DEVICE Vector<T, 8> run_in_row(SharedAddress matrix, int panel_bytes, int row, int run) {
+  const auto chunk = [&](int number) {
+    return shared_pointer<T>(matrix + number / 8 * panel_bytes + chunk_offset(row, number));
+  };
+  if constexpr (sizeof(T) == 2) {
+    return load_vector<8>(chunk(run));
+  } else {
+    const Vector<T, 4> low = load_vector<4>(chunk(2 * run)), high = load_vector<4>(chunk(2 * run + 1));
+    return {{low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]}};
+  }
+}
 
 /// What a thread knows of its two queries, `half` 0 and 1, after some of the keys. Four lanes share each query.
 ///
@@ -54,7 +69,7 @@ struct RunningAttention {
 
   /// Turns scores into weights, and fades all that came before to match. `factor` takes a bare product to base 2.
   template <int Count>
-  SMELT_DEVICE void weigh(f32 (&scores)[Count], f32 factor, Fragment (&weights)[Count / 8]) {
+  SMELT_DEVICE void weigh(f32 (&scores)[Count], f32 factor, Fragment (&weights)[Count * sizeof(T) / 16]) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       f32 even = scores[2 * half], odd = scores[2 * half + 1];
@@ -71,7 +86,12 @@ struct RunningAttention {
       for (int i = 2 * half; i < Count; i += 4) {
         const f32 first = power(scores[i]), second = power(scores[i + 1]);
         weight[half] += first + second;
-        weights[i / 8].words[i / 2 % 4] = pack_pair<T>(first, second);
+        if constexpr (sizeof(T) == 2) {
+          weights[i / 8].words[i / 2 % 4] = pack_pair<T>(first, second);
+        } else {
+          weights[i / 4].words[half] = round_to_tf32(first);
+          weights[i / 4].words[2 + half] = round_to_tf32(second);
+        }
       }
     }
   }
@@ -112,10 +132,16 @@ struct RunningAttention {
       sum += of_lane(sum, 2);
       const f32 scale = fast::flushed_reciprocal(sum);
 #pragma unroll
-      for (int chunk = 0; chunk < Width / 8; ++chunk) {
-        const f32* pair = values + 4 * chunk + 2 * half;
-        const SharedAddress to = rows + chunk / 8 * panel_bytes + chunk_offset(lane / 4 + 8 * half, chunk);
-        shared_pointer<u32>(to)[lane % 4] = pack_pair<T>(pair[0] * scale, pair[1] * scale);
+      for (int run = 0; run < Width / 8; ++run) {
+        const f32 first = values[4 * run + 2 * half] * scale, second = values[4 * run + 2 * half + 1] * scale;
+        const int row = lane / 4 + 8 * half;
+        if constexpr (sizeof(T) == 2) {
+          const SharedAddress to = rows + run / 8 * panel_bytes + chunk_offset(row, run);
+          shared_pointer<u32>(to)[lane % 4] = pack_pair<T>(first, second);
+        } else {
+          const SharedAddress to = rows + run / 4 * panel_bytes + chunk_offset(row, 2 * run + lane % 4 / 2);
+          shared_pointer<Vector<f32, 2>>(to)[lane % 2] = {{first, second}};
+        }
       }
     }
     sync_warp();

@@ -3,6 +3,8 @@
 // A warp holds a 16 x 16 operand as a Fragment. With g = lane / 4 and c = 2 * (lane % 4), its words are the pairs at
 // (g, c), (g + 8, c), (g, c + 8) and (g + 8, c + 8). Totals lie the same way, eight floats for every 16 columns.
 // The right operand is a tile of tensor_core.cuh. A matrix wider than 64 is several such tiles, called panels.
+//
+// In TF32 a word is one element, so a Fragment is 16 x 8, with c = lane % 4 and c + 4, and a panel is 32 wide.
 #pragma once
 
 #include "tensor_core.cuh"
@@ -21,8 +23,8 @@ struct Fragment {
                : "=r"(f.words[0]), "=r"(f.words[1]), "=r"(f.words[2]), "=r"(f.words[3]) : "r"(row) : "memory")
 #define SMELT_FRAGMENT "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3])
 #define SMELT_FOUR_TOTALS(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
-#define SMELT_FRAGMENT_MMA(types)                                                     \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32" types ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+#define SMELT_FRAGMENT_MMA(depth, types)                                              \
+  asm("mma.sync.aligned.m16n8" depth ".row.col.f32" types ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : SMELT_FOUR_TOTALS(0) : SMELT_FRAGMENT, "r"(b0), "r"(b1))
 #define SMELT_SHALLOW_MMA(types)                                                      \
   asm("mma.sync.aligned.m16n8k8.row.col.f32" types ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
@@ -50,11 +52,12 @@ SMELT_DEVICE Fragment load_matrices(SharedAddress row) {
   return f;
 }
 
-/// Adds a warp's product of `a` and a 16 x 8 matrix to four totals.
+/// Adds a warp's product of `a` and a matrix of eight columns to four totals.
 template <typename T>
 SMELT_DEVICE void warp_product(f32* d, const Fragment& a, u32 b0, u32 b1) {
-  if constexpr (kIsBf16<T>) SMELT_FRAGMENT_MMA(".bf16.bf16");
-  if constexpr (!kIsBf16<T>) SMELT_FRAGMENT_MMA(".f16.f16");
+  if constexpr (sizeof(T) == 4) SMELT_FRAGMENT_MMA("k8", ".tf32.tf32");
+  if constexpr (kIsBf16<T>) SMELT_FRAGMENT_MMA("k16", ".bf16.bf16");
+  if constexpr (sizeof(T) == 2 && !kIsBf16<T>) SMELT_FRAGMENT_MMA("k16", ".f16.f16");
 }
 
 /// The same at half the depth: `a0` and `a1` are the first two words of a Fragment.
@@ -114,13 +117,23 @@ f32 half_of(u32 word, int half) {
   return widen(T{static_cast<u16>(word >> 16 * half)});
 }
 
+/// Element k along the depth, given the word of each `lane` of a quad for each `half` of that depth.
+template <typename T, typename Words>
+f32 along_depth(int k, Words word) {
+  if constexpr (sizeof(T) == 4) {
+    return float_of_bits(word(k % 4, k / 4) & ~0x1fffU);
+  } else {
+    return half_of<T>(word(k % 8 / 2, k / 8), k % 2);
+  }
+}
+
 /// Adds to the totals of `columns` columns, given the right operand's elements as `b(k, column)`.
 template <typename T, typename Right>
 void multiply_fragment(f32* d, const Fragment& a, int columns, Right b) {
   const Fragment* quad = of_all_lanes(a) + thread_in_block() % 32 / 4 * 4;
-  for (int k = 0; k < 16; ++k) {
-    const u32* words = quad[k % 8 / 2].words + k / 8 * 2;
-    const f32 left[] = {half_of<T>(words[0], k % 2), half_of<T>(words[1], k % 2)};
+  for (int k = 0; k < 32 / int{sizeof(T)}; ++k) {
+    const f32 left[] = {along_depth<T>(k, [&](int lane, int half) { return quad[lane].words[2 * half]; }),
+                        along_depth<T>(k, [&](int lane, int half) { return quad[lane].words[2 * half + 1]; })};
     for (int i = 0; i < columns / 2; ++i) d[i] += left[i / 2 % 2] * b(k, i / 4 * 8 + thread_in_block() % 4 * 2 + i % 2);
   }
 }
@@ -128,7 +141,9 @@ void multiply_fragment(f32* d, const Fragment& a, int columns, Right b) {
 template <typename T>
 void warp_product(f32* d, const Fragment& a, u32 b0, u32 b1) {
   const Vector<u32, 2>* b = of_all_lanes(Vector<u32, 2>{{b0, b1}});
-  multiply_fragment<T>(d, a, 8, [&](int k, int column) { return half_of<T>(b[4 * column + k % 8 / 2][k / 8], k % 2); });
+  multiply_fragment<T>(d, a, 8, [&](int k, int column) {
+    return along_depth<T>(k, [&](int lane, int half) { return b[4 * column + lane][half]; });
+  });
 }
 
 template <typename T>
@@ -166,6 +181,16 @@ SMELT_DEVICE Fragment load_fragment(SharedAddress matrix, int panel_bytes, int r
                                    chunk_offset(lane % 16, 2 * step + lane / 16));
 }
 
+/// A Fragment that was loaded as it lay, made ready for `warp_product`.
+template <typename T>
+SMELT_DEVICE Fragment rounded(Fragment fragment) {
+  if constexpr (sizeof(T) == 4) {
+#pragma unroll
+    for (u32& word : fragment.words) word = round_to_tf32(float_of_bits(word));
+  }
+  return fragment;
+}
+
 /// A warp's products, for sm_80 and later.
 template <typename T>
 struct WarpProducts {
@@ -178,21 +203,21 @@ struct WarpProducts {
     for (int step = 0; step < Steps; ++step) {
 #pragma unroll
       for (int i = 0; i < Count; i += 8) {
-        const Fragment right = load_fragment<false>(b, panel_bytes, 2 * i, step);
+        const Fragment right = rounded<T>(load_fragment<false>(b, panel_bytes, 2 * i, step));
         warp_product<T>(d + i, a[step], right.words[0], right.words[2]);
         warp_product<T>(d + i + 4, a[step], right.words[1], right.words[3]);
       }
     }
   }
 
-  /// Adds `a` times the matrix `b` to `d`.
+  /// Adds `a` times the matrix `b` to `d`. In TF32, `a` has its columns as totals do: 2c and 2c + 1, for c and c + 4.
   template <int Count, int Steps>
   SMELT_DEVICE static void by_columns(f32 (&d)[Count], Fragment (&a)[Steps], SharedAddress b, int panel_bytes) {
 #pragma unroll
     for (int step = 0; step < Steps; ++step) {
 #pragma unroll
       for (int i = 0; i < Count; i += 8) {
-        const Fragment right = load_fragment<true>(b, panel_bytes, 16 * step, i / 8);
+        const Fragment right = columns_of(b, panel_bytes, step, i / 8);
         warp_product<T>(d + i, a[step], right.words[0], right.words[1]);
         warp_product<T>(d + i + 4, a[step], right.words[2], right.words[3]);
       }
@@ -202,6 +227,24 @@ struct WarpProducts {
   /// Must come between a product and any use of its totals.
   template <int Count>
   SMELT_DEVICE static void await(f32 (&)[Count]) {}
+
+ private:
+  /// Two right operands: 16 columns of the rows of one step.
+  SMELT_DEVICE static Fragment columns_of(SharedAddress b, int panel_bytes, int step, int group) {
+    if constexpr (sizeof(T) == 2) {
+      return load_fragment<true>(b, panel_bytes, 16 * step, group);
+    } else {
+      // No instruction transposes floats. These loads meet no bank twice.
+      const int g = static_cast<u32>(thread_in_block()) % 32 / 4, c = static_cast<u32>(thread_in_block()) % 4;
+      const SharedAddress rows = b + group / 2 * panel_bytes + 8 * step * kTileRowBytes;
+      Fragment right;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        right.words[i] = shared_pointer<u32>(rows + chunk_offset(2 * c + i % 2, 4 * group + i / 2 * 2 + g / 4))[g % 4];
+      }
+      return rounded<T>(right);
+    }
+  }
 };
 
 /// The same for the four warps of a warpgroup together, on sm_90. `by_columns` takes whole panels.

@@ -90,6 +90,13 @@ SMELT_DEVICE void await_copies() {
   sync_block();
 }
 
+/// The bits of the nearest TF32 number. The tensor cores would cut a float short instead.
+SMELT_DEVICE u32 round_to_tf32(f32 value) {
+  u32 word;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(value));
+  return word;
+}
+
 // clang-format off
 #define SMELT_TOTALS_8(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3]), \
                           "+f"(d[(i) + 4]), "+f"(d[(i) + 5]), "+f"(d[(i) + 6]), "+f"(d[(i) + 7])
@@ -194,7 +201,7 @@ struct WarpMma {
                  : "memory");
     if constexpr (sizeof(T) == 4) {
 #pragma unroll
-      for (u32& word : r) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(float_of_bits(word)));
+      for (u32& word : r) word = round_to_tf32(float_of_bits(word));
     }
   }
 
@@ -245,13 +252,15 @@ void await_copies() {
   sync_block();
 }
 
+inline u32 round_to_tf32(f32 value) { return value == value ? (bits_of_float(value) + 0x1000) & ~0x1fffU : 0x7fffe000; }
+
 struct WarpMma {
   template <typename T, int Columns, int Tiles>
   static void multiply(Totals<Columns> (&totals)[Tiles], SharedAddress rows, SharedAddress columns) {
     constexpr int kLanes = 16 / sizeof(T);
     const auto element = [](SharedAddress tile, int row, int k) {
       const f32 value = widen(shared_pointer<T>(tile + chunk_offset(row, k / kLanes))[k % kLanes]);
-      return sizeof(T) == 4 && value == value ? float_of_bits((bits_of_float(value) + 0x1000) & ~0x1fffU) : value;
+      return sizeof(T) == 4 ? float_of_bits(round_to_tf32(value)) : value;
     };
     for (int tile = 0; tile < Tiles; ++tile) {
       for (int i = 0; i < Columns / 2; ++i) {

@@ -1,4 +1,4 @@
-// Attention in fp16 and bf16 on the tensor cores, with a running softmax and any epilogue. Its knobs:
+// Attention in fp16, bf16 and TF32 on the tensor cores, with a running softmax and any epilogue. Its knobs:
 //
 //   queries   per block
 //   keys      that a warp takes in one step
@@ -21,9 +21,10 @@ namespace smelt::native {
 namespace {
 
 constexpr int64_t kFragment = 16;
-constexpr int64_t kPanel = 64;
+/// The rows of a warpgroup's product, and the most columns that it takes at once.
+constexpr int64_t kSide = 64;
 constexpr int64_t kPanelRowBytes = 128;
-constexpr int64_t kLargestHead = 256;
+constexpr int64_t kMostPanels = 4;
 /// With no more tiles of 64 queries than this, a multiprocessor has too few to hide their latencies.
 constexpr int64_t kFewTiles = 2 * machine::kMultiprocessors;
 
@@ -36,17 +37,20 @@ struct Problem {
     keys = key_shape[2];
     depth = key_shape[3];
     width = result[3];
+    panel = kPanelRowBytes / size_of(task.graph[task.anchor().output()].type);
   }
 
-  int64_t key_panels() const { return ceil_div(depth, kPanel); }
-  int64_t value_panels() const { return ceil_div(width, kPanel); }
+  int64_t key_panels() const { return ceil_div(depth, panel); }
+  int64_t value_panels() const { return ceil_div(width, panel); }
   int64_t query_panels() const { return std::max(key_panels(), value_panels()); }
+  int64_t depth_steps() const { return ceil_div(depth, panel / 4); }
 
   int64_t heads;  ///< Of the whole batch.
   int64_t queries;
   int64_t keys;
   int64_t depth;
   int64_t width;
+  int64_t panel;  ///< Its columns.
 };
 
 struct Tiling {
@@ -58,7 +62,7 @@ struct Tiling {
 
   int64_t threads() const { return 2 * queries * parts; }
   int64_t steps(const Problem& problem) const { return ceil_div(problem.keys, keys * parts); }
-  int64_t padded_width(const Problem& problem) const { return round_up(problem.width, wgmma ? kPanel : kFragment); }
+  int64_t padded_width(const Problem& problem) const { return round_up(problem.width, wgmma ? kSide : kFragment); }
 
   int64_t shared_bytes(const Problem& problem) const {
     constexpr int64_t kAlignmentSlack = 1024;
@@ -71,10 +75,10 @@ struct Tiling {
 /// Fits a tiling to the problem and gives it stages. Nothing where it would be wasteful or too large.
 std::optional<Knobs> fit(Tiling tiling, const Problem& problem, int sm) {
   tiling.keys = std::min(tiling.keys, round_up(ceil_div(problem.keys, tiling.parts), kFragment));
-  const int64_t registers = tiling.padded_width(problem) / 2 + problem.depth / 4 + tiling.keys / 2 + 40;
-  if ((tiling.queries > kPanel && tiling.queries >= 2 * problem.queries) ||
+  const int64_t registers = tiling.padded_width(problem) / 2 + 4 * problem.depth_steps() + tiling.keys / 2 + 40;
+  if ((tiling.queries > kSide && tiling.queries >= 2 * problem.queries) ||
       (tiling.parts - 1) * tiling.keys >= problem.keys || registers * tiling.threads() > 65536 ||
-      (tiling.keys > kPanel && problem.query_panels() > 2)) {
+      (tiling.keys > kSide && problem.query_panels() > 2)) {
     return std::nullopt;
   }
   const int64_t steps = tiling.steps(problem);
@@ -97,20 +101,24 @@ bool can_run(const Task& task) {
   const DType type = task.graph[node.output()].type;
   const auto scale = static_cast<float>(node.as<Attention>()->scale);
   const auto has_whole_runs = [&](ValueId id) {
-    return task.graph[id].type == type && task.graph[id].size() > 0 && row_lanes(task, id) == kRun;
+    const Value& value = task.graph[id];
+    return value.type == type && value.size() > 0 && value.shape[3] % kRun == 0 &&
+           row_lanes(task, id) == problem.panel / 8;
   };
-  return is_half(type) && std::all_of(node.inputs.begin(), node.inputs.begin() + 3, has_whole_runs) &&
+  return (is_half(type) || (type == DType::F32 && task.allow_tf32)) &&
+         std::all_of(node.inputs.begin(), node.inputs.begin() + 3, has_whole_runs) &&
          compute_type(task.operand_value(task.input_count()).type) == DType::F32 && scale > 0 && std::isnormal(scale) &&
-         std::max(problem.depth, problem.width) <= kLargestHead &&
+         problem.query_panels() <= kMostPanels &&
          std::max(problem.heads * problem.queries, problem.keys) < INT32_MAX / 2;
 }
 
 std::vector<Knobs> offer(const Task& task, int sm) {
   if (sm < 80 || !can_run(task)) return {};
   const Problem problem(task);
-  const bool hopper = sm == 90;
+  // wgmma cannot transpose floats, and would not round them.
+  const bool hopper = sm == 90 && is_half(task.graph[task.anchor().output()].type);
   std::vector<Tiling> tilings;
-  if (problem.heads * ceil_div(problem.queries, kPanel) <= kFewTiles) {
+  if (problem.heads * ceil_div(problem.queries, kSide) <= kFewTiles) {
     tilings = {{64, 128, 1, hopper}, {64, 128, 2, hopper}, {64, 64, 4, hopper}, {32, 64, 4, false}, {16, 64, 4, false}};
   } else {
     tilings = {{128, 64, 1, hopper}, {128, 128, 1, hopper}, {64, 128, 1, hopper}, {256, 64, 1, hopper}};
@@ -164,12 +172,13 @@ Kernel generate(const Task& task, const Knobs& knobs) {
                         {"query_count", problem.queries},
                         {"key_count", problem.keys},
                         {"depth", problem.depth},
-                        {"depth_steps", ceil_div(problem.depth, kFragment)},
+                        {"depth_steps", problem.depth_steps()},
                         {"width", problem.width},
                         {"padded_width", tiling.padded_width(problem)},
                         {"query_panels", problem.query_panels()},
                         {"key_panels", problem.key_panels()},
                         {"value_panels", problem.value_panels()},
+                        {"runs_each", 4 * ceil_div(problem.width, 8 * kRun)},
                         {"query_blocks", query_blocks},
                         {"queries", tiling.queries},
                         {"keys", tiling.keys},

@@ -21,7 +21,7 @@ Task attention_task(const Sizes& s) {
   const ValueId gate = graph.add_input("gate", s.type, {s.heads, s.queries, s.width});
   const ValueId attended = graph.add(Attention{0.75}, operands);
   graph.outputs.push_back({"y", elementwise(graph, {attended, gate}, [](const auto& e) { return e[0] * e[1]; })});
-  Task task = task_around<Attention>(graph);
+  Task task = task_around<Attention>(graph, true);
   EXPECT_NE(task.epilogue(), nullptr);
   return task;
 }
@@ -43,19 +43,28 @@ TEST(Flash, TakesTheTilingsOfALargeBatch) {
   check_on_host(of_batch(1), offered_by("flash", of_batch(64)));
 }
 
+TEST(Flash, MultipliesTf32) {
+  Task task = attention_task({DType::F32, 1, 2, 19, 139, 40, 72, {1, 1, 19, 139}});
+  check_on_host(task, offered_by("flash", task));
+  task.allow_tf32 = false;
+  EXPECT_TRUE(offered_by("flash", task).empty());
+}
+
 TEST(Flash, CompilesWithNvrtc) {
   const TemporaryDirectory cache;
   setenv("SMELT_CACHE_DIR", cache.path().c_str(), 1);
-  const Task task = attention_task({DType::BF16, 1, 2, 70, 197, 64, 64, {1, 1, 1, 197}});
-  for (const int sm : {80, 90}) {
+  for (const auto& [type, sm] : {std::pair{DType::BF16, 80}, {DType::BF16, 90}, {DType::F32, 90}}) {
+    const Task task = attention_task({type, 1, 2, 70, 197, 64, 64, {1, 1, 1, 197}});
     const KernelCode code = native::generate(task, offered_by("flash", task, sm).at(1)).code;
     EXPECT_NE(KernelCompiler(sm, "").compile(code).find(code.name), std::string::npos);
   }
 }
 
 TEST(Flash, TakesTheLargestHeadBeforeHopper) {
-  const Task task = attention_task({DType::F16, 1, 1, 5, 70, 256, 256});
-  check_on_host(task, offered_by("flash", task, 80));
+  for (const auto& [type, head] : {std::pair{DType::F16, 256}, {DType::F32, 128}}) {
+    const Task task = attention_task({type, 1, 1, 5, 70, head, head});
+    check_on_host(task, offered_by("flash", task, 80));
+  }
 }
 
 }  // namespace

@@ -139,8 +139,7 @@ TEST(Gemm, UpsamplesOnePixel) {
 
 TEST(Gemm, UpsamplesWithOutputPadding) {
   Network net({1, 16, 5, 3});
-  check("gemm", net.largest_task(net.upsample(net.inner(), 16, {2, 2}, 1)),
-        "conv 2x2 1x16x5x3 -> 1x16x11x7");
+  check("gemm", net.largest_task(net.upsample(net.inner(), 16, {2, 2}, 1)), "conv 2x2 1x16x5x3 -> 1x16x11x7");
 }
 
 TEST(Gemm, MultipliesTf32) {
