@@ -67,6 +67,9 @@ void Schedule::resolve_arguments(const Step& step, const Buffers& buffers) {
     argument_addresses_[index] = static_cast<void*>(&arguments_[index]);
   }
   argument_addresses_[step.arguments.size()] = tensor_maps_;
+}
+
+void Schedule::make_tensor_maps(const Step& step) {
   const int status = step.kernel.make_maps != nullptr ? step.kernel.make_maps(arguments_.data(), tensor_maps_) : 0;
   if (status != 0) throw Error(Status::Failure, "cannot make the tensor maps of %s: error %d", step.summary, status);
 }
@@ -85,6 +88,7 @@ void Schedule::enqueue_step(size_t index, const Buffers& buffers, cudaStream_t s
       dim3(step.kernel.blocks), dim3(step.kernel.threads), step.kernel.shared_bytes, stream, &early,
       is_early ? 1U : 0U};
   resolve_arguments(step, buffers);
+  make_tensor_maps(step);
   if (const cudaError_t result = cudaLaunchKernelExC(&launch, *step.kernel.function, argument_addresses_.data())) {
     cudaGetLastError();
     throw Error(Status::Failure, "cannot launch step %zu (%s): %s", index, step.summary, cudaGetErrorString(result));
@@ -99,6 +103,7 @@ void Schedule::replay(const Buffers& buffers, cudaStream_t stream) {
   for (CallerNode& caller : caller_nodes_) {
     resolve_arguments(*caller.step, buffers);
     if (std::equal(caller.arguments.begin(), caller.arguments.end(), arguments_.begin())) continue;
+    make_tensor_maps(*caller.step);
     const Kernel& kernel = caller.step->kernel;
     graph_->update(caller.node, {const_cast<void*>(*kernel.function), dim3(kernel.blocks), dim3(kernel.threads),
                                  kernel.shared_bytes, argument_addresses_.data(), nullptr});

@@ -41,8 +41,9 @@ class Schedule {
   };
 
   void* resolve(const Address& address, const Buffers& buffers) const;
-  /// Fills `arguments_`, `argument_addresses_` and `tensor_maps_` for a step.
+  /// Fills `arguments_` and `argument_addresses_` for a step.
   void resolve_arguments(const Step& step, const Buffers& buffers);
+  void make_tensor_maps(const Step& step);  ///< From `arguments_`.
   void enqueue_step(size_t index, const Buffers& buffers, cudaStream_t stream);
 
   Span<Step> steps_;
