@@ -16,7 +16,7 @@ constexpr int64_t kMostTimes = 4096;
 
 bool is_worth_unrolling(const Graph& graph, const Node& node) {
   const Shape& y = graph[node.output()].shape;
-  const auto weights = static_cast<double>(graph[node.inputs[Recurrent::kWeights]].size() / y[1]);
+  const auto weights = static_cast<double>(node.as<Recurrent>()->gate_count() * y[3] * y[3]);
   const double turns = std::max(static_cast<double>(y[1] * y[2]) / kSamplesInOneTurn, 1.0);
   return graph[node.output()].size() > 0 && y[0] <= kMostTimes && weights * turns > kMostWeightsOnChip;
 }
