@@ -9,6 +9,7 @@ from tidy import tidy
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.prefix) / "bin"
+TYPED_TESTS = ("test/bench/", "test/differential/", "test/sweep/")
 
 
 def files(*suffixes: str) -> list[str]:
@@ -24,7 +25,7 @@ def passes(tool: str, *arguments: str) -> bool:
 def main() -> int:
     build = Path(sys.argv[1])
     python = files(".py")
-    typed = [name for name in python if not name.startswith("test/") or name.startswith("test/bench/")]
+    typed = [name for name in python if not name.startswith("test/") or name.startswith(TYPED_TESTS)]
     formatted = files(".c", ".cpp", ".h", ".cu", ".cuh")
     linters: dict[str, Callable[[], bool]] = {
         "clang-format": lambda: passes("clang-format", "--dry-run", "--Werror", *formatted),

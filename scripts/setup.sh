@@ -24,6 +24,11 @@ install_packages() {
     fail 3 "$tool could not install the packages"
 }
 
+# install_environment PREFIX FILE
+install_environment() {
+  install_packages "$1" $(sed -n '/^dependencies:/,$s/^ *- *\([^ #]*\).*/\1/p' "$2")
+}
+
 has_cudnn() {
   local folder
   for folder in "$@"; do
@@ -57,7 +62,7 @@ set_up_cuda() {
 
 set_up() {
   command -v "${CXX:-c++}" >/dev/null || fail 3 "there is no C++ compiler; install g++ 12 or later, or set CXX"
-  install_packages "$deps" $(sed -n '/^dependencies:/,$s/^ *- *\([^ #]*\).*/\1/p' "$root/environment.yml")
+  install_environment "$deps" "$root/environment.yml"
   set_up_cuda
   # Last, because the environment has a linker of its own that does not go with the machine's compiler.
   export PATH=$PATH:$deps/bin
