@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "compiler/driver/optimised_graph.h"
 #include "compiler/driver/plan.h"
+#include "compiler/driver/slow_steps.h"
 #include "compiler/driver/target.h"
 #include "compiler/lower/weight_pool.h"
 #include "compiler/support/error.h"
@@ -12,15 +15,21 @@
 namespace smelt {
 namespace {
 
-void report_untimed(const Selection& selection, const Target& target) {
-  if (selection.untimed_steps == 0) return;
+void report_untimed(const std::vector<Variant>& variants, const Target& target) {
+  size_t steps = 0;
+  size_t untimed = 0;
+  for (const Variant& variant : variants) {
+    steps += variant.program.steps.size();
+    untimed += std::ranges::count(variant.program.steps, 0, [](const Step& step) { return step.choice.time_us; });
+  }
+  if (untimed == 0) return;
   if (target.gpu.empty()) {
     report(fmt::format(
         "nothing was tuned: there is no sm_{} GPU here and no record for one, so all steps are native kernels",
         target.sm));
   } else {
-    report(fmt::format("{} of {} steps were not tuned: {} is not here, and the records lack them",
-                       selection.untimed_steps, selection.choices.size(), target.gpu));
+    report(fmt::format("{} of {} steps were not tuned: {} is not here, and the records lack them", untimed, steps,
+                       target.gpu));
   }
 }
 
@@ -69,7 +78,6 @@ Variant compile_variant(Graph graph, const CompileOptions& options, TuningSessio
   Plan plan = plan_program(std::move(graph), options, session);
 
   const LibraryOption& chosen = choose_libraries(plan.library_options, options.cudnn);
-  report_untimed(plan.selection, target);
   if (target.cudnn && plan.selection.untimed_steps == 0) {
     report(describe_options(plan.library_options, chosen));
     if (options.cudnn == CudnnSet::Auto) remember_auto_choice(chosen, plan.measured.graph, options, session);
@@ -113,6 +121,8 @@ std::vector<Variant> compile_variants(std::vector<VariantGraph> graphs, const Co
     variants[index].dims = dims;
   }
   pool.finish(variants);
+  report_untimed(variants, session.target());
+  if (const std::string warning = describe_slow_steps(variants); !warning.empty()) report(warning);
   report_device_memory(variants);
   return variants;
 }

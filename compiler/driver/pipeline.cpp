@@ -36,7 +36,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"recognise-norms", recognise_norms},
       {"recognise-attention", recognise_attention},
       {"fold-constants", fold_constants},
-      {"fold-affine", fold_affine},
+      {"fold-affine", [=](Graph g) { return fold_affine(std::move(g), type); }},
       {"narrow-to-demand", narrow_to_demand},
       {"space-to-depth", unless(!uses_tensor_cores, space_to_depth)},
       {"detach-transposed-bias", detach_transposed_bias},

@@ -6,6 +6,7 @@
 #include "compiler/backends/native/native.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/lower/chains.h"
+#include "compiler/passes/precise_values.h"
 #include "compiler/split/split.h"
 
 namespace smelt {
@@ -30,7 +31,7 @@ std::vector<Group> groups_worth_measuring(const Graph& graph, bool allow_tf32) {
     if (std::ranges::none_of(group.nodes, oversized)) continue;
     for (const int node : group.nodes) least_size[node] = std::max(least_size[node], group.nodes.size());
   }
-  std::erase_if(groups, [&](const Group& group) {
+  prune_groups(groups, [&](const Group& group) {
     return std::ranges::any_of(group.nodes, [&](int node) { return group.nodes.size() < least_size[node]; });
   });
   return groups;
@@ -45,15 +46,8 @@ std::map<int, Group> take_halves(const Graph& graph, std::vector<Group>& groups)
       is_half_of_pair[group.nodes[0]] = is_half_of_pair[group.nodes[1]] = true;
   }
   std::map<int, Group> halves;
-  std::vector<Group> others;
-  for (Group& group : groups) {
-    if (const int node = group.nodes[0]; group.nodes.size() == 1 && is_half_of_pair[node]) {
-      halves.emplace(node, std::move(group));
-    } else {
-      others.push_back(std::move(group));
-    }
-  }
-  groups = std::move(others);
+  const auto is_half = [&](const Group& group) { return group.nodes.size() == 1 && is_half_of_pair[group.nodes[0]]; };
+  for (Group& half : prune_groups(groups, is_half)) halves.emplace(half.nodes[0], std::move(half));
   return halves;
 }
 
@@ -78,8 +72,13 @@ std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const 
   std::vector<Group> groups = groups_worth_measuring(graph, allow_tf32);
   const size_t first_chain = groups.size();
   add_chains(graph, groups, [&](const Task& task) { return native::fuses(task, sm); });
+  const std::vector<bool> precise = find_precise_values(graph);
+  const auto is_precise_product = [&](int node) {
+    return is_contraction(graph.nodes[node]) && precise[graph.nodes[node].output()];
+  };
   for (Group& group : groups) {
-    if (keep_fp32.matches(group.origins)) group.task.allow_tf32 = false;
+    if (keep_fp32.matches(group.origins) || std::ranges::any_of(group.nodes, is_precise_product))
+      group.task.allow_tf32 = false;
   }
   // A chain may have had its kernel only by way of TF32.
   const auto has_lost_kernel = [&](const Group& chain) {
@@ -94,7 +93,7 @@ MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session
   MeasuredGraph measured{std::move(graph)};
   measured.groups = groups_to_measure(measured.graph, allow_tf32, keep_fp32, session.target().sm);
   if (session.target().forced != CudnnSet::None)
-    std::erase_if(measured.groups, [](const Group& group) { return group.task.is_chain(); });
+    prune_groups(measured.groups, [](const Group& group) { return group.task.is_chain(); });
   const auto measure = [&](const std::vector<Group>& groups) {
     std::vector<const Task*> tasks;
     for (const Group& group : groups) tasks.push_back(&group.task);

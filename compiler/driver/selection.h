@@ -17,7 +17,7 @@ struct MeasuredGraph {
   std::vector<std::vector<Measurement>> measurements;  ///< Per group.
 };
 
-/// A group with a node of `keep_fp32` is never allowed TF32.
+/// A group with a node of `keep_fp32`, or with a product whose result must be precise, is never allowed TF32.
 std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const NodeFilter& keep_fp32, int sm);
 
 MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session, const NodeFilter& keep_fp32 = {});

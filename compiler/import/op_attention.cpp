@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "compiler/import/attention.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/operators.h"
 
@@ -9,35 +10,20 @@ namespace {
 enum Input { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
 
 /// An input as [batch, heads, sequence, width].
-ValueId split_heads(NodeContext& node, Input input, std::string_view heads_attribute) {
+ValueId by_heads(NodeContext& node, Input input, std::string_view heads_attribute) {
   const Shape shape = node.shape(input);
-  if (shape.size() == 4) {
-    require(node.integer(heads_attribute, shape[1]) == shape[1], "{} contradicts the shape {}", heads_attribute,
-            format_shape(shape));
-    return node.input(input);
-  }
-  const int64_t heads = node.integer(heads_attribute);
-  require(heads > 0 && shape[2] % heads == 0, "the shape {} does not split into {} heads", format_shape(shape), heads);
-  return transpose(node.graph, reshape(node.graph, node.input(input), {shape[0], shape[1], heads, shape[2] / heads}),
-                   {0, 2, 1, 3});
+  if (shape.size() == 3) return split_heads(node.graph, node.input(input), node.integer(heads_attribute));
+  require(node.integer(heads_attribute, shape[1]) == shape[1], "{} contradicts the shape {}", heads_attribute,
+          format_shape(shape));
+  return node.input(input);
 }
 
-/// Keys or values after those of the past, which is also an output, and then repeated for each head of their group.
-ValueId keys_or_values(NodeContext& node, Input input, Input past, const Shape& query) {
-  Graph& graph = node.graph;
-  ValueId all = split_heads(node, input, "kv_num_heads");
-  if (node.has_input(past)) all = concatenate(graph, {node.input(past), all}, 2);
+/// Keys or values after those of the past, which is also an output.
+ValueId keys_or_values(NodeContext& node, Input input, Input past) {
+  ValueId all = by_heads(node, input, "kv_num_heads");
+  if (node.has_input(past)) all = concatenate(node.graph, {node.input(past), all}, 2);
   node.set_output(input, all);
-  Shape shape = graph[all].shape;
-  require(shape[0] == query[0] && shape[1] > 0 && query[1] >= shape[1] && query[1] % shape[1] == 0,
-          "the keys or values {} do not fit the queries {}", format_shape(shape), format_shape(query));
-  const int64_t group = query[1] / shape[1];
-  if (group == 1) return all;
-  shape[1] = query[1];
-  MapBuilder map(graph, shape);
-  Index index = map.coords();
-  index[1] = map.quotient(index[1], group);
-  return map.add(map.read(all, index), graph[all].type);
+  return all;
 }
 
 /// All that is added to the scores, in the smallest shape that broadcasts to them. kNoValue where there is nothing.
@@ -62,11 +48,15 @@ ValueId score_bias(NodeContext& node, const Shape& scores) {
   } else if (mask != kNoValue) {
     bias = cast(map.read(mask, at), type);
   }
-  if (causal) visible = visible && at[3] - at[2] <= (node.has_input(kPastKey) ? node.shape(kPastKey)[2] : 0);
+  // The queries are the last of the keys where there is a cache, and otherwise the first.
+  Scalar first_query = map.integer(node.has_input(kPastKey) ? node.shape(kPastKey)[2] : 0);
   if (node.has_input(kKeyCounts)) {
     require(node.shape(kKeyCounts) == Shape{scores[0]}, "nonpad_kv_seqlen must have an entry per sample");
-    visible = visible && at[3] < map.read(node.input(kKeyCounts), {at[0]});
+    const Scalar count = map.read(node.input(kKeyCounts), {at[0]});
+    visible = visible && at[3] < count;
+    if (!node.has_input(kPastKey)) first_query = count - scores[2];
   }
+  if (causal) visible = visible && at[3] - at[2] <= first_query;
   return map.add(select(visible, bias, -HUGE_VAL), type);
 }
 
@@ -79,33 +69,21 @@ ValueId import_attention(NodeContext& node) {
   require(is_float(node.element_type("softmax_precision", DType::F32)), "softmax_precision must be a float type");
   const int64_t exposed = node.integer("qk_matmul_output_mode", 0);
   require(exposed >= 0 && exposed <= 3, "qk_matmul_output_mode must be 0 to 3, not {}", exposed);
-  const ValueId query = split_heads(node, kQuery, "q_num_heads");
+  const ValueId query = by_heads(node, kQuery, "q_num_heads");
   const Shape shape = graph[query].shape;
-  const ValueId keys = keys_or_values(node, kKey, kPastKey, shape);
-  const ValueId values = keys_or_values(node, kValue, kPastValue, shape);
-  const double scale = node.real("scale", 1 / std::sqrt(static_cast<double>(shape[3])));
-  const double cap = node.real("softcap", 0);
-  require(cap >= 0, "softcap must not be negative");
-
-  const DType type = node.type(kQuery);
-  ValueId scores = graph.add(MatMul{}, {query, transpose(graph, keys, {0, 1, 3, 2})}, compute_type(type));
-  const auto expose = [&](int64_t stage) {
-    if (stage == exposed && node.wants_output(3)) node.set_output(3, stored_as(graph, scores, type));
-  };
-  scores = elementwise(graph, {scores}, [&](const auto& x) { return x[0] * scale; });
-  expose(0);
-  if (cap > 0) scores = elementwise(graph, {scores}, [&](const auto& x) { return unary(Op::Tanh, x[0] / cap) * cap; });
-  expose(1);
-  if (const ValueId bias = score_bias(node, Shape(graph[scores].shape)); bias != kNoValue) {
-    scores = elementwise(graph, {scores, bias}, [](const auto& x) { return x[0] + x[1]; });
+  const ValueId keys = keys_or_values(node, kKey, kPastKey);
+  const ValueId values = keys_or_values(node, kValue, kPastValue);
+  AttentionForm form{.scale = node.real("scale", 1 / std::sqrt(static_cast<double>(shape[3]))),
+                     .softcap = node.real("softcap", 0),
+                     .bias = score_bias(node, {shape[0], shape[1], shape[2], graph[keys].shape[2]}),
+                     .zeroes_masked_rows = node.has_input(kMask) || node.has_input(kKeyCounts)};
+  if (node.wants_output(3)) {
+    form.expose = [&](AttentionForm::Stage stage, ValueId scores) {
+      if (stage == exposed) node.set_output(3, stored_as(graph, scores, node.type(kQuery)));
+    };
   }
-  expose(2);
-  scores = graph.add(Softmax{{3}}, {scores}, type);
-  expose(3);
-  const ValueId result = graph.add(MatMul{}, {scores, values});
-  if (rank == 4) return result;
-  return reshape(graph, transpose(graph, result, {0, 2, 1, 3}),
-                 {shape[0], shape[2], shape[1] * graph[values].shape[3]});
+  const ValueId result = attend(graph, query, keys, values, form);
+  return rank == 4 ? result : merge_heads(graph, result);
 }
 
 constexpr Operator kOperators[] = {

@@ -20,7 +20,7 @@ inline bool takes_epilogue(const Node& node) {
 }
 
 /// Whether a node's input number `input` is multiplied on the tensor cores, or added like such an operand.
-/// The bias of an Attention is not: it holds masks.
+/// The terms of an Attention are not: they hold masks.
 inline bool is_contracted(const Node& node, size_t input) { return is_contraction(node) && input < 3; }
 
 }  // namespace smelt

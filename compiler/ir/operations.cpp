@@ -109,9 +109,9 @@ Types infer(const MatMul& /*matmul*/, const Types& operands) {
   return {{operands[0].type, *y}};
 }
 
-Types infer(const Attention& /*attention*/, const Types& operands) {
-  require_count(operands, 3, 4);
-  require_numbers(operands);
+Types infer(const Attention& attention, const Types& operands) {
+  require_count(operands, Attention::kFirstTerm, attention.logit ? SIZE_MAX : Attention::kFirstTerm + 1);
+  require_numbers(attention.logit ? Types(operands.begin(), operands.begin() + Attention::kFirstTerm) : operands);
   require_float(operands[0]);
   for (const TensorType& operand : operands) require(operand.shape.size() == 4, "attention takes four axes");
   const Shape& q = operands[0].shape;
@@ -120,8 +120,10 @@ Types infer(const Attention& /*attention*/, const Types& operands) {
   require_shape(operands[1], {q[0], q[1], keys, q[3]}, "keys");
   require_shape(operands[2], {q[0], q[1], keys, width}, "values");
   const Shape scores{q[0], q[1], q[2], keys};
-  require(operands.size() == 3 || broadcast_shapes(scores, operands[3].shape) == scores, "the bias does not fit {}",
-          format_shape(scores));
+  for (size_t term = Attention::kFirstTerm; term < operands.size(); ++term) {
+    require(broadcast_shapes(scores, operands[term].shape) == scores, "the mask or bias {} does not fit {}",
+            format_shape(operands[term].shape), format_shape(scores));
+  }
   return {{operands[0].type, {q[0], q[1], q[2], width}}};
 }
 

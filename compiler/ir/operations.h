@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -44,10 +45,19 @@ struct Conv {
 /// a [batch..., M, K], b [batch..., K, N], and optionally bias [N]. Equal ranks; a batch axis of extent 1 broadcasts.
 struct MatMul {};
 
-/// `softmax(scale * q k^T + bias) v`, with q [B, H, Q, D], k [B, H, S, D], v [B, H, S, E], and optionally
-/// bias [B, H, Q, S], of which any axis may be 1. Gives [B, H, Q, E].
+/// `softmax(logits) v`, with q [B, H, Q, D], k [B, H, S, D] and v [B, H, S, E]. Gives [B, H, Q, E].
+///
+/// The logits come from the scores `scale * q k^T` and from the *terms*, the inputs after v. A term holds floats or
+/// Bools, and is [B, H, Q, S], of which any axis may be 1.
 struct Attention {
+  static constexpr size_t kFirstTerm = 3;
+
   double scale = 1;
+  /// A logit as a function of scalar inputs: its score, and then its element of each term. Without one there is at most
+  /// one term, a bias, which is added.
+  std::optional<Expr> logit;
+  /// Whether a row of the softmax that is NaN, such as one whose logits are all -infinity, becomes zeros.
+  bool zeroes_nan_rows = false;
 };
 
 /// How values are combined. Max and Min give NaN if any value is one; over no values they give the lowest and highest

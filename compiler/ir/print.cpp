@@ -25,7 +25,9 @@ std::string print_instr(const Instr& instr, const std::vector<std::string>& args
       if (instr.type == DType::F32) return fmt::format("{}", static_cast<float>(instr.real));
       return is_float(instr.type) ? fmt::format("{}", instr.real) : fmt::format("{}", instr.integer);
     case Op::Coord: return fmt::format("i{}", instr.integer);
-    case Op::Load: return inputs.empty() ? "x" : fmt::format("%{}[{}]", inputs[instr.integer], join(args, ","));
+    case Op::Load:
+      if (inputs.empty()) return instr.integer == 0 ? "x" : fmt::format("x{}", instr.integer);
+      return fmt::format("%{}[{}]", inputs[instr.integer], join(args, ","));
     case Op::Affine: return print_affine(instr, args);
     case Op::Quotient:
     case Op::Remainder:
@@ -82,7 +84,11 @@ std::string attributes(const Operation& operation) {
           [](const Conv& op) {
             return fmt::format("{} groups={}{}", attributes(op.window), op.groups, flag(op.transposed, "transposed"));
           },
-          [](const Attention& op) { return fmt::format(" scale={}", static_cast<float>(op.scale)); },
+          [](const Attention& op) {
+            return fmt::format(" scale={}{}{}", static_cast<float>(op.scale),
+                               op.logit ? " logit=" + print_expr(*op.logit, {}) : "",
+                               flag(op.zeroes_nan_rows, "zeroes_nan_rows"));
+          },
           [](const Pool& op) { return fmt::format(" {}{}", name_of(op.combiner), attributes(op.window)); },
           [](const Reduce& op) { return fmt::format(" {} axes={}", name_of(op.combiner), format_dims(op.axes)); },
           [](const Softmax& op) { return fmt::format(" axes={}{}", format_dims(op.axes), flag(op.log, "log")); },

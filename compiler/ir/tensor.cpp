@@ -52,6 +52,9 @@ void copy_strided(const Tensor& like, const std::byte* from, const Dims& from_st
 Tensor::Tensor(DType type, Shape shape)
     : type_(type), shape_(std::move(shape)), size_(element_count(shape_)), bytes_(new std::byte[byte_size()]()) {}
 
+Tensor::Tensor(DType type, Shape shape, std::shared_ptr<std::byte[]> bytes)
+    : type_(type), shape_(std::move(shape)), size_(element_count(shape_)), bytes_(std::move(bytes)) {}
+
 Tensor Tensor::of_reals(DType type, Shape shape, const std::vector<double>& elements) {
   Tensor tensor(type, std::move(shape));
   SMELT_CHECK(tensor.size() == std::ssize(elements));

@@ -16,6 +16,8 @@ class Tensor {
   Tensor() = default;
   /// Filled with zeros.
   Tensor(DType type, Shape shape);
+  /// Shares bytes that lie elsewhere, such as in a mapped file.
+  Tensor(DType type, Shape shape, std::shared_ptr<std::byte[]> bytes);
 
   static Tensor of_reals(DType type, Shape shape, const std::vector<double>& elements);
   static Tensor of_integers(DType type, Shape shape, const std::vector<int64_t>& elements);

@@ -1,6 +1,7 @@
 #include "compiler/ir/verify.h"
 
 #include "compiler/ir/access.h"
+#include "compiler/ir/origins.h"
 #include "compiler/ir/print.h"
 #include "compiler/support/error.h"
 
@@ -72,7 +73,7 @@ void verify(const Graph& graph, std::string_view stage) {
     for (const Port& port : graph.outputs) SMELT_CHECK(defined.at(port.value));
   } catch (const Error& error) {
     throw InternalError("the graph is broken after {}: {}\n{}", stage, error.what(),
-                        current != nullptr ? print(graph, *current) : "");
+                        current != nullptr ? print(graph, *current) + "\nfrom " + describe(current->origins) : "");
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "compiler/ir/access.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/ir/origins.h"
 #include "compiler/lower/extract.h"
 
 namespace smelt {
@@ -60,7 +61,7 @@ void add_chains(const Graph& graph, std::vector<Group>& groups, const std::funct
           std::ranges::merge(head, tail, std::back_inserter(nodes));
           if (!may_join(graph, nodes) || !known.insert(nodes).second || !is_worth_asking(graph, uses, nodes)) continue;
           Group chain = extract_group(graph, uses, std::move(nodes), allow_tf32);
-          if (has_kernel(chain.task)) groups.push_back(std::move(chain));
+          if (working_on(chain.origins, [&] { return has_kernel(chain.task); })) groups.push_back(std::move(chain));
         }
       }
     }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/origins.h"
 #include "compiler/lower/groups.h"
 #include "compiler/support/error.h"
 
@@ -26,17 +27,15 @@ std::vector<int> cheapest_cover(const Graph& graph, const std::vector<Group>& gr
   const Uses uses(graph);
   const int count = static_cast<int>(graph.nodes.size());
   std::vector<std::vector<int>> ending_at(count);
-  std::vector<bool> must_run(count);
-  for (int group = 0; group < std::ssize(groups); ++group) {
-    ending_at[groups[group].nodes.back()].push_back(group);
-    for (const int node : groups[group].nodes) must_run[node] = true;
-  }
+  for (int group = 0; group < std::ssize(groups); ++group) ending_at[groups[group].nodes.back()].push_back(group);
+  std::vector<bool> uncovered;
+  for (const Node& node : graph.nodes) uncovered.push_back(must_run(graph, node));
 
   // The least cost of storing each node's result, with all that only it needs.
   std::vector<double> least(count, HUGE_VAL);
   std::vector<int> best_group(count, -1);
   for (int node = 0; node < count; ++node) {
-    if (!must_run[node]) least[node] = 0;
+    if (!uncovered[node]) least[node] = 0;
     for (const int group : ending_at[node]) {
       double cost = costs[group];
       for (const int child : private_producers(graph, uses, groups[group].nodes)) cost += least[child];
@@ -46,10 +45,10 @@ std::vector<int> cheapest_cover(const Graph& graph, const std::vector<Group>& gr
 
   std::vector<int> cover;
   for (int node = count - 1; node >= 0; --node) {
-    if (!must_run[node]) continue;
-    SMELT_CHECK(best_group[node] >= 0);
+    if (!uncovered[node]) continue;
+    working_on(graph.nodes[node].origins, [&] { SMELT_CHECK(best_group[node] >= 0); });
     cover.push_back(best_group[node]);
-    for (const int member : groups[best_group[node]].nodes) must_run[member] = false;
+    for (const int member : groups[best_group[node]].nodes) uncovered[member] = false;
   }
   std::ranges::reverse(cover);
   return cover;

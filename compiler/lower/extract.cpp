@@ -48,7 +48,7 @@ Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes
 
   for (const int index : group.nodes) {
     const Node& original = graph.nodes[index];
-    Node node{original.op};
+    Node node{.op = original.op, .origins = original.origins};
     for (const ValueId input : original.inputs) {
       if (!local.contains(input)) {
         const Value& value = graph[input];

@@ -28,15 +28,27 @@ class Proposer {
     for (int index = 0; index < std::ssize(graph_.nodes); ++index) assign_epilogue(index);
     for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
       const Node& node = graph_.nodes[index];
-      if (is_free(node) || always_fused_[index] || is_empty(node)) continue;
+      if (!must_run(graph_, node) || always_fused_[index]) continue;
       node.is<Map>() ? propose({index}) : propose_around(index);
     }
+    mark_base_cover();
     return std::move(groups_);
   }
 
  private:
-  bool is_empty(const Node& node) const {
-    return std::ranges::all_of(node.outputs, [&](ValueId id) { return graph_[id].size() == 0; });
+  /// From the last node on, each that is still uncovered takes the largest group that ends with it.
+  void mark_base_cover() {
+    std::vector<Group*> largest(graph_.nodes.size());
+    for (Group& group : groups_) {
+      Group*& known = largest[group.nodes.back()];
+      if (known == nullptr || known->nodes.size() < group.nodes.size()) known = &group;
+    }
+    for (auto last = largest.rbegin(); last != largest.rend(); ++last) {
+      if (*last == nullptr) continue;
+      Group& group = **last;
+      group.is_base = true;
+      for (const int member : group.nodes) largest[member] = nullptr;
+    }
   }
 
   /// The node that gives a value to `reader` alone, or kNone.
@@ -50,7 +62,7 @@ class Proposer {
   /// Of the nodes whose results a Map could finish, it goes with the last contraction, or else the last node.
   void assign_epilogue(int index) {
     const Node& map = graph_.nodes[index];
-    if (!map.is<Map>() || is_free(map)) return;
+    if (!map.is<Map>() || !must_run(graph_, map)) return;
     std::pair<bool, int> best{false, Uses::kNone};
     for (const ValueId input : map.inputs) {
       const int producer = private_producer(input, index);
@@ -106,7 +118,7 @@ class Proposer {
       if (producer == Uses::kNone || is_epilogue_[producer] || !graph_.nodes[producer].is<Map>()) continue;
       // A contraction reads each element many times over, so it takes on no arithmetic but a conversion of the input.
       const Node& map = graph_.nodes[producer];
-      if (is_empty(map) || (is_contraction(node) && !is_movement(map) && !converts_input(map))) continue;
+      if (!must_run(graph_, map) || (is_contraction(node) && !is_movement(map) && !converts_input(map))) continue;
       if (std::ranges::find(prologues, producer) == prologues.end()) prologues.push_back(producer);
     }
     std::ranges::sort(prologues);
@@ -146,5 +158,17 @@ class Proposer {
 }  // namespace
 
 std::vector<Group> propose_groups(const Graph& graph, bool allow_tf32) { return Proposer(graph, allow_tf32).run(); }
+
+std::vector<Group> prune_groups(std::vector<Group>& groups, const std::function<bool(const Group&)>& unwanted) {
+  std::vector<Group> kept;
+  std::vector<Group> pruned;
+  for (Group& group : groups) (!group.is_base && unwanted(group) ? pruned : kept).push_back(std::move(group));
+  groups = std::move(kept);
+  return pruned;
+}
+
+bool must_run(const Graph& graph, const Node& node) {
+  return !is_free(node) && std::ranges::any_of(node.outputs, [&](ValueId id) { return graph[id].size() > 0; });
+}
 
 }  // namespace smelt

@@ -1,10 +1,11 @@
 #include <algorithm>
-#include <cmath>
 
 #include "compiler/ir/access.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/passes/magnitudes.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/precise_values.h"
 #include "compiler/passes/rewriter.h"
 
 namespace smelt {
@@ -12,6 +13,8 @@ namespace {
 
 /// A constant of this many elements is stored narrow even where only a Map reads it.
 constexpr int64_t kLargeConstant = 65536;
+/// Elements that are this many times smaller than a value's estimated peak still matter.
+constexpr double kSpread = 16;
 
 bool is_sum(const Node& node) {
   if (const Reduce* reduce = node.as<Reduce>()) return reduce->combiner <= Combiner::Product;
@@ -19,11 +22,14 @@ bool is_sum(const Node& node) {
   return node.is<Scan>();
 }
 
-/// Whether a Map may give values far larger than those it reads.
+/// Whether a Map may give values far larger or smaller than those it reads.
 bool amplifies(const Node& node) {
-  return node.is<Map>() && std::ranges::any_of(node.as<Map>()->expr.code, [](const Instr& instr) {
-           return instr.op == Op::Exp || instr.op == Op::Pow || (instr.op == Op::Mul && instr.args[0] == instr.args[1]);
-         });
+  if (!node.is<Map>()) return false;
+  const Expr& expr = node.as<Map>()->expr;
+  return std::ranges::any_of(expr.code, [&](const Instr& instr) {
+    return instr.op == Op::Exp || instr.op == Op::Pow || (instr.op == Op::Mul && instr.args[0] == instr.args[1]) ||
+           (instr.op == Op::Div && is_float(instr.type) && expr[instr.args[1]].op != Op::Constant);
+  });
 }
 
 class Narrower {
@@ -33,9 +39,9 @@ class Narrower {
         uses_(graph),
         type_(type),
         keep_fp32_(keep_fp32),
-        huge_(graph.values.size()),
+        peaks_(estimate_peaks(graph)),
+        precise_(find_precise_values(graph)),
         wanted_(graph.values.size()) {
-    find_huge_values();
     find_wanted_values();
   }
 
@@ -48,7 +54,8 @@ class Narrower {
       if ((graph_[node.output()].type != type_ && !looks_up) || is_contraction(node) || is_kept(node)) continue;
       for (const ValueId input : node.inputs) {
         Value& value = graph_[input];
-        if (!value.constant || !is_open(input) || huge_[input] || value.size() < kLargeConstant) continue;
+        if (!value.constant || !is_open(input) || !fits(input) || precise_[input] || value.size() < kLargeConstant)
+          continue;
         value.constant = value.constant->converted(type_);
         value.type = type_;
       }
@@ -60,44 +67,16 @@ class Narrower {
     return compute_type(graph_[id].type) == DType::F32 && !uses_.is_input(id) && !uses_.is_output(id);
   }
 
-  bool overflows(double value) const { return type_ == DType::F16 && std::isfinite(value) && std::abs(value) > 65504; }
-
-  /// Whether a constant that does not fit reaches a Map's result. One that only bounds or divides does not.
-  bool passes_on_huge(const Node& node) const {
-    std::vector<bool> huge;
-    for (const Instr& instr : node.as<Map>()->expr.code) {
-      const auto is_huge = [&](int arg) { return static_cast<bool>(huge[arg]); };
-      bool result = std::ranges::any_of(instr.args, is_huge);
-      if (instr.op == Op::Constant) result = overflows(instr.real);
-      if (instr.op == Op::Load) result = huge_[node.inputs[instr.integer]];
-      if (instr.op == Op::Div) result = is_huge(instr.args[0]);
-      if ((instr.op == Op::Min || instr.op == Op::Max) && node.as<Map>()->expr[instr.args[1]].op == Op::Constant) {
-        const double bound = node.as<Map>()->expr[instr.args[1]].real;
-        result = is_huge(instr.args[0]) || (overflows(bound) && (bound > 0) == (instr.op == Op::Max));
-      }
-      huge.push_back(result && is_float(instr.type) && instr.op != Op::Sigmoid && instr.op != Op::Tanh);
-    }
-    return huge.back();
-  }
-
-  void find_huge_values() {
-    for (size_t id = 0; id < graph_.values.size(); ++id) {
-      const std::optional<Tensor>& constant = graph_.values[id].constant;
-      if (!constant || !is_float(constant->type())) continue;
-      for (int64_t i = 0; i < constant->size() && !huge_[id]; ++i) huge_[id] = overflows(constant->real(i));
-    }
-    for (const Node& node : graph_.nodes) {
-      if (node.is<Softmax>() || node.is<Norm>() || node.is<Recurrent>()) continue;
-      bool huge = node.is<Map>() && passes_on_huge(node);
-      for (size_t i = 0; i < node.inputs.size() && !node.is<Map>(); ++i) {
-        huge = huge || (huge_[node.inputs[i]] && (!node.is<Attention>() || is_contracted(node, i)));
-      }
-      huge_[node.output()] = huge;
-    }
-  }
-
+  bool is_huge(ValueId id) const { return overflows(peaks_[id], type_); }
+  bool fits(ValueId id) const { return !is_huge(id) && !underflows(peaks_[id], type_); }
   bool is_kept(const Node& node) const { return keep_fp32_.matches(node.origins); }
-  bool runs_narrow(const Node& node) const { return is_contraction(node) && !huge_[node.output()] && !is_kept(node); }
+
+  bool runs_narrow(const Node& node) const {
+    if (!is_contraction(node) || is_huge(node.output()) || precise_[node.output()] || is_kept(node)) return false;
+    // A bias that small is lost in the sum, but weights that small would lose their own bits.
+    return std::all_of(node.inputs.begin(), node.inputs.begin() + 2,
+                       [&](ValueId id) { return !graph_[id].constant || fits(id); });
+  }
 
   void find_wanted_values() {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
@@ -112,14 +91,18 @@ class Narrower {
   }
 
   bool stores_narrow(const Node& node, ValueId output) const {
-    if (type_ == DType::F32 || huge_[output] || is_sum(node) || is_kept(node)) return false;
-    if (is_contraction(node) || wanted_[output]) return true;
+    if (type_ == DType::F32 || is_huge(output) || is_sum(node) || is_kept(node)) return false;
+    if (is_contraction(node)) return runs_narrow(node);
     const auto is_narrow = [&](ValueId input) { return graph_[input].type == type_; };
+    const bool only_moves = node.is<Concat>() || is_movement(node);
+    if (precise_[output]) return only_moves && std::ranges::all_of(node.inputs, is_narrow);
+    if (wanted_[output]) return true;
     if (node.is<Concat>()) return std::ranges::all_of(node.inputs, is_narrow);
     const auto feeds_arithmetic = [&](int reader) {
       return graph_.nodes[reader].is<Map>() || is_sum(graph_.nodes[reader]);
     };
     if (amplifies(node) && std::ranges::all_of(uses_.consumers(output), feeds_arithmetic)) return false;
+    if (!only_moves && underflows(peaks_[output] / kSpread, type_)) return false;
     return std::ranges::any_of(node.inputs, [&](ValueId input) { return is_narrow(input) && !graph_[input].constant; });
   }
 
@@ -127,7 +110,8 @@ class Narrower {
   Uses uses_;
   DType type_;
   const NodeFilter& keep_fp32_;
-  std::vector<bool> huge_;    ///< May hold finite values that the narrow type cannot, such as a mask's -1e9.
+  std::vector<double> peaks_;
+  std::vector<bool> precise_;
   std::vector<bool> wanted_;  ///< Read by a contraction that runs narrow.
 };
 

@@ -3,11 +3,15 @@
 
 #include "compiler/ir/access.h"
 #include "compiler/ir/map_builder.h"
+#include "compiler/passes/magnitudes.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
 
 namespace smelt {
 namespace {
+
+/// A larger one is a mask, an origin of coordinates or a trick for rounding, and no bias.
+constexpr double kLargestShift = 1024;
 
 /// A Map's result as `x * scale + shift`, per channel. Without a scale, it is 1.
 struct Affine {
@@ -67,18 +71,43 @@ std::optional<Affine> as_affine(Graph& graph, const Node& node, ValueId x, int64
   return finite ? std::optional(affine) : std::nullopt;
 }
 
-ValueId scale_weights(Graph& graph, const Node& node, ValueId scale) {
-  const ValueId weights = node.inputs[1];
-  const Shape shape = graph[weights].shape;
-  MapBuilder map(graph, shape);
-  Scalar channel = map.coord(node.is<MatMul>() ? std::ssize(shape) - 1 : 0);
-  if (const Conv* conv = node.as<Conv>(); conv != nullptr && conv->transposed) {
-    channel = map.quotient(channel, shape[0] / conv->groups) * shape[1] + map.coord(1);
-  }
-  return fold_now(graph, map.add(map.read(weights) * map.read(scale, {channel}), graph[weights].type));
+/// The output channel of the weight in hand.
+Scalar channel_of_weight(MapBuilder& map, const Node& node) {
+  const Shape& shape = map.domain();
+  if (node.is<MatMul>()) return map.coord(std::ssize(shape) - 1);
+  const Conv& conv = *node.as<Conv>();
+  return conv.transposed ? map.quotient(map.coord(0), shape[0] / conv.groups) * shape[1] + map.coord(1) : map.coord(0);
 }
 
-std::vector<ValueId> fold_into_producer(Rewriter& rewriter, Node& node) {
+/// The largest magnitude among the weights of each output channel.
+std::vector<double> channel_peaks(const Graph& graph, const Node& node, int64_t channels) {
+  const Tensor& weights = *graph[node.inputs[1]].constant;
+  const Shape& shape = weights.shape();
+  const Conv* conv = node.as<Conv>();
+  const bool is_transposed = conv != nullptr && conv->transposed;
+  // Runs of weights go round the channels of a group, and then come those of the next group.
+  const int64_t groups = is_transposed ? conv->groups : 1;
+  const int64_t run = conv == nullptr ? 1 : element_count({shape.begin() + (is_transposed ? 2 : 1), shape.end()});
+  std::vector<double> peaks(channels);
+  for (int64_t first = 0; first < weights.size(); first += run) {
+    double& peak = peaks[first / (weights.size() / groups) * (channels / groups) + first / run % (channels / groups)];
+    for (int64_t i = first; i < first + run; ++i) peak = std::max(peak, std::abs(weights.real(i)));
+  }
+  return peaks;
+}
+
+/// Whether each channel's weights keep their bits when they are scaled and stored as `type`.
+bool stay_in_range(const Graph& graph, const Node& node, const Tensor& scale, DType type) {
+  const std::vector<double> peaks = channel_peaks(graph, node, scale.size());
+  for (int64_t channel = 0; channel < scale.size(); ++channel) {
+    const double factor = std::abs(scale.real(channel));
+    const double peak = peaks[channel] * factor;
+    if (overflows(peak, type) || (factor < 1 && underflows(peak, type))) return false;
+  }
+  return true;
+}
+
+std::vector<ValueId> fold_into_producer(Rewriter& rewriter, Node& node, std::optional<DType> asked) {
   Graph& graph = rewriter.graph();
   const auto is_variable = [&](ValueId id) { return !graph[id].constant; };
   if (!node.is<Map>() || std::ranges::count_if(node.inputs, is_variable) != 1) return {};
@@ -95,21 +124,40 @@ std::vector<ValueId> fold_into_producer(Rewriter& rewriter, Node& node) {
   const std::optional<Affine> affine = as_affine(graph, node, x, producer.is<Conv>() ? 1 : graph[x].rank() - 1);
   if (!affine || (affine->scale && is_variable(producer.inputs[1]))) return {};
 
+  const DType own_type = graph[producer.inputs[1]].type;
+  const DType storage = own_type == DType::F64 ? own_type : asked.value_or(own_type);
+  if (peak_of(*graph[affine->shift].constant) > kLargestShift ||
+      (affine->scale && !stay_in_range(graph, producer, *graph[*affine->scale].constant, storage))) {
+    return {};
+  }
+  // They are rounded once, to the type that they end up in.
+  const DType type = storage == own_type ? own_type : compute_type(own_type);
+
   MapBuilder map(graph, graph[affine->shift].shape);
   Scalar bias = map.read(affine->shift);
   if (has_bias) {
     const Scalar old = map.read(producer.inputs[2]);
     bias = bias + (affine->scale ? old * map.read(*affine->scale) : old);
   }
-  const ValueId weights = affine->scale ? scale_weights(graph, producer, *affine->scale) : producer.inputs[1];
+  ValueId weights = producer.inputs[1];
+  if (affine->scale) {
+    MapBuilder scaled(graph, graph[weights].shape);
+    const Scalar weight = scaled.read(weights);
+    weights =
+        fold_now(graph, scaled.add(weight * scaled.read(*affine->scale, {channel_of_weight(scaled, producer)}), type));
+  }
+  const ValueId folded_bias = fold_now(graph, map.add(bias, graph[weights].type));
+  if (!is_finite(*graph[folded_bias].constant)) return {};
   merge_origins(producer.origins, node.origins);
   graph.current_origins = producer.origins;
-  const ValueId folded_bias = fold_now(graph, map.add(bias, graph[weights].type));
   return {graph.add(producer.op, {producer.inputs[0], weights, folded_bias}, graph[node.output()].type)};
 }
 
 }  // namespace
 
-Graph fold_affine(Graph graph) { return Rewriter::run(std::move(graph), fold_into_producer); }
+Graph fold_affine(Graph graph, std::optional<DType> storage) {
+  return Rewriter::run(std::move(graph),
+                       [&](Rewriter& rewriter, Node& node) { return fold_into_producer(rewriter, node, storage); });
+}
 
 }  // namespace smelt

@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <map>
+#include <utility>
 
+#include "compiler/ir/origins.h"
 #include "compiler/passes/passes.h"
 #include "compiler/reference/evaluate.h"
 #include "compiler/support/error.h"
@@ -32,12 +35,35 @@ class Folder {
       input_elements += input.size();
     }
     if (!may_grow(node, input_elements)) return false;
+    Value& result = graph_[node.output()];
+    const auto is_wide = [&](ValueId id) { return graph_[id].type == DType::F32 && own_types_.contains(id); };
+    if (is_half(result.type) && !uses_.is_output(node.output()) &&
+        (computes(node) || std::ranges::any_of(node.inputs, is_wide)))
+      own_types_[node.output()] = std::exchange(result.type, DType::F32);
     const std::vector<Tensor> results = evaluate(node, inputs);
     for (size_t i = 0; i < results.size(); ++i) set_constant(graph_, node.outputs[i], results[i], node.inputs);
     return true;
   }
 
+  /// Gives the large results that `nodes` read their own types back.
+  void narrow_results(const std::vector<Node>& nodes) {
+    for (const Node& node : nodes) {
+      for (const ValueId id : node.inputs) {
+        Value& value = graph_[id];
+        if (!own_types_.contains(id) || value.size() <= kSmallElements) continue;
+        value.type = own_types_.at(id);
+        value.constant = value.constant->converted(value.type);
+      }
+    }
+  }
+
  private:
+  /// Whether a node's result may need rounding.
+  static bool computes(const Node& node) {
+    if (!node.is<Map>()) return !node.is<Concat>() && node.outputs.size() == 1;
+    return node.as<Map>()->expr.result().op > Op::Select;
+  }
+
   bool may_grow(const Node& node, int64_t input_elements) {
     const Value& result = graph_[node.output()];
     if (result.size() <= std::max(kSmallElements, 2 * input_elements)) return true;
@@ -60,6 +86,7 @@ class Folder {
   Graph& graph_;
   Uses uses_;
   int64_t grown_ = 0;
+  std::map<ValueId, DType> own_types_;  ///< Of the 16-bit results that are held in F32.
 };
 
 }  // namespace
@@ -68,8 +95,9 @@ Graph fold_constants(Graph graph) {
   Folder folder(graph);
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
-    if (!folder.fold(node)) kept.push_back(std::move(node));
+    if (!working_on(node.origins, [&] { return folder.fold(node); })) kept.push_back(std::move(node));
   }
+  folder.narrow_results(kept);
   graph.nodes = std::move(kept);
   return prune(std::move(graph));
 }

@@ -3,6 +3,7 @@
 #include "compiler/ir/access.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/ir/origins.h"
 #include "compiler/passes/passes.h"
 
 namespace smelt {
@@ -49,7 +50,8 @@ class Fuser {
   void run() {
     for (int index = static_cast<int>(graph_.nodes.size()) - 1; index >= 0; --index) {
       const Node& node = graph_.nodes[index];
-      if (!node.is<Map>() || !inline_into_readers(node)) note_reader(index, node);
+      if (!node.is<Map>() || !working_on(node.origins, [&] { return inline_into_readers(node); }))
+        note_reader(index, node);
     }
   }
 

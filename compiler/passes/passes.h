@@ -13,16 +13,19 @@ namespace smelt {
 Graph isolate_outputs(Graph graph);
 
 /// Computes the nodes that read only constants, and those whose results are empty. A Map that would only blow a
-/// constant up is left for its readers to fuse, unless one of them is no Map.
+/// constant up is left for its readers to fuse, unless one of them is no Map. Arithmetic on 16-bit constants is
+/// rounded once, at its end, and a small result not at all.
 Graph fold_constants(Graph graph);
 
 /// Keeps one of any nodes that do the same to the same inputs.
 Graph merge_duplicates(Graph graph);
 
-/// Moves a constant scale and shift per channel, such as a batch norm, into the Conv or MatMul before it.
+/// Moves a constant scale and shift per channel, such as a batch norm, into the Conv or MatMul before it. It leaves a
+/// scale that would take a channel's weights out of the range of `storage`, or without that of their own type, and a
+/// shift so large that it would round the product away.
 ///
 ///   conv(x, w, b) * scale + shift   ->   conv(x, w * scale, b * scale + shift)
-Graph fold_affine(Graph graph);
+Graph fold_affine(Graph graph, std::optional<DType> storage = {});
 
 /// Computes only a block of a value, where its readers leave at least half of it unread. Run fuse_maps afterwards.
 ///
@@ -92,8 +95,9 @@ Graph align_epilogues(Graph graph);
 
 /// Chooses the storage type of each F16, BF16 and F32 value but the inputs and outputs. With `type` F32 all are F32.
 /// With a 16-bit type, the operands and results of Conv, MatMul and Attention take it, as does what follows from them,
-/// except for sums and for values that may not fit. Arithmetic stays F32 throughout. Without a type, the values keep
-/// their own. In any case, the results of the nodes in `keep_fp32` are F32.
+/// except for sums, for values that may not fit (magnitudes.h) and for those that need more bits (precise_values.h).
+/// Arithmetic stays F32 throughout. Without a type, the values keep their own. In any case, the results of the nodes in
+/// `keep_fp32` are F32.
 Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter& keep_fp32 = {});
 
 /// Spells out a Recurrent turn by turn, where its weights or its batch are too large for the recurrent kernel. Each

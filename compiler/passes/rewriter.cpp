@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/ir/origins.h"
 #include "compiler/reference/evaluate.h"
 #include "compiler/support/error.h"
 
@@ -17,7 +18,7 @@ Graph Rewriter::run(Graph graph, const Visit& visit) {
     rewriter.original_inputs_ = node.inputs;
     for (ValueId& input : node.inputs) input = replacement[input];
     result.current_origins = node.origins;
-    const std::vector<ValueId> replacements = visit(rewriter, node);
+    const std::vector<ValueId> replacements = working_on(node.origins, [&] { return visit(rewriter, node); });
     for (size_t i = 0; i < replacements.size(); ++i) {
       const ValueId old = node.outputs.at(i);
       SMELT_CHECK(result[replacements[i]].shape == result[old].shape);

@@ -24,6 +24,9 @@ struct KernelCode {
   bool reports_faults = false;
   /// The kernel waits for its predecessors itself, so it may be launched with programmatic stream serialisation.
   bool launches_early = false;
+  /// It then holds what its products multiply, and an Attention's result, in their storage types. Any other value
+  /// inside a step stays in its compute type.
+  bool uses_tensor_cores = false;
   int64_t cluster = 1;  ///< The blocks that run side by side. The source says so too.
   std::vector<TensorLayout> tensor_maps;
 

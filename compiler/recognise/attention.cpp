@@ -24,9 +24,11 @@ class Operand : public Formula {
     element = read(value, index);
   }
 
-  /// Takes a constant factor out of `element`.
+  /// Takes a constant factor out of `element`, unless it is so far from 1 that it may be what keeps that in range.
   double take_factor() {
+    constexpr double kFarthest = 256;
     const Scaled scaled = unscale(element);
+    if (scaled.factor < 1 / kFarthest || scaled.factor > kFarthest) return 1;
     element = scaled.term;
     return scaled.factor;
   }
@@ -81,21 +83,6 @@ class Masks {
     return share_last(graph);
   }
 
-  ValueId row_maximum(Graph& graph, ValueId value) {
-    graph.add(Reduce{Combiner::Max, {3}}, {value});
-    return share_last(graph);
-  }
-
-  /// The bias with 0 throughout each row that would make the softmax NaN, and 1 or 0 for whether a row is not one.
-  std::pair<ValueId, ValueId> without_dead_rows(Graph& graph, ValueId bias) {
-    const ValueId largest = row_maximum(graph, bias);
-    const auto is_live = [](Scalar maximum) { return unary(Op::Abs, maximum) < HUGE_VAL; };
-    elementwise(graph, {bias, largest}, [&](const auto& x) { return select(is_live(x[1]), x[0], 0); });
-    const ValueId live_bias = share_last(graph);
-    elementwise(graph, {largest}, [&](const auto& x) { return is_live(x[0]); });
-    return {live_bias, share_last(graph)};
-  }
-
  private:
   /// The result of the newest node, or of an earlier one that does the same.
   ValueId share_last(const Graph& graph) {
@@ -112,15 +99,30 @@ Shape with_four_axes(const Shape& shape) {
   return {element_count({shape.begin(), shape.end() - 2}) / heads, heads, shape.end()[-2], shape.back()};
 }
 
-/// The node that stores `attended * live` in `output`, which has the model's own batch axes.
-Node result_map(Recogniser& recogniser, ValueId attended, std::optional<ValueId> live, ValueId output) {
+/// The Attention's function from a score to a logit. Appends the terms that it reads to `inputs`.
+Expr build_logit(Recogniser& recogniser, Formula& formula, const AttentionWeights& match, Masks& masks,
+                 std::vector<ValueId>& inputs) {
+  ExprBuilder function({});
+  const auto operand = [&](Scalar term) {
+    if (const std::optional<double> number = formula.number(term)) return function.real(*number, term.type());
+    inputs.push_back(masks.compact(recogniser, term, is_float(term.type()) ? match.logit_type : term.type()));
+    return function.load(std::ssize(inputs) - static_cast<int64_t>(Attention::kFirstTerm), term.type(), {}, {});
+  };
+  Scalar logit = function.load(0, match.logit_type, {}, {});
+  if (match.bias) logit = logit + operand(*match.bias);
+  for (const AttentionWeights::Stage& stage : match.stages) {
+    std::vector<Scalar> operands;
+    for (const std::optional<Scalar>& term : stage.operands) operands.push_back(term ? operand(*term) : logit);
+    logit = function.apply(stage.op, operands);
+  }
+  return function.finish(logit);
+}
+
+/// The node that stores `attended` in `output`, which has the model's own batch axes.
+Node result_map(Recogniser& recogniser, ValueId attended, ValueId output) {
   Graph& graph = recogniser.graph();
   Formula map(recogniser, graph[output].shape);
-  const Index index = map.reshaped_coords(graph[attended].shape);
-  Scalar result = map.read(attended, index);
-  // A read is clamped into range, which broadcasts the axes of extent 1.
-  if (live) result = result * map.read(*live, index);
-  return map.make_node(result, output);
+  return map.make_node(map.read(attended, map.reshaped_coords(graph[attended].shape)), output);
 }
 
 void replace_attention(Recogniser& recogniser, Node& node, Masks& masks) {
@@ -141,24 +143,22 @@ void replace_attention(Recogniser& recogniser, Node& node, Masks& masks) {
   Operand q(recogniser, match->product.inputs[0], product, scores);
   Operand k(recogniser, match->product.inputs[1], product, scores, true);
   Operand v(recogniser, node.inputs[1], result.shape, scores);
-  const Attention attention{match->scale * q.take_factor() * k.take_factor()};
+  Attention attention{.scale = match->scale * q.take_factor() * k.take_factor(),
+                      .zeroes_nan_rows = match->nan_becomes_zero};
   if (q.domain()[3] == 0 || !(attention.scale > 0 && std::isnormal(static_cast<float>(attention.scale)))) return;
 
   recogniser.inherit_origins(match->product.inputs[0], node);
-  if (match->kept) {
-    // A row that keeps no score has equal weights. With a query of zeros, the bias alone gives those.
-    q.element =
-        select(q.read(masks.row_maximum(graph, masks.compact(recogniser, *match->kept, DType::Bool))), q.element, 0);
-  }
   std::vector<ValueId> inputs{q.materialise(q.element), k.materialise(k.element), v.materialise(v.element)};
-  std::optional<ValueId> live;
-  if (match->bias) inputs.push_back(masks.compact(recogniser, *match->bias, match->bias_type));
-  if (match->bias && match->nan_becomes_zero) std::tie(inputs[3], live) = masks.without_dead_rows(graph, inputs[3]);
+  if (!match->stages.empty()) {
+    attention.logit = build_logit(recogniser, formula, *match, masks, inputs);
+  } else if (match->bias) {
+    inputs.push_back(masks.compact(recogniser, *match->bias, match->logit_type));
+  }
 
-  if (result.rank() == 4 && !live) {
+  if (result.rank() == 4) {
     node = {attention, inputs, node.outputs, graph.current_origins};
   } else {
-    node = result_map(recogniser, graph.add(attention, inputs, result.type), live, node.output());
+    node = result_map(recogniser, graph.add(attention, inputs, result.type), node.output());
   }
 }
 

@@ -13,9 +13,8 @@ namespace smelt {
 /// scores become the scale. Terms added to the scores become the bias, which gets extent 1 on the axes that it does not
 /// depend on, and is shared between layers.
 ///
-/// A mask that selects a constant of -10000 or less becomes a bias too. PyTorch's guard that turns the NaN of a wholly
-/// masked row into 0 becomes a factor of 0 on that row of the result. Both keep the result, wholly masked rows
-/// included, as long as the scores are finite and small beside the constant.
+/// Whatever else is done to the scores element by element, such as a mask that replaces them or a soft cap, becomes the
+/// Attention's `logit` as it stands. PyTorch's guard, which turns NaN weights into 0, becomes `zeroes_nan_rows`.
 ///
 /// Runs after constants are folded and before Maps are fused. Fold constants again afterwards, for a constant mask.
 Graph recognise_attention(Graph graph);

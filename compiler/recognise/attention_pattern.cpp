@@ -1,16 +1,13 @@
 #include "compiler/recognise/attention_pattern.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace smelt {
 namespace {
 
-/// After a softmax, a score this far below the others has no weight.
-constexpr double kMasking = -1e4;
-/// Adding a score to this leaves it unchanged, even in F64.
-constexpr double kAbsorbing = -1e30;
 /// The most operators between the product and the softmax.
-constexpr int kDeepest = 6;
+constexpr int kDeepest = 8;
 
 using Match = std::optional<AttentionWeights>;
 
@@ -35,7 +32,7 @@ class Matcher {
     if (node->as<Softmax>()->log || node->as<Softmax>()->axes != Dims{logits.rank() - 1}) return std::nullopt;
     Match match = scores(formula_.read(node->inputs[0], formula_.operands(term)), kDeepest);
     if (!match) return std::nullopt;
-    match->bias_type = logits.type;
+    match->logit_type = logits.type;
     match->nan_becomes_zero = guarded.has_value();
     return match;
   }
@@ -67,30 +64,44 @@ class Matcher {
     return choice[2];
   }
 
+  /// Looks for the product among the operands of `term`, and then adds the operation of `term` to what it found.
   Match scores(Scalar term, int depth) {
-    const Formula::Scaled scaled = formula_.unscale(term);
-    const int masks_before = masks_;
-    Match match = depth > 0 ? unscaled_scores(formula_.open(scaled.term), depth) : std::nullopt;
-    if (!match || scaled.factor == 1) return match;
-    if (masks_ != masks_before) return std::nullopt;  // The scaled constant might no longer mask.
-    match->scale *= scaled.factor;
-    if (match->bias) match->bias = *match->bias * scaled.factor;
-    return match;
+    term = formula_.open(term);
+    const Op op = term.instr().op;
+    if (op == Op::Load) return product(term);
+    if (depth == 0 || op < Op::Select || !is_float(term.type()) || visits_left_-- <= 0) return std::nullopt;
+    const Index args = formula_.operands(term);
+    for (size_t place = 0; place < args.size(); ++place) {
+      Match match = scores(args[place], depth - 1);
+      if (!match) continue;
+      if (std::ranges::count(args, args[place].id, &Scalar::id) > 1) return std::nullopt;
+      if (match->stages.empty() && extend_linear_part(*match, op, args, place)) return match;
+      AttentionWeights::Stage& stage =
+          match->stages.emplace_back(op, std::vector<std::optional<Scalar>>(args.begin(), args.end()));
+      stage.operands[place].reset();
+      return match;
+    }
+    return std::nullopt;
   }
 
-  Match unscaled_scores(Scalar term, int depth) {
-    const Index args = formula_.operands(term);
-    switch (term.instr().op) {
-      case Op::Load: return product(term);
-      case Op::Add:
-        if (Match match = plus(args[0], args[1], 1, depth)) return match;
-        return plus(args[1], args[0], 1, depth);
-      case Op::Sub: return plus(args[0], args[1], -1, depth);
-      case Op::Select:
-        if (Match match = masked(args[0], args[1], args[2], depth)) return match;
-        return masked(!args[0], args[2], args[1], depth);
-      default: return std::nullopt;
+  /// Makes an operation part of the scale or the bias, if it can be. The scores so far are its operand `place`.
+  bool extend_linear_part(AttentionWeights& match, Op op, const Index& args, size_t place) {
+    if (args.size() != 2) return false;
+    const Scalar other = args[1 - place];
+    if (op == Op::Add || (op == Op::Sub && place == 0)) {
+      const Scalar addend = formula_.open(other, Formula::Reach::Any) * (op == Op::Add ? 1 : -1);
+      match.bias = match.bias ? *match.bias + addend : addend;
+      return true;
     }
+    const std::optional<double> number = formula_.number(other);
+    if (!number || !std::isnormal(*number) || *number < 0 || !(op == Op::Mul || (op == Op::Div && place == 0)))
+      return false;
+    const double factor = op == Op::Mul ? *number : 1 / *number;
+    // A larger factor could make infinities of two parts whose sum is finite.
+    if (match.bias && factor > 1) return false;
+    match.scale *= factor;
+    if (match.bias) match.bias = *match.bias * factor;
+    return true;
   }
 
   Match product(Scalar load) {
@@ -101,29 +112,10 @@ class Matcher {
     return AttentionWeights{*node};
   }
 
-  Match plus(Scalar inner, Scalar addend, int sign, int depth) {
-    Match match = scores(inner, depth - 1);
-    // Another term could push the kept scores down beside the constant, whose exact value would then matter.
-    if (!match || match->kept) return std::nullopt;
-    addend = formula_.open(addend, Formula::Reach::Any) * sign;
-    match->bias = match->bias ? *match->bias + addend : addend;
-    return match;
-  }
-
-  Match masked(Scalar keeps, Scalar inner, Scalar replacement, int depth) {
-    const std::optional<double> fill = formula_.number(replacement);
-    Match match = fill && *fill <= kMasking ? scores(inner, depth - 1) : std::nullopt;
-    if (!match || match->kept || (*fill > kAbsorbing && match->bias)) return std::nullopt;
-    if (*fill > kAbsorbing) match->kept = keeps;
-    match->bias = select(keeps, match->bias.value_or(formula_.real(0, inner.type())), *fill);
-    ++masks_;
-    return match;
-  }
-
   Recogniser& recogniser_;
   const Graph& graph_;
   Formula& formula_;
-  int masks_ = 0;
+  int visits_left_ = 64;  ///< It keeps the work per match constant.
 };
 
 }  // namespace

@@ -6,15 +6,21 @@
 
 namespace smelt {
 
-/// Attention weights of the form `softmax(scale * matmul(q, kt) + bias)`. The Scalars belong to the Formula that
-/// matched them.
+/// Attention weights of the form `softmax(f(scale * matmul(q, kt) + bias, ...))`, where f works element by element. The
+/// Scalars belong to the Formula that matched them.
 struct AttentionWeights {
+  /// An operation of f: it is applied to the result of the one before, and to operands that do not come from the
+  /// scores.
+  struct Stage {
+    Op op = Op::Add;
+    std::vector<std::optional<Scalar>> operands;  ///< Nothing stands for the result so far.
+  };
+
   Node product;  ///< `matmul(q, kt)`.
   double scale = 1;
   std::optional<Scalar> bias;
-  DType bias_type = DType::F32;
-  /// Where a mask keeps the score, if it replaces the others by a constant that is too small to absorb them when added.
-  std::optional<Scalar> kept;
+  std::vector<Stage> stages;
+  DType logit_type = DType::F32;
   bool nan_becomes_zero = false;
 };
 

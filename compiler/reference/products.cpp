@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "compiler/ir/logit.h"
 #include "compiler/reference/folds.h"
 #include "compiler/reference/gemm.h"
 #include "compiler/reference/kernels.h"
@@ -33,6 +36,22 @@ const T* matrix_of(const Tensor& operand, const Shape& result, int64_t matrix) {
   return operand.size() == 0 ? nullptr : operand.data<T>() + offset;
 }
 
+/// The logits for the products of some queries of one head, from the query `first` on.
+Tensor logits_of(const Attention& attention, const Call& call, const Tensor& products, int64_t head, int64_t first) {
+  const int64_t heads = call.results[0].shape()[1];
+  ExprBuilder band(products.shape());
+  const Index position{band.integer(head / heads), band.integer(head % heads), band.coord(0) + first, band.coord(1)};
+  Tensors inputs{products};
+  std::vector<Scalar> arguments{band.load(0, products.type(), products.shape(), band.coords()) * attention.scale};
+  for (size_t input = Attention::kFirstTerm; input < call.inputs.size(); ++input) {
+    const Tensor& term = inputs.emplace_back(call.inputs[input]);
+    // A load is clamped into range, which broadcasts the axes of extent 1.
+    arguments.push_back(
+        band.load(std::ssize(inputs) - 1, is_float(term.type()) ? term.type() : DType::Bool, term.shape(), position));
+  }
+  return evaluate_map(band.finish(logit_of(attention, arguments)), inputs, {products.type(), products.shape()});
+}
+
 }  // namespace
 
 void compute(const MatMul& /*matmul*/, Call& call) {
@@ -59,25 +78,20 @@ void compute(const Attention& attention, Call& call) {
   const int64_t depth = keys.shape()[2];
   const int64_t length = keys.shape()[3];
   const int64_t width = shape[3];
-  const Tensor bias = call.inputs.size() == 4 ? call.inputs[3] : Tensor(result.type(), {1, 1, 1, 1});
-  const int64_t bias_row_stride = bias.shape()[2] == 1 ? 0 : bias.shape()[3];
-  const int64_t bias_stride = bias.shape()[3] == 1 ? 0 : 1;
 
   with_float_lane(call.stored_type, [&]<typename T>(T) {
-    const auto scale = static_cast<T>(attention.scale);
     for_each_band(
         result, static_cast<double>(length) * (depth + width), [&](int64_t head, int64_t first, int64_t rows) {
-          std::vector<T> scores(rows * length);
+          Tensor products(result.type(), {rows, length});
           gemm<T>(rows, length, depth, {matrix_of<T>(call.inputs[0], shape, head) + first * depth, depth},
-                  {matrix_of<T>(keys, shape, head), length}, {scores.data(), length});
-          const T* head_bias = matrix_of<T>(bias, shape, head);
+                  {matrix_of<T>(keys, shape, head), length}, {products.data<T>(), length});
+          Tensor weights = logits_of(attention, call, products, head, first);
           for (int64_t i = 0; i < rows; ++i) {
-            T* row = scores.data() + i * length;
-            const T* row_bias = head_bias + (first + i) * bias_row_stride;
-            for (int64_t j = 0; j < length; ++j) row[j] = row[j] * scale + row_bias[j * bias_stride];
+            T* row = weights.data<T>() + i * length;
             softmax_row(row, length, false, row);
+            if (attention.zeroes_nan_rows) std::replace_if(row, row + length, [](T x) { return std::isnan(x); }, T{});
           }
-          gemm<T>(rows, width, length, {scores.data(), length}, {matrix_of<T>(call.inputs[2], shape, head), width},
+          gemm<T>(rows, width, length, {weights.data<T>(), length}, {matrix_of<T>(call.inputs[2], shape, head), width},
                   {result.data<T>() + (head * shape[2] + first) * width, width});
         });
   });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "compiler/ir/origins.h"
 #include "compiler/reference/evaluate.h"
 #include "compiler/support/error.h"
 
@@ -70,6 +71,21 @@ std::vector<int> step_order(const Program& program, std::optional<uint64_t> seed
   return order;
 }
 
+/// A step's graph, in which each inner value has the type that its kernel or engine holds it in.
+Graph as_computed(const Step& step) {
+  Graph graph = step.task.graph;
+  const Uses uses(graph);
+  const auto* kernel = std::get_if<KernelCode>(&step.code);
+  for (const Node& node : graph.nodes) {
+    const int reader = uses.sole_consumer(node.output());
+    if (reader == Uses::kNone) continue;
+    const bool is_rounded =
+        kernel != nullptr && kernel->uses_tensor_cores && (node.is<Attention>() || !graph.nodes[reader].is<Map>());
+    if (!is_rounded) graph[node.output()].type = compute_type(graph[node.output()].type);
+  }
+  return graph;
+}
+
 /// A step, and where its operands lie on the host.
 struct PlacedStep {
   const Step& step;
@@ -108,7 +124,7 @@ struct PlacedStep {
   void evaluate_graph() const {
     const std::vector<Tensor> inputs = read(0, step.task.input_count());
     size_t operand = inputs.size();
-    for (const Tensor& output : evaluate(step.task.graph, inputs)) {
+    for (const Tensor& output : evaluate(as_computed(step), inputs)) {
       output.scatter(step.task.operand_value(operand).layout->strides, operands[operand]);
       ++operand;
     }
@@ -198,7 +214,9 @@ std::vector<Tensor> run_program(const Program& program, const std::vector<Tensor
     try {
       machine.run(step, options);
     } catch (const InternalError& error) {
-      throw InternalError("step {} ({}) is broken: {}", step, program.steps[step].task.summary(), error.what());
+      const Step& broken = program.steps[step];
+      throw InternalError("step {} ({}) is broken: {}\nfrom {}", step, broken.task.summary(), error.what(),
+                          describe(broken.origins));
     }
   }
   return machine.outputs();

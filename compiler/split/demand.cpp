@@ -59,7 +59,7 @@ class Narrower {
   void operator()(const Attention& /*op*/) {
     widen({3});
     for (size_t input = 0; input < node_.inputs.size(); ++input) {
-      const bool has_queries = input == 0 || input == 3;
+      const bool has_queries = input == 0 || input >= Attention::kFirstTerm;
       for (size_t axis = 0; axis < (has_queries ? 3 : 2); ++axis) follow(input, axis);
     }
   }

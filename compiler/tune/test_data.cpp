@@ -76,7 +76,8 @@ void write_test_data(Device& device, const Task& task, int input, std::byte* des
   const int64_t bytes = task.operand_span(input);
   const int64_t count = bytes / size_of(value.type);
   const Node& node = task.anchor();
-  const bool is_mask = node.is<Attention>() && node.inputs.size() == 4 && node.inputs[3] == task.operand_id(input);
+  const bool is_mask = node.is<Attention>() && !node.as<Attention>()->logit &&
+                       node.inputs.size() > Attention::kFirstTerm && node.inputs.back() == task.operand_id(input);
   const bool is_weight = task.operands[input].kind == Operand::Kind::Weight;
   Tensor elements = random_elements(task, input, is_weight || is_mask ? count : std::min(count, kPeriod));
   if (is_mask) add_masks(elements, value.shape.back());

@@ -59,9 +59,11 @@ SMELT_DEVICE Vector<T, 8> run_in_row(SharedAddress matrix, int panel_bytes, int 
 
 /// What a thread knows of its two queries, `half` 0 and 1, after some of the keys. Four lanes share each query.
 ///
-/// `Biased` scores are logits, and their maximum is taken off before the change to base 2, in which a mask such as
-/// -3e38 would overflow. Other scores are bare products, which one multiply-add scales and centres.
-template <typename T, int Width, bool Biased>
+/// Where the scores are `Logits`, their maximum is taken off before the change to base 2, in which a mask such as -3e38
+/// would overflow. Other scores are bare products, which one multiply-add scales and centres.
+///
+/// A `Guarded` row of weights that is NaN counts as zeros: the NaN reaches the sum of the weights, but not the values.
+template <typename T, int Width, bool Logits, bool Guarded>
 struct RunningAttention {
   f32 largest[2] = {-infinity(), -infinity()};
   f32 weight[2] = {};  ///< This lane's share of the sum.
@@ -78,19 +80,19 @@ struct RunningAttention {
       f32 most = fmaxf(even, odd);
       most = fmaxf(most, of_lane(most, 1));
       most = fmaxf(most, of_lane(most, 2));
-      const f32 centre = raise(half, Biased ? most : most * factor);
+      const f32 centre = raise(half, Logits ? most : most * factor);
       const auto power = [&](f32 score) {
-        return Biased ? relative(score, centre) : fast::flushed_exp2(fmaf(score, factor, -centre));
+        return Logits ? relative(score, centre) : fast::flushed_exp2(fmaf(score, factor, -centre));
       };
 #pragma unroll
       for (int i = 2 * half; i < Count; i += 4) {
         const f32 first = power(scores[i]), second = power(scores[i + 1]);
         weight[half] += first + second;
         if constexpr (sizeof(T) == 2) {
-          weights[i / 8].words[i / 2 % 4] = pack_pair<T>(first, second);
+          weights[i / 8].words[i / 2 % 4] = pack_pair<T>(for_values(first), for_values(second));
         } else {
-          weights[i / 4].words[half] = round_to_tf32(first);
-          weights[i / 4].words[2 + half] = round_to_tf32(second);
+          weights[i / 4].words[half] = round_to_tf32(for_values(first));
+          weights[i / 4].words[2 + half] = round_to_tf32(for_values(second));
         }
       }
     }
@@ -118,11 +120,11 @@ struct RunningAttention {
     for (int i = 0; i < Width / 2; i += 4) {
       const Vector<f32, 4> part = mailbox[(i / 4 + 1) * stride];
 #pragma unroll
-      for (int j = 0; j < 4; ++j) values[i + j] += share[j / 2] * part[j];
+      for (int j = 0; j < 4; ++j) values[i + j] += for_values(share[j / 2]) * part[j];
     }
   }
 
-  /// Writes the warp's 16 results as rows of a matrix. A query whose scores are all -infinity gives NaN.
+  /// Writes the warp's 16 results as rows of a matrix.
   SMELT_DEVICE void finish(SharedAddress rows, int panel_bytes) const {
     const int lane = thread_in_block() % 32;
     sync_warp();  // The rows held the queries.
@@ -130,7 +132,7 @@ struct RunningAttention {
     for (int half = 0; half < 2; ++half) {
       f32 sum = weight[half] + of_lane(weight[half], 1);
       sum += of_lane(sum, 2);
-      const f32 scale = fast::flushed_reciprocal(sum);
+      const f32 scale = Guarded && !(sum > 0) ? 0 : fast::flushed_reciprocal(sum);
 #pragma unroll
       for (int run = 0; run < Width / 8; ++run) {
         const f32 first = values[4 * run + 2 * half] * scale, second = values[4 * run + 2 * half + 1] * scale;
@@ -152,8 +154,10 @@ struct RunningAttention {
     return float_of_bits(shuffle_xor(bits_of_float(value), mask));
   }
 
+  SMELT_DEVICE static f32 for_values(f32 factor) { return Guarded ? fmaxf(factor, 0) : factor; }
+
   SMELT_DEVICE static f32 relative(f32 score, f32 centre) {
-    return fast::flushed_exp2(Biased ? (score - centre) * fast::kLog2E : score - centre);
+    return fast::flushed_exp2(Logits ? (score - centre) * fast::kLog2E : score - centre);
   }
 
   /// Makes room for a score, and gives what to take off each score from now on.
@@ -164,7 +168,7 @@ struct RunningAttention {
     const f32 fade = relative(previous, centre);
     weight[half] *= fade;
 #pragma unroll
-    for (int i = 2 * half; i < Width / 2; i += 4) values[i] *= fade, values[i + 1] *= fade;
+    for (int i = 2 * half; i < Width / 2; i += 4) values[i] *= for_values(fade), values[i + 1] *= for_values(fade);
     return centre;
   }
 };

@@ -128,7 +128,9 @@ std::optional<OpGraph> translate_product(const Task& task, Form form) {
 std::optional<OpGraph> translate_attention(const Task& task) {
   const Node& node = task.anchor();
   const Value& query = task.graph[node.inputs[0]];
-  if (!is_half(query.type) || task.epilogue() != nullptr) return std::nullopt;
+  const Attention& attention = *node.as<Attention>();
+  if (!is_half(query.type) || task.epilogue() != nullptr || attention.logit || attention.zeroes_nan_rows)
+    return std::nullopt;
   const Frame frame{{{0}, {1}, {2}, {3}}, {0, 1, 2, 3}};
   OpGraph graph;
   std::vector<int> operands;
@@ -148,7 +150,7 @@ std::optional<OpGraph> translate_attention(const Task& task) {
   const GraphTensor per_query = with_columns(1);
 
   int scores = graph.add_op(OpKind::MatMul, {operands[0], operands[1]}, DType::F32, &per_key);
-  scores = graph.add_op(OpKind::Mul, {scores, graph.add_scalar(node.as<Attention>()->scale, 4)});
+  scores = graph.add_op(OpKind::Mul, {scores, graph.add_scalar(attention.scale, 4)});
   if (operands.size() == 4) scores = graph.add_op(OpKind::Add, {scores, operands[3]});
   const int largest = graph.add_op(OpKind::ReduceMax, {scores}, DType::F32, &per_query);
   const int powers = graph.add_op(OpKind::Exp, {graph.add_op(OpKind::Sub, {scores, largest})});

@@ -3,11 +3,14 @@
 
 #include "compiler/backends/native/attention.h"
 
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/kernel_writer.h"
+#include "compiler/ir/logit.h"
 
 namespace smelt::native {
 namespace {
@@ -33,12 +36,17 @@ Kernel generate(const Task& task, const Knobs& knobs) {
   const Scalar finished = writer.apply_epilogue(writer.given("attended", compute_type(result.type)), writer.coords());
   const std::string store = writer.store(task.graph.outputs[0].value, writer.coords(), finished, false);
   const bool unrolls = !knobs.empty() && std::max(keys[3], result.shape[3]) <= kLargestUnrolledHead;
+  const std::vector<std::string> operands = writer.strided(node.inputs);
+  std::vector<std::string> terms;
+  for (size_t input = Attention::kFirstTerm; input < operands.size(); ++input)
+    terms.push_back(fmt::format("widen({}(batch, head, row, key))", operands[input]));
   return writer.finish("attention", {result.size() / result.shape[3], knob(knobs, "team", 1)},
-                       {{"operands", writer.strided(node.inputs)},
+                       {{"operands", operands},
                         {"store", store},
                         {"real", compute_name(result.type)},
                         {"suffix", result.type == DType::F64 ? "" : "f"},
-                        {"scale", literal(node.as<Attention>()->scale, result.type)},
+                        {"logit", compute_logit(writer, "score", terms)},
+                        {"guarded", node.as<Attention>()->zeroes_nan_rows},
                         {"heads", result.shape[1]},
                         {"query_count", result.shape[2]},
                         {"key_count", keys[2]},
@@ -49,6 +57,17 @@ Kernel generate(const Task& task, const Knobs& knobs) {
 }
 
 }  // namespace
+
+std::string compute_logit(KernelWriter& writer, const std::string& score, const std::vector<std::string>& terms) {
+  const Graph& graph = writer.task().graph;
+  const Node& node = writer.task().anchor();
+  const Attention& attention = *node.as<Attention>();
+  writer.keep_exact();  // The softmax turns an absolute error into a relative one.
+  std::vector<Scalar> arguments{writer.given(score, compute_type(graph[node.output()].type)) * attention.scale};
+  for (size_t term = 0; term < terms.size(); ++term)
+    arguments.push_back(writer.given(terms[term], graph[node.inputs[Attention::kFirstTerm + term]].type));
+  return writer.compute({logit_of(attention, arguments)}, score + " = {};", false);
+}
 
 int64_t row_lanes(const Task& task, ValueId operand) {
   const Value& value = task.graph[operand];

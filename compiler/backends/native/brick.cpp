@@ -138,7 +138,8 @@ class BrickKernel {
                         .team = 32 * tiling_.warps(),
                         .whole_blocks = true,
                         .shared_bytes = tiling_.shared_bytes(),
-                        .header = "runs.cuh"};
+                        .header = "runs.cuh",
+                        .uses_tensor_cores = true};
     return writer_.finish("brick", launch, data);
   }
 

@@ -6,6 +6,8 @@
 //   stages    steps of keys and values that shared memory holds
 //   wgmma     1: Hopper's warpgroup instructions, rather than mma.sync
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -149,6 +151,20 @@ Kernel generate(const Task& task, const Knobs& knobs) {
   const std::string store =
       writer.store(task.graph.outputs[0].value, position, writer.given("x[lane]", DType::F32), true);
 
+  const Attention& attention = *node.as<Attention>();
+  const std::vector<std::string> operands = writer.strided(node.inputs);
+  nlohmann::json terms = nlohmann::json::array();
+  std::vector<std::string> elements;
+  for (size_t input = Attention::kFirstTerm; input < operands.size(); ++input) {
+    const std::string name = fmt::format("term{}", terms.size());
+    const int64_t lanes = std::min<int64_t>(row_lanes(task, node.inputs[input]), 2);
+    terms.push_back({{"name", name},
+                     {"tensor", operands[input]},
+                     {"element", storage_name(task.graph[node.inputs[input]].type)},
+                     {"lanes", lanes}});
+    elements.push_back(fmt::format("widen({0}[i / {1}][i % {1}])", name, lanes));
+  }
+
   Dims row_strides;
   for (const ValueId input : node.inputs) row_strides.push_back(task.graph[input].layout->strides[2]);
   const int64_t steps = tiling.steps(problem);
@@ -158,16 +174,18 @@ Kernel generate(const Task& task, const Knobs& knobs) {
                       .team = tiling.threads(),
                       .whole_blocks = true,
                       .shared_bytes = tiling.shared_bytes(problem),
-                      .header = "flash.cuh"};
+                      .header = "flash.cuh",
+                      .uses_tensor_cores = true};
   return writer.finish("flash", launch,
                        {{"products", tiling.wgmma ? "WarpgroupProducts" : "WarpProducts"},
                         {"element", storage_name(result.type)},
-                        {"operands", writer.strided(node.inputs)},
+                        {"operands", operands},
                         {"row_strides", row_strides},
-                        {"biased", node.inputs.size() == 4},
-                        {"bias_element", storage_name(task.graph[node.inputs.back()].type)},
-                        {"bias_lanes", std::min<int64_t>(row_lanes(task, node.inputs.back()), 2)},
-                        {"scale", literal(node.as<Attention>()->scale, result.type)},
+                        {"terms", terms},
+                        {"has_logits", attention.logit || !terms.empty()},
+                        {"logit", compute_logit(writer, "scores[i]", elements)},
+                        {"guarded", attention.zeroes_nan_rows},
+                        {"scale", literal(attention.scale, result.type)},
                         {"heads", result.shape[1]},
                         {"query_count", problem.queries},
                         {"key_count", problem.keys},

@@ -56,7 +56,8 @@ class GemmKernel {
                         .whole_blocks = true,
                         .shared_bytes = tiling_.shared_bytes(),
                         .header = tiling_.split > 1 ? "cluster.cuh" : "tensor_core.cuh",
-                        .cluster = tiling_.split};
+                        .cluster = tiling_.split,
+                        .uses_tensor_cores = true};
     return writer_.finish("gemm", launch, data);
   }
 

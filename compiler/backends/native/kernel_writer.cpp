@@ -298,6 +298,7 @@ Kernel KernelWriter::finish(const std::string& family, const Launch& launch, nlo
            .shared_bytes = launch.shared_bytes,
            .reports_faults = reports_faults_,
            .launches_early = true,
+           .uses_tensor_cores = launch.uses_tensor_cores,
            .cluster = launch.cluster},
           launch.workspace_bytes};
 }

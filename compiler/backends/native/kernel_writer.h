@@ -20,6 +20,7 @@ struct Launch {
   int64_t shared_bytes = 0;
   const char* header = "combine.cuh";
   int64_t cluster = 1;
+  bool uses_tensor_cores = false;
 };
 
 /// Statements whose vector loads are started long before their arithmetic. A load is either held in registers, at the

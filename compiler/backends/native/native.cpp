@@ -4,6 +4,7 @@
 #include <span>
 
 #include "compiler/backends/native/family.h"
+#include "compiler/ir/origins.h"
 #include "compiler/support/error.h"
 #include "compiler/support/hash.h"
 #include "compiler/templates/embedded.h"
@@ -48,7 +49,7 @@ bool fuses(const Task& task, int sm) {
 std::vector<Candidate> offer(const Task& task, int sm) {
   std::vector<Candidate> candidates;
   for (const Family* family : task.is_chain() ? std::span<const Family* const>(kFusingFamilies) : kFamilies) {
-    for (Knobs& knobs : family->offer(task, sm)) {
+    for (Knobs& knobs : working_on(task.anchor().origins, [&] { return family->offer(task, sm); })) {
       Candidate candidate{BackendId::Native, family->name, std::move(knobs)};
       if (std::ranges::find(candidates, candidate) == candidates.end()) candidates.push_back(std::move(candidate));
     }
@@ -64,7 +65,7 @@ std::vector<Candidate> offer(const Task& task, int sm) {
 Kernel generate(const Task& task, const Candidate& candidate) {
   for (const Family* family : kFamilies) {
     if (candidate == plain_candidate() ? family->is_plain_for(task) : candidate.engine == family->name) {
-      return family->generate(task, candidate.knobs);
+      return working_on(task.anchor().origins, [&] { return family->generate(task, candidate.knobs); });
     }
   }
   throw InternalError("there is no kernel {} for {}", candidate.describe(), task.summary());

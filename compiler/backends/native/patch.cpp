@@ -71,7 +71,8 @@ class PatchKernel {
                         .team = 32 * tiling_.warps,
                         .whole_blocks = true,
                         .shared_bytes = tiling_.shared_bytes,
-                        .header = "patch.cuh"};
+                        .header = "patch.cuh",
+                        .uses_tensor_cores = true};
     return writer_.finish("patch", launch, data_);
   }
 

@@ -134,7 +134,8 @@ class TmaKernel {
                         .whole_blocks = true,
                         .shared_bytes = tiling_.shared_bytes(),
                         .header = "tma.cuh",
-                        .cluster = tiling_.split};
+                        .cluster = tiling_.split,
+                        .uses_tensor_cores = true};
     Kernel kernel = writer_.finish("tma", launch, data);
     kernel.code.tensor_maps = std::move(maps_);
     return kernel;

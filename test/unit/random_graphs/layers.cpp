@@ -171,6 +171,42 @@ void matrix_product(GraphPool& pool) {
   pool.offer(pool.graph.add(MatMul{}, operands));
 }
 
+/// Several products, of one value or of several, that meet in one Map: a gated layer, or parallel branches and their
+/// sum.
+void branches(GraphPool& pool) {
+  Graph& graph = pool.graph;
+  const bool convolves = pool.one_in(2);
+  const ValueId picked = convolves ? pool.pick(4) : pool.pick(pool.between(2, 3));
+  const size_t axis = convolves ? 1 : graph[picked].rank() - 1;
+  // Mostly the sizes at which tensor-core kernels and chains are offered.
+  Shape shape = pool.shape(picked);
+  const int64_t depth = shape[axis] = pool.one_of<int64_t>({3, 8, 8, 16, 72});
+  const ValueId x = crop(graph, picked, shape, Dims(shape.size()), {}, 0.5);
+  const int64_t width = pool.one_in(2) ? depth : pool.one_of<int64_t>({5, 8, 16});
+  const auto branch = [&] {
+    const ValueId input = pool.one_in(4) ? pool.shaped(shape) : x;
+    if (!convolves) {
+      Shape matrix(shape.size(), 1);
+      matrix.end()[-2] = depth;
+      matrix.back() = width;
+      return graph.add(MatMul{}, {input, pool.weights(matrix, depth)});
+    }
+    const int64_t size = pool.one_of({1, 1, 3});
+    const Dims pads(2, size / 2);
+    const int64_t groups = width == depth && pool.one_in(3) ? depth : 1;
+    const ValueId weights = pool.weights({width, depth / groups, size, size}, depth / groups * size * size);
+    return graph.add(Conv{{{size, size}, {1, 1}, {1, 1}, pads, pads}, groups}, {input, weights, pool.weights({width})});
+  };
+  ValueId result = branch();
+  for (int64_t more = pool.between(1, 3); more > 0; --more) {
+    const bool gates = pool.one_in(2);
+    if (gates) result = apply(pool, Op::Sigmoid, result);
+    result = combine(pool, gates ? Op::Mul : Op::Add, result, branch());
+  }
+  if (width == depth && pool.one_in(2)) result = combine(pool, Op::Add, result, x);
+  pool.offer(result);
+}
+
 void attention(GraphPool& pool) {
   Graph& graph = pool.graph;
   const ValueId q = apply(pool, Op::Tanh, pool.pick(4));
@@ -184,7 +220,15 @@ void attention(GraphPool& pool) {
   if (pool.one_in(2)) return pool.offer(graph.add(Attention{scale}, operands));
 
   ValueId scores = with_number(pool, Op::Mul, graph.add(MatMul{}, {q, transpose(graph, k, {0, 1, 3, 2})}), scale);
+  if (pool.one_in(4)) scores = with_number(pool, Op::Mul, apply(pool, Op::Tanh, scores), 2);
   if (operands.size() == 4) scores = combine(pool, Op::Add, scores, operands[3]);
+  if (pool.one_in(3)) {
+    const ValueId keeps = elementwise(
+        graph, {pool.input(pool.broadcastable(pool.shape(scores)))}, [](const Elements& x) { return x[0] > 0; },
+        DType::Bool);
+    const double fill = pool.one_of({-1.0, -1e4});
+    scores = elementwise(graph, {scores, keeps}, [&](const Elements& x) { return select(x[1], x[0], fill); });
+  }
   pool.offer(graph.add(MatMul{}, {graph.add(Softmax{{3}}, {scores}), v}));
 }
 
@@ -316,7 +360,8 @@ void add_random_layer(GraphPool& pool) {
                expansion,       cropping,        cropping,           concatenation, concatenation, gathering,
                convolution,     convolution,     convolution,        convolution,   pooling,       matrix_product,
                matrix_product,  attention,       reduction,          normalisation, scanning,      scattering,
-               recurrence,      ranking,         integer_arithmetic, selection})(pool);
+               recurrence,      ranking,         integer_arithmetic, selection,     branches,      branches,
+               branches})(pool);
 }
 
 }  // namespace smelt

@@ -23,8 +23,10 @@ class Attentions : public RewriteTest {
 
   /// The first sample's mask is false throughout.
   void run(ValueId output) {
-    rewrite(recognise_attention, output,
-            [&](std::vector<Tensor>& inputs) { std::fill_n(inputs[mask].data<bool>(), 5, false); });
+    rewrite(recognise_attention, output, [&](std::vector<Tensor>& inputs) {
+      std::fill_n(inputs[mask].data<bool>(), 5, false);
+      if (spoil) spoil(inputs);
+    });
   }
 
   void expect_attention(ValueId output, double scale, const Shape& bias = {}) {
@@ -33,7 +35,7 @@ class Attentions : public RewriteTest {
     EXPECT_THAT(nodes<MatMul>(), IsEmpty());
     const Node node = nodes<Attention>().at(0);
     EXPECT_NEAR(node.as<Attention>()->scale, scale, 1e-7);
-    EXPECT_EQ(node.inputs.size() == 4 ? rewritten[node.inputs[3]].shape : Shape(), bias);
+    EXPECT_EQ(node.inputs.size() > 3 ? rewritten[node.inputs[3]].shape : Shape(), bias);
   }
 
   void expect_none(ValueId output) {
@@ -41,6 +43,7 @@ class Attentions : public RewriteTest {
     EXPECT_THAT(nodes<Attention>(), IsEmpty());
   }
 
+  std::function<void(std::vector<Tensor>&)> spoil;
   ValueId q = input({2, 3, 5, 4});
   ValueId kt = input({2, 3, 4, 5});
   ValueId v = input({2, 3, 5, 6});
@@ -73,7 +76,39 @@ TEST_F(Attentions, NanGuardZeroesWhollyMaskedRowsAndLayersShareIt) {
   }
   expect_attention(v, 1, {2, 1, 1, 5});
   EXPECT_EQ(nodes<Attention>().size(), 3);
-  EXPECT_EQ(nodes<Reduce>().size(), 1);
+  for (const Node& node : nodes<Attention>()) EXPECT_EQ(node.inputs[3], nodes<Attention>()[0].inputs[3]);
+}
+
+TEST_F(Attentions, AMaskThatReplacesScoresHidesThemAndOneThatIsAddedDoesNot) {
+  for (const double stale : {std::nan(""), HUGE_VAL, 1e6}) {
+    // The last key of the second sample, which the mask hides.
+    spoil = [&](std::vector<Tensor>& inputs) { inputs[kt].set_real(graph[kt].size() - 1, stale); };
+    for (const double fill : {-HUGE_VAL, -1e4}) {
+      expect_attention(attend(apply(Op::Select, {mask, scores(), number(fill)})), 1, {2, 1, 1, 5});
+      expect_attention(attend(apply(Op::Add, {scores(), apply(Op::Select, {mask, number(0), number(fill)})})), 1,
+                       {2, 1, 1, 5});
+    }
+  }
+}
+
+TEST_F(Attentions, NanGuardCoversQueriesAndKeysButNotValues) {
+  for (const ValueId operand : {q, kt, v}) {
+    for (const double bad : {std::nan(""), HUGE_VAL}) {
+      spoil = [&](std::vector<Tensor>& inputs) { inputs[operand].set_real(1, bad); };
+      expect_attention(product(guarded(softmax(scores())), v), 1);
+      expect_attention(attend(scores()), 1);
+    }
+  }
+}
+
+TEST_F(Attentions, AnyFunctionOfTheScoresBecomesTheLogit) {
+  const auto filled = [&](double fill) { return apply(Op::Select, {mask, scores(), number(fill)}); };
+  expect_attention(attend(apply(Op::Mul, {apply(Op::Tanh, {apply(Op::Div, {scores(), number(4)})}), number(4)})), 0.25);
+  expect_attention(attend(filled(-5)), 1, {2, 1, 1, 5});
+  expect_attention(attend(apply(Op::Mul, {filled(-1e4), number(1e-4)})), 1, {2, 1, 1, 5});
+  expect_attention(attend(apply(Op::Add, {filled(-1e4), input({5})})), 1, {2, 1, 1, 5});
+  expect_attention(attend(apply(Op::Sub, {input({5}), scores()})), 1, {1, 1, 1, 5});
+  expect_attention(attend(apply(Op::Max, {apply(Op::Add, {scores(), input({5, 5})}), number(-1)})), 1, {1, 1, 5, 5});
 }
 
 TEST_F(Attentions, ThreeAxesWithTheMaskAddedOnFour) {
@@ -99,10 +134,8 @@ TEST_F(Attentions, LookalikesStay) {
   expect_none(product(graph.add(Softmax{{3}, true}, {scores()}), v));
   expect_none(product(transpose(graph, softmax(scores()), {0, 1, 3, 2}), v));
   expect_none(attend(transpose(graph, scores(), {0, 1, 3, 2})));
-  expect_none(attend(apply(Op::Tanh, {scores()})));
-  expect_none(attend(apply(Op::Select, {mask, scores(), number(-5)})));
-  expect_none(attend(apply(Op::Mul, {apply(Op::Select, {mask, scores(), number(-1e4)}), number(1e-4)})));
-  expect_none(attend(apply(Op::Add, {apply(Op::Select, {mask, scores(), number(-1e4)}), input({5})})));
+  const ValueId twice = scores();
+  expect_none(attend(apply(Op::Mul, {twice, apply(Op::Tanh, {twice})})));
   expect_none(attend(apply(Op::Add, {product(input({1, 1, 5, 4}), input({1, 1, 4, 5})), input({2, 3, 5, 5})})));
 }
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "compiler/program/options.h"
+#include "compiler/program/task.h"
+
+namespace smelt::native {
+
+/// Why no tensor-core kernel takes a Conv, MatMul or Attention, as a clause for people. Nothing where one does.
+std::optional<std::string> why_fallback(const Task& task, int sm, Precision precision);
+
+}  // namespace smelt::native

@@ -1,0 +1,106 @@
+#include "compiler/passes/precise_values.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/ir/node_kinds.h"
+
+namespace smelt {
+namespace {
+
+/// Padding for the tensor cores widens a 1x1 convolution on coordinates to this.
+constexpr int64_t kMostGeometryTerms = 8;
+/// A divisor to which this much is added keeps its size in 16 bits.
+constexpr double kSafeAddend = 1.0 / 64;
+
+/// A set of these is passed from the readers of a value to its producer.
+using Needs = unsigned;
+constexpr Needs kResolution = 1;  ///< A small absolute error.
+constexpr Needs kRange = 2;       ///< A small relative error, however small the value.
+constexpr Needs kLogit = 4;       ///< The same as kResolution if the value is a sum, and otherwise nothing.
+
+/// What an instruction needs of its operand number `place`, given what is needed of its result.
+Needs need_of_operand(const Expr& expr, const Instr& instr, size_t place, Needs needs) {
+  const Instr& last = expr[instr.args.back()];
+  const bool is_literal = last.op == Op::Constant;
+  switch (instr.op) {
+    case Op::Sin:
+    case Op::Cos:
+    case Op::Tan:
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round:
+    case Op::Rem: return kResolution;
+    case Op::Cast: return is_integer(instr.type) ? kResolution : needs;
+    case Op::Log: return kRange;
+    case Op::Div: return place == 1 ? needs | kRange : needs;
+    case Op::Pow:
+      if (!is_literal || last.real < 0) return needs | kRange;
+      return last.real < 1 ? needs : needs & ~kRange;
+    case Op::Mul: return instr.args[0] == instr.args[1] ? needs & ~kRange : needs;
+    case Op::Add:
+    case Op::Sub:
+      if ((needs & kLogit) != 0) needs |= kResolution;
+      [[fallthrough]];
+    case Op::Max: return is_literal && std::abs(last.real) >= kSafeAddend ? needs & ~kRange : needs;
+    case Op::Exp: return needs & kResolution;
+    case Op::RoundF16:
+    case Op::RoundBF16:
+    case Op::Sigmoid:
+    case Op::Tanh:
+    case Op::Erf: return 0;
+    default: return needs;
+  }
+}
+
+/// What an expression needs of each of its `count` inputs.
+std::vector<Needs> needs_of_inputs(const Expr& expr, Needs of_result, size_t count) {
+  std::vector<Needs> inputs(count);
+  std::vector<Needs> needs(expr.code.size());
+  needs.back() = of_result;
+  for (auto id = std::ssize(expr.code) - 1; id >= 0; --id) {
+    const Instr& instr = expr.code[id];
+    if (instr.op == Op::Load) inputs[instr.integer] |= needs[id];
+    for (size_t place = 0; place < instr.args.size(); ++place) {
+      if (is_float(expr[instr.args[place]].type))
+        needs[instr.args[place]] |= need_of_operand(expr, instr, place, needs[id]);
+    }
+  }
+  return inputs;
+}
+
+bool is_geometry(const Graph& graph, const Node& node) {
+  const Shape& weights = graph[node.inputs[1]].shape;
+  if (node.is<MatMul>()) return weights.end()[-2] <= kMostGeometryTerms;
+  const Conv* conv = node.as<Conv>();
+  return conv != nullptr && !conv->transposed && element_count(weights) <= kMostGeometryTerms * weights[0];
+}
+
+bool is_sum(const Node& node) {
+  return node.is<Map>() && std::ranges::any_of(node.as<Map>()->expr.code, [](const Instr& instr) {
+           return is_float(instr.type) && (instr.op == Op::Add || instr.op == Op::Sub);
+         });
+}
+
+}  // namespace
+
+std::vector<bool> find_precise_values(const Graph& graph) {
+  std::vector<Needs> needs(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    Needs& own = needs[node->output()];
+    if (is_contraction(*node)) own &= !node->is<Attention>() && is_geometry(graph, *node) ? kResolution : 0;
+    if ((own & kLogit) != 0 && is_sum(*node)) own |= kResolution;
+
+    std::vector<Needs> inputs(node->inputs.size(), own);
+    if (node->is<Map>()) inputs = needs_of_inputs(node->as<Map>()->expr, own, inputs.size());
+    if (node->is<Softmax>()) inputs = {kLogit};
+    if (node->is<Attention>()) std::fill(inputs.begin() + Attention::kFirstTerm, inputs.end(), kLogit);
+    if (node->is<Norm>() || node->is<Recurrent>()) continue;
+    for (size_t i = 0; i < inputs.size(); ++i) needs[node->inputs[i]] |= inputs[i];
+  }
+  std::vector<bool> precise;
+  for (const Needs of_value : needs) precise.push_back((of_value & (kResolution | kRange)) != 0);
+  return precise;
+}
+
+}  // namespace smelt
