@@ -1,5 +1,7 @@
 #include "runtime/device.h"
 
+#include <algorithm>
+
 namespace smelt::runtime {
 
 void check(cudaError_t result, const char* action) {
@@ -24,6 +26,12 @@ Stream create_stream() {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
   return Stream(stream);
+}
+
+Event create_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+  return Event(event);
 }
 
 void copy(void* to, const void* from, size_t bytes, cudaStream_t stream) {
@@ -76,14 +84,16 @@ int choose_device(int requested, int sm) {
   return device;
 }
 
-DeviceScope::DeviceScope(int device) : device_(device) {
-  check(cudaGetDevice(&previous_), "find the current GPU");
-  // Even where the numbers agree: a new thread has no context yet, and cuDNN expects one.
-  check(cudaSetDevice(device), "use the GPU");
+int count_multiprocessors(int device) {
+  int count = 0;
+  check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device), "query the GPU");
+  return count;
 }
 
-DeviceScope::~DeviceScope() {
-  if (previous_ != device_) cudaSetDevice(previous_);
+bool can_start_early() {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "query the driver");
+  return std::min(driver, CUDART_VERSION) >= 12030;
 }
 
 cudaGraphNode_t Graph::last_node(cudaStream_t stream) {

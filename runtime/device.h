@@ -25,11 +25,14 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Pointer>, Destroyer<Destroy>
 
 using DeviceMemory = Owned<char*, cudaFree>;
 using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
 /// Null for 0 bytes. `purpose` completes "cannot allocate N bytes for".
 DeviceMemory allocate(size_t bytes, const char* purpose);
 /// A stream that does not synchronise with the default stream.
 Stream create_stream();
+/// An event that orders streams, and keeps no time.
+Event create_event();
 /// Between host and device, either way.
 void copy(void* to, const void* from, size_t bytes, cudaStream_t stream);
 bool is_capturing(cudaStream_t stream);
@@ -38,19 +41,9 @@ bool is_capturing(cudaStream_t stream);
 void check_driver();
 /// Gives `requested`, or the thread's current device for -1. Throws unless that GPU has compute capability `sm`.
 int choose_device(int requested, int sm);
-
-/// Makes a device current, and restores the thread's previous one afterwards.
-class DeviceScope {
- public:
-  explicit DeviceScope(int device);
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope();
-
- private:
-  int device_;
-  int previous_ = 0;
-};
+int count_multiprocessors(int device);
+/// Whether graphs record programmatic dependent launches: from CUDA 12.3 on, in the toolkit and in the driver.
+bool can_start_early();
 
 /// A recording of the work that was put on a stream, ready to launch.
 class Graph {

@@ -1,13 +1,10 @@
 #include "runtime/instance.h"
 
 #include <algorithm>
-#include <mutex>
+#include <utility>
 
 namespace smelt::runtime {
 namespace {
-
-/// Destroying a cuDNN handle synchronises the device, which would spoil a capture on another thread.
-std::mutex capture_mutex;
 
 uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
@@ -57,9 +54,18 @@ void PortBuffers::download(const Variant& variant, void* const* host, cudaStream
 }
 
 Instance::Instance(std::shared_ptr<const Model> model, const InstanceOptions& options) : model_(std::move(model)) {
+  try {
+    prepare(options);
+  } catch (...) {
+    release();
+    throw;
+  }
+}
+
+void Instance::prepare(const InstanceOptions& options) {
   const Program& program = model_->program();
-  const std::scoped_lock lock(capture_mutex);
-  const DeviceScope scope(model_->device());
+  const CaptureLock lock;
+  const ContextScope scope(model_->context());
   arena_ = prepare_arena(options);
   if (program.reports_faults) {
     void* word = nullptr;  // Under unified addressing, the GPU reaches it by the same address.
@@ -68,6 +74,8 @@ Instance::Instance(std::shared_ptr<const Model> model, const InstanceOptions& op
     *fault_word_ = 0;
   }
   if (options.host_runs) staging_.emplace(program);
+  arrival_ = create_event();
+  finish_ = create_event();
   capture_stream_ = create_stream();
   if (model_->plans() != nullptr) plans_ = model_->plans()->create_runner();
 
@@ -78,10 +86,17 @@ Instance::Instance(std::shared_ptr<const Model> model, const InstanceOptions& op
   }
 }
 
-Instance::~Instance() {
-  const std::scoped_lock lock(capture_mutex);
+void Instance::release() noexcept {
+  const CaptureLock lock;
+  const ContextScope scope(model_->context(), std::nothrow);
   schedules_.clear();
   plans_.reset();
+  capture_stream_.reset();  // After the cuDNN handle that was pointed at it.
+  arrival_.reset();
+  finish_.reset();
+  staging_.reset();
+  fault_word_.reset();
+  own_arena_.reset();
 }
 
 char* Instance::prepare_arena(const InstanceOptions& options) {
@@ -133,15 +148,47 @@ void Instance::report_fault(const char* which_run) {
 void Instance::run(int variant, const Buffers& device, cudaStream_t stream) {
   check_device_buffers(variant_at(model_->program(), variant), device);
   report_fault("an earlier run");
-  const DeviceScope scope(model_->device());
+  const ContextScope scope(model_->context());
   if (is_capturing(stream)) return schedules_[variant].enqueue(device, stream, SIZE_MAX);
   schedules_[variant].replay(device, stream);
+}
+
+void Instance::run_among(int variant, const Buffers& device, cudaStream_t stream, const cudaStream_t* others,
+                         int other_count) {
+  if (other_count < 0 || (other_count > 0 && others == nullptr)) {
+    throw Error(Status::InvalidArgument, "the array of streams is null, or its length is negative");
+  }
+  const ContextScope scope(model_->context());
+  const auto wait = [](cudaStream_t waiter, const Event& event) {
+    check(cudaStreamWaitEvent(waiter, event.get(), 0), "order the streams");
+  };
+  const auto mark = [](cudaStream_t marked, const Event& event) {
+    check(cudaEventRecord(event.get(), marked), "order the streams");
+  };
+  // A captured run happens when its graph is launched, so only the streams of that capture bear on it.
+  const bool captured = is_capturing(stream);
+  const auto counts = [&](cudaStream_t other) {
+    return other != stream && (!captured || (other != nullptr && other != cudaStreamLegacy && is_capturing(other)));
+  };
+  if (!captured && may_be_running_) wait(stream, finish_);
+  for (int index = 0; index < other_count; ++index) {
+    if (!counts(others[index])) continue;
+    mark(others[index], arrival_);
+    wait(stream, arrival_);
+  }
+  run(variant, device, stream);
+  const Event& end = captured ? arrival_ : finish_;
+  mark(stream, end);
+  may_be_running_ = may_be_running_ || !captured;
+  for (int index = 0; index < other_count; ++index) {
+    if (counts(others[index])) wait(others[index], end);
+  }
 }
 
 void Instance::enqueue(int variant, const Buffers& device, cudaStream_t stream, size_t step_count) {
   check_device_buffers(variant_at(model_->program(), variant), device);
   report_fault("an earlier run");
-  const DeviceScope scope(model_->device());
+  const ContextScope scope(model_->context());
   schedules_[variant].enqueue(device, stream, step_count);
 }
 
@@ -153,10 +200,11 @@ void Instance::run_host(int variant, const Buffers& host, cudaStream_t stream) {
   check_pointers("input", ports.inputs, host.inputs, 1);
   check_pointers("output", ports.outputs, host.outputs, 1);
   report_fault("an earlier run");
-  const DeviceScope scope(model_->device());
+  const ContextScope scope(model_->context());
   if (is_capturing(stream)) {
     throw Error(Status::InvalidArgument, "a run on host memory waits, so it cannot be captured\nuse device memory");
   }
+  if (may_be_running_) check(cudaStreamWaitEvent(stream, finish_.get(), 0), "order the streams");
   staging_->upload(ports, host.inputs, stream);
   schedules_[variant].replay(staging_->buffers(), stream);
   staging_->download(ports, host.outputs, stream);
@@ -164,8 +212,9 @@ void Instance::run_host(int variant, const Buffers& host, cudaStream_t stream) {
 }
 
 void Instance::synchronize(cudaStream_t stream) {
-  const DeviceScope scope(model_->device());
+  const ContextScope scope(model_->context());
   check(cudaStreamSynchronize(stream), "finish the run");
+  if (std::exchange(may_be_running_, false)) check(cudaEventSynchronize(finish_.get()), "finish the run");
   report_fault("the run");
 }
 

@@ -32,18 +32,24 @@ class PortBuffers {
 class Instance {
  public:
   Instance(std::shared_ptr<const Model> model, const InstanceOptions& options);
-  ~Instance();
+  Instance(const Instance&) = delete;
+  Instance& operator=(const Instance&) = delete;
+  ~Instance() { release(); }
 
   /// Replays the graph; or enqueues the steps, where the caller is capturing the stream.
   void run(int variant, const Buffers& device, cudaStream_t stream);
+  /// As `run`, after the work so far on the `others` and the last run of this kind, and before their later work.
+  void run_among(int variant, const Buffers& device, cudaStream_t stream, const cudaStream_t* others, int other_count);
   /// Launches the steps one by one: all, or the first few.
   void enqueue(int variant, const Buffers& device, cudaStream_t stream, size_t step_count = SIZE_MAX);
   /// Copies in, runs, copies out and waits.
   void run_host(int variant, const Buffers& host, cudaStream_t stream);
-  /// Waits for the stream, and throws if a run has met an index that is out of range.
+  /// Waits for the stream and for the last `run_among`, and throws if a run has met an index that is out of range.
   void synchronize(cudaStream_t stream);
 
  private:
+  void prepare(const InstanceOptions& options);
+  void release() noexcept;
   char* prepare_arena(const InstanceOptions& options);
   void check_device_buffers(const Variant& variant, const Buffers& device) const;
   void report_fault(const char* which_run);
@@ -53,7 +59,10 @@ class Instance {
   char* arena_ = nullptr;
   Owned<int*, cudaFreeHost> fault_word_;  ///< Host memory that the GPU writes to, so reading it needs no copy.
   std::optional<PortBuffers> staging_;
-  Stream capture_stream_;  ///< Outlives the cuDNN handle that was pointed at it.
+  Event arrival_;                ///< Marks the work of another stream, for `run_among`.
+  Event finish_;                 ///< Marks the end of the last `run_among` that was not captured.
+  bool may_be_running_ = false;  ///< Whether `finish_` was recorded and not yet waited for.
+  Stream capture_stream_;
   std::unique_ptr<PlanRunner> plans_;
   std::vector<Schedule> schedules_;  ///< By variant.
 };

@@ -1,8 +1,22 @@
 #include "runtime/model.h"
 
+#include <cstdlib>
 #include <future>
 
 namespace smelt::runtime {
+namespace {
+
+/// NVIDIA promises that a restored plan works only on a device with the properties of the one that built it.
+void check_like_device(const Cudnn& needs, int device) {
+  const int found = count_multiprocessors(device);
+  if (needs.multiprocessors == 0 || needs.multiprocessors == found || std::getenv("SMELT_TRUST_PLANS")) return;
+  throw Error(Status::WrongDevice,
+              "this model's cuDNN plans were built on a GPU with %d multiprocessors, but GPU %d has %d\n"
+              "compile it again on this GPU, or with --cudnn none; SMELT_TRUST_PLANS=1 runs the plans unchecked",
+              needs.multiprocessors, device, found);
+}
+
+}  // namespace
 
 Model::Model(const Program& program, const ModelOptions& options) : program_(program) {
   const WeightsFile file(program, options.weights);
@@ -14,13 +28,26 @@ Model::Model(const Program& program, const ModelOptions& options) : program_(pro
     file.read_through();
     if (program.cudnn != nullptr) plans_.reset(program.cudnn->load(*program.cudnn));
   });
-  device_ = choose_device(options.device, program.sm);
-  const DeviceScope scope(device_);
+  const int device = choose_device(options.device, program.sm);
+  if (program.cudnn != nullptr) check_like_device(*program.cudnn, device);
+  context_ = context_on(device);
+  const ContextScope scope(context_);
   preparation.get();
+  try {
+    upload(file.payload());
+    reserve_shared_memory();
+    if (plans_) plans_->restore();
+  } catch (...) {
+    release();
+    throw;
+  }
+}
 
-  upload(file.payload());
-  reserve_shared_memory();
-  if (plans_) plans_->restore();
+void Model::release() noexcept {
+  const CaptureLock lock;
+  const ContextScope scope(context_, std::nothrow);
+  plans_.reset();
+  weights_.reset();
 }
 
 void Model::upload(Bytes weights) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/context.h"
 #include "runtime/device.h"
 #include "runtime/plans.h"
 #include "runtime/weights.h"
@@ -12,13 +13,16 @@ struct ModelOptions {
   bool owns_process = false;  ///< Nothing else in the process uses cuDNN.
 };
 
-/// A program on one GPU: its weights and restored plans. Any number of threads may share it.
+/// A program in one CUDA context: its weights and restored plans. Any number of threads may share it.
 class Model {
  public:
   Model(const Program& program, const ModelOptions& options);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  ~Model() { release(); }
 
   const Program& program() const { return program_; }
-  int device() const { return device_; }
+  Context context() const { return context_; }
   char* weights() const { return weights_.get(); }
   /// Null without cuDNN.
   Plans* plans() const { return plans_.get(); }
@@ -26,9 +30,10 @@ class Model {
  private:
   void upload(Bytes weights);
   void reserve_shared_memory() const;
+  void release() noexcept;
 
   const Program& program_;
-  int device_ = 0;
+  Context context_ = nullptr;
   DeviceMemory weights_;
   std::unique_ptr<Plans> plans_;
 };

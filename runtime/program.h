@@ -109,6 +109,7 @@ struct Cudnn {
   Span<const char*> libraries;                        ///< By soname.
   Span<Bytes> plans;                                  ///< JSON, each with its final NUL.
   void (*limit_to_jit)(bool owns_process) = nullptr;  ///< Set where no plan needs the precompiled engines.
+  int multiprocessors = 0;  ///< Of the GPU that the plans were built on; 0 where that is not known.
 };
 
 struct Weights {

@@ -5,9 +5,6 @@
 namespace smelt::runtime {
 namespace {
 
-/// Graphs record early launches from CUDA 12.3 on.
-constexpr bool kCanStartEarly = CUDART_VERSION >= 12030;
-
 bool is_empty(const Step& step) { return step.is_kernel() && step.kernel.blocks == 0; }
 
 bool touches_caller(const Step& step) {
@@ -83,7 +80,7 @@ void Schedule::enqueue_step(size_t index, const Buffers& buffers, cudaStream_t s
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
   // What precedes the first launch is the caller's work, which must have finished.
-  const bool is_early = kCanStartEarly && step.kernel.start == Start::Early && index > first_launch_;
+  const bool is_early = can_start_early_ && step.kernel.start == Start::Early && index > first_launch_;
   const cudaLaunchConfig_t launch{
       dim3(step.kernel.blocks), dim3(step.kernel.threads), step.kernel.shared_bytes, stream, &early,
       is_early ? 1U : 0U};

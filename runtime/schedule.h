@@ -51,6 +51,7 @@ class Schedule {
   PlanRunner* plans_;
   std::vector<size_t> bindings_;  ///< By step.
   size_t first_launch_ = 0;       ///< The first step that is not empty.
+  bool can_start_early_ = can_start_early();
   alignas(64) char tensor_maps_[4 * 128] = {};
   std::vector<void*> arguments_;
   std::vector<void*> argument_addresses_;  ///< Of each element of `arguments_`, as CUDA takes them.

@@ -22,6 +22,7 @@ using Json = nlohmann::ordered_json;
 constexpr int kBundleFormatVersion = 1;
 /// Where runtime/cudnn/library.cpp looks.
 constexpr const char* kLibraryFolder = "lib/cudnn";
+constexpr const char* kGraphLibrary = "libcudnn_graph.so.9";
 
 struct BuiltModel {
   fs::path folder;
@@ -133,12 +134,19 @@ class Bundler {
     for (const auto& [soname, source] : find_libraries(sonames, cudnn_version, folders_)) {
       copy(source, fs::path(kLibraryFolder) / soname);
       add_licences(soname, source);
-      // cuDNN asks for its parts by their full version first, and would so find the host's where it has the same one.
-      if (soname.starts_with("libcudnn_")) {
-        const std::string full_name = soname.substr(0, soname.rfind('.') + 1) + cudnn_version_text(cudnn_version);
-        fs::create_symlink(soname, root_ / kLibraryFolder / full_name);
-      }
+      if (soname.starts_with("libcudnn_")) link_full_name(soname, soname, cudnn_version);
     }
+    if (!sonames.contains(kGraphLibrary)) return;
+    // A part that the bundle lacks leads to a library that is loaded already, which gives cuDNN no engines.
+    for (const std::string& part : requested_cudnn_parts(root_ / kLibraryFolder / kGraphLibrary)) {
+      if (!sonames.contains(part)) link_full_name(part, kGraphLibrary, cudnn_version);
+    }
+  }
+
+  /// cuDNN asks for each of its parts by the full version first. Where that fails, it takes any that the host has.
+  void link_full_name(const std::string& part, const std::string& target, int64_t cudnn_version) {
+    const std::string full_name = part.substr(0, part.rfind('.') + 1) + cudnn_version_text(cudnn_version);
+    fs::create_symlink(target, root_ / kLibraryFolder / full_name);
   }
 
   void add_licences(const std::string& soname, const fs::path& source) {

@@ -16,6 +16,8 @@ using Level = Finding::Level;
 constexpr Version kOldestCmake{3, 21};
 constexpr Version kOldestCuda{12, 0};
 constexpr int kOldestSm = 75;
+/// The kernels that use thread block clusters, from sm_90 on, need st.async.
+constexpr Version kOldestCudaForClusters{12, 1};
 
 Cure without_build() { return Cure::set("--no-build", "", "this command writes the sources, to be built elsewhere"); }
 
@@ -70,6 +72,14 @@ class Examination {
         cuda.text(), driver_->cuda.text(), cuda.major, remedy, driver_->cuda.major);
   }
 
+  /// A compile goes on, since tuning rejects what does not compile, and a project that needs more says so itself.
+  void check_clusters(Version cuda, const char* remedy) {
+    if (sm_.value_or(0) < 90 || cuda >= kOldestCudaForClusters) return;
+    add(job_.lists_all ? Level::Problem : Level::Warning,
+        "CUDA {} lacks st.async, so it cannot compile the sm_{} kernels that use clusters\n{} of CUDA {} or later",
+        cuda.text(), *sm_, remedy, kOldestCudaForClusters.text());
+  }
+
   void check_driver() {
     constexpr const char* kWithout = "smelt compile needs --target or tuning records, and nothing can be tuned or run";
     driver_ = probe_driver();
@@ -120,6 +130,7 @@ class Examination {
     nvcc_ = nvcc;
     add(Level::Ok, "CUDA {}, {}", nvcc->version.text(), nvcc->path.string());
     check_against_driver(nvcc->version, kRemedy);
+    check_clusters(nvcc->version, kRemedy);
   }
 
   void check_host_compiler() {
@@ -147,6 +158,8 @@ class Examination {
   void check_cudnn() {
     constexpr const char* kWithout =
         "only native kernels are used; name a full cuDNN 9 with --cudnn-root or CUDNN_ROOT";
+    constexpr const char* kComplete =
+        "use a cuDNN that has all its parts, which the 9.20.0.48 wheel has not, or hide the other";
     // A compile says these two itself, and knows whether it can do without.
     const std::optional<CudnnInstall> install = find_cudnn(job_.cudnn_root);
     if (!install) return add(Level::Absent, "there is no {}\n{}", kCudnnSoname, kWithout);
@@ -162,10 +175,17 @@ class Examination {
       add(Level::Warning, "the headers in {} are of {}\ninstall the headers of the same version",
           install->include_directory, cudnn_version_text(*headers));
     }
+    if (cudnn.refuses_parts) {
+      add(Level::Problem, "it loads a part of another version, and then refuses all work{}\n{}",
+          cudnn.foreign_parts.empty() ? "" : ": " + join(cudnn.foreign_parts, ", "), kComplete);
+    } else if (!cudnn.foreign_parts.empty()) {
+      add(Level::Warning, "it loads {} from another installation\n{}", join(cudnn.foreign_parts, ", "), kComplete);
+    }
     const std::string major = std::to_string(cudnn.cuda.major);
-    for (const std::string& soname :
-         std::vector<std::string>{"libcudnn_engines_runtime_compiled.so.9", "libcudnn_engines_precompiled.so.9",
-                                  "libcudnn_heuristic.so.9", "libnvrtc.so." + major, "libcublasLt.so." + major}) {
+    std::vector<std::string> sonames{"libcudnn_engines_runtime_compiled.so.9", "libcudnn_engines_precompiled.so.9",
+                                     "libcudnn_heuristic.so.9", "libnvrtc.so." + major, "libcublasLt.so." + major};
+    if (cudnn.version >= 92100) sonames.emplace_back("libcudnn_engines_tensor_ir.so.9");
+    for (const std::string& soname : sonames) {
       // cuDNN's own parts must be of its version, and so lie beside it.
       const std::optional<fs::path> path = find_nvidia_library(soname, cudnn_directory_);
       if (path && (!soname.starts_with("libcudnn") || path->parent_path() == cudnn_directory_)) continue;
@@ -183,6 +203,7 @@ class Examination {
     const Nvrtc nvrtc = probe_nvrtc(*path);
     add(Level::Ok, "{}, {}", nvrtc.version.text(), path->string());
     check_against_driver(nvrtc.version, kRemedy);
+    check_clusters(nvrtc.version, kRemedy);
     if (tunes_ && sm_ && std::ranges::count(nvrtc.targets, *sm_) == 0) {
       add(Level::Problem, "it cannot compile for sm_{}\n{} that can", *sm_, kRemedy);
     } else if (nvcc_ && nvcc_->version != nvrtc.version) {

@@ -1,6 +1,7 @@
 #include "compiler/doctor/probes.h"
 
 #include <cuda.h>
+#include <cudnn_graph.h>
 #include <fmt/format.h>
 #include <nvrtc.h>
 
@@ -69,6 +70,12 @@ struct NvrtcApi {
   SMELT_ROUTINE(nvrtcGetSupportedArchs);
 };
 
+struct CudnnApi {
+  SharedLibrary library;
+  SMELT_ROUTINE(cudnnBackendCreateDescriptor);
+  SMELT_ROUTINE(cudnnBackendFinalize);
+};
+
 /// Runs a program, and reads the two numbers that follow `label` in what it prints.
 Tool tool_at(const fs::path& path, const char* flag, std::string_view label) {
   Tool tool{path};
@@ -115,10 +122,20 @@ Cudnn probe_cudnn(const CudnnInstall& install) {
   const auto describe = [&] {
     const SharedLibrary library(fs::path(install.library_directory) / kCudnnSoname);
     const auto call = [&](const char* name) { return reinterpret_cast<size_t (*)()>(library.symbol(name))(); };
-    return json{call("cudnnGetVersion"), call("cudnnGetCudartVersion")};
+    json answer{call("cudnnGetVersion"), call("cudnnGetCudartVersion"), json::array(), false};
+    if (!is_file(fs::path(install.library_directory) / "libcudnn_graph.so.9")) return answer;
+    // Finalising any descriptor makes cuDNN load its parts, and needs no GPU.
+    const CudnnApi api{library};
+    cudnnBackendDescriptor_t tensor = nullptr;
+    api.cudnnBackendCreateDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR, &tensor);
+    answer[3] = api.cudnnBackendFinalize(tensor) == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH;
+    for (const std::string& path : loaded_libraries()) {
+      if (is_foreign_cudnn_part(path, install.library_directory)) answer[2].push_back(path);
+    }
+    return answer;
   };
   const json answer = ask(describe, "cuDNN");
-  return {answer.at(0), Version::of_cuda(answer.at(1))};
+  return {answer.at(0), Version::of_cuda(answer.at(1)), answer.at(2).get<std::vector<std::string>>(), answer.at(3)};
 }
 
 std::optional<int64_t> cudnn_header_version(const CudnnInstall& install) {

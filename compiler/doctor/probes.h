@@ -40,7 +40,9 @@ Nvrtc probe_nvrtc(const fs::path& library);
 
 struct Cudnn {
   int64_t version = 0;
-  Version cuda;  ///< That it was built for.
+  Version cuda;                            ///< That it was built for.
+  std::vector<std::string> foreign_parts;  ///< Files of another installation that it loads.
+  bool refuses_parts = false;              ///< Whether it finds that their version is not its own.
 };
 
 Cudnn probe_cudnn(const CudnnInstall& install);

@@ -94,6 +94,7 @@ Variant compile_variant(Graph graph, const CompileOptions& options, TuningSessio
   program.sm = target.sm;
   program.precision = options.precision;
   program.gpu = target.gpu;
+  variant.multiprocessors = target.multiprocessors;
   program.cudnn_set = set_of(plan.measured, plan.selection);
   if (program.cudnn_set != CudnnSet::None) {
     program.cudnn = *target.cudnn;

@@ -16,11 +16,12 @@ namespace {
 std::optional<GpuInfo> present_gpu() {
   const auto describe = [] {
     const std::optional<GpuInfo> gpu = query_gpu();
-    return gpu ? fmt::format("{}\n{}", gpu->name, gpu->sm) : "";
+    return gpu ? fmt::format("{}\n{}\n{}", gpu->name, gpu->sm, gpu->multiprocessors) : "";
   };
   const std::vector<std::string> lines = split(ask_child(describe, "the GPU's driver"), '\n');
-  if (lines.size() < 2) return std::nullopt;
-  return GpuInfo{lines[0], static_cast<int>(parse_integer(lines[1], "compute capability"))};
+  if (lines.size() < 3) return std::nullopt;
+  return GpuInfo{lines[0], static_cast<int>(parse_integer(lines[1], "compute capability")),
+                 static_cast<int>(parse_integer(lines[2], "multiprocessor count"))};
 }
 
 std::string list_of(const std::vector<GpuInfo>& gpus) {
@@ -33,11 +34,13 @@ Target choose_gpu(const CompileOptions& options, const Records& records) {
   const auto fits = [&](const GpuInfo& gpu) {
     return options.sm.value_or(gpu.sm) == gpu.sm && (options.gpu.empty() || options.gpu == gpu.name);
   };
-  if (const std::optional<GpuInfo> gpu = present_gpu(); gpu && fits(*gpu)) return {gpu->sm, gpu->name, true};
+  if (const std::optional<GpuInfo> gpu = present_gpu(); gpu && fits(*gpu))
+    return {.sm = gpu->sm, .gpu = gpu->name, .gpu_present = true, .multiprocessors = gpu->multiprocessors};
 
   std::vector<GpuInfo> recorded = records.gpus();
   std::erase_if(recorded, std::not_fn(fits));
-  if (recorded.size() == 1) return {recorded[0].sm, recorded[0].name};
+  if (recorded.size() == 1)
+    return {.sm = recorded[0].sm, .gpu = recorded[0].name, .multiprocessors = recorded[0].multiprocessors};
   if (recorded.size() > 1) {
     throw Curable(InputError("{} has records for several GPUs: {}\nchoose one with --gpu NAME",
                              quote(records.file().string()), list_of(recorded)),

@@ -29,7 +29,7 @@ constexpr std::string_view kReservedNames =
     " Instance"
     // Keywords of Python, and modules that the generated one imports.
     " False None True as async await def del elif except finally from global import in is lambda nonlocal pass raise"
-    " with yield collections ctypes dataclasses numpy os pathlib typing weakref"
+    " with yield collections ctypes dataclasses numpy os pathlib sys typing weakref"
     // Headers and libraries that NAME.h and libNAME would hide.
     " alloca assert complex ctype dlfcn endian errno fcntl features fenv inttypes limits link locale malloc math memory"
     " pthread sched setjmp signal stdarg stdbool stddef stdint stdio stdlib string strings time unistd wchar wctype "

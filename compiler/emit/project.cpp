@@ -55,6 +55,7 @@ Project::Project(const std::vector<Variant>& variants, const EmitOptions& option
     arena_lower_bound_bytes = std::max(arena_lower_bound_bytes, each.arena_lower_bound_bytes);
     if (each.cudnn_set == CudnnSet::None) continue;
     if (!uses_cudnn()) cudnn = each.cudnn;
+    multiprocessors = variant.multiprocessors;
     if (cudnn_set != CudnnSet::Full) cudnn_set = each.cudnn_set;
     std::ranges::copy(each.cudnn.library_paths, std::back_inserter(cudnn.library_paths));
   }

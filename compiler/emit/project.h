@@ -22,6 +22,7 @@ struct Project {
   EmitOptions options;
   CudnnSet cudnn_set = CudnnSet::None;  ///< The largest that any variant needs.
   CudnnInstall cudnn;
+  int multiprocessors = 0;  ///< That cuDNN's plans were built for; 0 without plans, or where it is not known.
   int64_t arena_bytes = 0;  ///< Of the largest variant.
   int64_t arena_lower_bound_bytes = 0;
   bool embeds_weights;

@@ -119,10 +119,12 @@ json common_data(const Project& project) {
       {"arena_bytes", project.arena_bytes},
       {"uses_cudnn", project.uses_cudnn()},
       {"cudnn_version", project.cudnn.version},
+      {"multiprocessors", project.multiprocessors},
       {"input_count", program.inputs.size()},
       {"output_count", program.outputs.size()},
       {"jit_only", project.cudnn_set == CudnnSet::Jit},
       {"reports_faults", false},
+      {"uses_clusters", false},
       {"run_functions", {"run", "enqueue", "run_host"}},
       {"built_in_files", json::array()},
   };
@@ -209,6 +211,7 @@ void add_kernels(const Project& project, json& data, FileTree& files) {
       const auto* kernel = std::get_if<KernelCode>(&steps[index].code);
       if (kernel == nullptr) continue;
       if (kernel->reports_faults) data["reports_faults"] = true;
+      if (kernel->cluster > 1) data["uses_clusters"] = true;
       const auto [first, is_new] = by_name.try_emplace(kernel->name, kernel);
       if (is_new) kernels.push_back(kernel);
       users[kernel->name][variant].push_back(index);

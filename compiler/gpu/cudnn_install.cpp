@@ -97,6 +97,23 @@ std::optional<fs::path> find_nvrtc(const fs::path& cudnn_directory) {
   return std::nullopt;
 }
 
+std::set<std::string> requested_cudnn_parts(const fs::path& graph_library) {
+  // It keeps each name as a C string without a version, such as "libcudnn_heuristic.so".
+  const std::string bytes = read_file(graph_library);
+  std::set<std::string> parts;
+  for (size_t at = 0; (at = bytes.find("libcudnn_", at)) != std::string::npos; ++at) {
+    const std::string_view name = bytes.c_str() + at;
+    const size_t stem = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_");
+    if (stem != std::string::npos && name.substr(stem) == ".so") parts.insert(std::string(name) + ".9");
+  }
+  return parts;
+}
+
+bool is_foreign_cudnn_part(const fs::path& loaded, const fs::path& cudnn_directory) {
+  const std::string name = loaded.filename();
+  return name.starts_with("libcudnn_") && !is_file(cudnn_directory / (name.substr(0, name.find('.')) + ".so.9"));
+}
+
 std::string cudnn_version_text(int64_t version) {
   return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }

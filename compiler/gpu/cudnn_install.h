@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "compiler/program/program.h"
@@ -21,6 +22,13 @@ std::optional<fs::path> find_nvidia_library(const std::string& soname, const fs:
 
 /// The newest NVRTC of the CUDA Toolkit, or else the one that came with cuDNN.
 std::optional<fs::path> find_nvrtc(const fs::path& cudnn_directory);
+
+/// The parts that cuDNN's graph library loads by name, as sonames, whether or not its installation has them.
+std::set<std::string> requested_cudnn_parts(const fs::path& graph_library);
+
+/// Whether a loaded file is a part of another cuDNN than the one in `cudnn_directory`. cuDNN asks the dynamic loader
+/// for its parts, and so takes one that its own installation lacks from wherever the host has it.
+bool is_foreign_cudnn_part(const fs::path& loaded, const fs::path& cudnn_directory);
 
 /// 91900 gives "9.19.0".
 std::string cudnn_version_text(int64_t version);

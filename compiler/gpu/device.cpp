@@ -193,7 +193,7 @@ std::optional<GpuInfo> query_gpu() {
     char name[256] = {};
     cuda.check(cuda.cuInit(0), "starting");
     cuda.check(cuda.cuDeviceGetName(name, sizeof name - 1, 0), "being queried");
-    return GpuInfo{name, cuda.sm()};
+    return GpuInfo{name, cuda.sm(), cuda.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
   } catch (const EnvironmentError&) {
     return std::nullopt;
   }

@@ -14,6 +14,7 @@ namespace smelt {
 struct GpuInfo {
   std::string name;
   int sm = 0;
+  int multiprocessors = 0;  ///< 0 where it is not known.
 };
 
 /// What the tuner needs of a GPU. All work goes on one stream, in order. Failures throw EnvironmentError.

@@ -42,7 +42,8 @@ void run_plan(const PlanToObserve& subject, const CudnnInstall& install, const C
     device.time([&] { runnable.enqueue(operands, workspace); }, [] {}, 1);
   }
   for (const fs::path path : loaded_libraries()) {
-    if (is_shipped(path.filename())) send(soname_of(path.filename()));
+    if (is_shipped(path.filename()) && !is_foreign_cudnn_part(path, install.library_directory))
+      send(soname_of(path.filename()));
   }
 }
 

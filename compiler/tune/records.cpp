@@ -29,6 +29,7 @@ std::string format_record(const RecordKey& key, const Record& record) {
                                {"backend", name_of(key.backend)},
                                {"version", key.version}});
   head.pop_back();
+  if (record.multiprocessors != 0) head += fmt::format(",\"multiprocessors\":{}", record.multiprocessors);
   return fmt::format("\n    {},\n     \"task\": {},\n     \"candidates\": {}}}", head,
                      list_lines(split(key.signature, '\n'), "     "), list_lines(record.candidates, "     "));
 }
@@ -44,6 +45,7 @@ int positive_at(const Json& object, const char* key) {
 std::pair<RecordKey, Record> parse_record(const Json& entry) {
   RecordKey key{entry.at("gpu"), join(entry.at("task"), "\n"), backend_named(entry.at("backend")), entry.at("version")};
   Record record{positive_at(entry, "sm"), entry.at("summary"), entry.at("candidates")};
+  if (entry.contains("multiprocessors")) record.multiprocessors = positive_at(entry, "multiprocessors");
   if (key.gpu.empty()) throw InputError("a record names no GPU");
   for (const Measurement& measurement : record.candidates) {
     for (const std::string& library : measurement.libraries) {
@@ -100,6 +102,7 @@ std::vector<GpuInfo> Records::gpus() const {
   std::vector<GpuInfo> found;
   for (const auto& [key, record] : contents_.records) {
     if (found.empty() || found.back().name != key.gpu) found.push_back({key.gpu, record.sm});
+    found.back().multiprocessors = std::max(found.back().multiprocessors, record.multiprocessors);
   }
   return found;
 }

@@ -25,6 +25,7 @@ struct Record {
   int sm = 0;
   std::string summary;
   std::vector<Measurement> candidates;  ///< The verified ones from the fastest on, then the rejected.
+  int multiprocessors = 0;  ///< cuDNN's plans are promised only on a GPU with as many. 0 where it is not recorded.
 };
 
 /// The tuning records file that users commit, and the plan cache beside it. docs/tuning.md gives the format.

@@ -106,6 +106,7 @@ RecordKey TuningSession::key_for(const Task& task, BackendId backend) const {
 const Record* TuningSession::usable_record(const Problem& problem, const RecordKey& key) const {
   const Record* record = records_.find(key);
   if (record == nullptr) return nullptr;
+  if (record->multiprocessors != 0 && record->multiprocessors != target_.multiprocessors) return nullptr;
   const std::vector<int> overwritable = problem.task->overwritable_inputs();
   const std::vector<Candidate> offered =
       key.backend == BackendId::Native ? native::offer(*problem.task, target_.sm) : std::vector<Candidate>();
@@ -135,6 +136,7 @@ void TuningSession::store(const Task& task, const RecordKey& key, const std::vec
   for (const Finding& finding : findings) ranked.push_back(&finding);
   std::ranges::stable_sort(ranked, {}, [](const Finding* finding) { return finding->measurement.time_us; });
   Record record{target_.sm, task.summary()};
+  if (key.backend == BackendId::Cudnn) record.multiprocessors = target_.multiprocessors;
   for (const Finding* finding : ranked) {
     const Measurement& measurement = finding->measurement;
     trace(fmt::format("{}: {} {} us {} B {}", task.summary(), measurement.candidate.describe(), measurement.time_us,

@@ -16,6 +16,7 @@ struct Target {
   std::optional<CudnnInstall> cudnn;  ///< Nothing where cuDNN is not to be used.
   /// Jit or Full: that set's engines run wherever one is verified, however fast a native kernel is.
   CudnnSet forced = CudnnSet::None;
+  int multiprocessors = 0;  ///< Of that GPU; 0 where it is not here and its records do not say.
 };
 
 /// Gives the measurements for tasks: from the records where they have them, and else by tuning, which it records.

@@ -32,7 +32,7 @@ def main() -> int:
         torch = importlib.import_module("torch")
         image, logits = torch.from_numpy(draw_seven()).cuda(), torch.empty(1, 10, device="cuda")
         instance = model.instance()
-        instance.run_device([image], [logits], torch.cuda.current_stream().cuda_stream)
+        instance.run_device([image], [logits])
         print("read on the GPU as", logits.argmax().item())
     return 0
 

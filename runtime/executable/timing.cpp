@@ -125,12 +125,10 @@ Rates Timer::measure_rates() {
   }
   const double copy_us = percentile(collect(), 0.5);
   int device = 0;
-  int multiprocessors = 0;
   int kilohertz = 0;
   check(cudaGetDevice(&device), "find the current GPU");
-  check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device), "query the GPU");
   check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrClockRate, device), "query the GPU");
-  return {2 * kCopiedBytes / std::max(copy_us, 1.0), std::max(1e-3 * multiprocessors * kilohertz, 1.0)};
+  return {2 * kCopiedBytes / std::max(copy_us, 1.0), std::max(1e-3 * count_multiprocessors(device) * kilohertz, 1.0)};
 }
 
 double time_bare_context(int device) {

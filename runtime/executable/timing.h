@@ -53,8 +53,6 @@ class Timer {
   Rates measure_rates();
 
  private:
-  using Event = Owned<cudaEvent_t, cudaEventDestroy>;
-
   void run(size_t buffer_set);
   /// Records the next event.
   void mark();

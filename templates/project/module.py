@@ -5,17 +5,18 @@ Usage:
     outputs = model.run({"x": array})  # NumPy arrays in, a dict of NumPy arrays out
 
     instance = model.instance()
-    instance.run_device([x], [y], stream)  # GPU arrays of PyTorch, CuPy or Numba, used in place
-    instance.synchronize(stream)
+    instance.run_device([x], [y])  # GPU arrays of PyTorch, CuPy or Numba, used in place and on their stream
+    instance.synchronize()
 """
 
 from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import weakref
 from collections.abc import Mapping, Sequence
-from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,9 @@ _LIBRARY = ctypes.CDLL(str(Path(__file__).resolve().parent.parent / "lib" / f"li
 
 # In the order of the C API's types. NumPy has no bfloat16, so that is two raw bytes.
 _DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "V2", "f4", "f8"]
-_LEGACY_DEFAULT_STREAM = 1
+_LEGACY_DEFAULT_STREAM = 1  # The array protocols forbid its other name, 0.
+_DLPACK_GPU_DEVICES = (2, 3, 13)  # Device, pinned and managed memory.
+_DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 4: "V", 5: "c", 6: "b"}
 
 Arrays = Mapping[str, Any] | Sequence[Any]
 
@@ -53,6 +56,27 @@ class _InstanceOptions(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("arena", c_void_p), ("arena_bytes", c_size_t), ("host_runs", c_int64)]
 
 
+class _DLTensor(ctypes.Structure):
+    _fields_ = [
+        ("data", c_uint64),
+        *[(field, c_int) for field in ("device_type", "device_id", "rank")],
+        ("code", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+    ]
+
+
+class _DLManagedTensorVersioned(ctypes.Structure):
+    _fields_ = [("version", c_uint32 * 2), ("owner", c_void_p * 2), ("flags", c_uint64), ("tensor", _DLTensor)]
+
+
+_capsule_name = ctypes.PYFUNCTYPE(c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+
+
 def _function(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *parameters)((f"{NAME}_{name}", _LIBRARY))
 
@@ -66,7 +90,7 @@ _model_error = _function("model_error", c_char_p, c_void_p)
 _instance_create = _function("instance_create", c_int, c_void_p, c_void_p, c_void_p)
 _instance_destroy = _function("instance_destroy", None, c_void_p)
 _instance_error = _function("instance_error", c_char_p, c_void_p)
-_run = _function("run", c_int, c_void_p, c_int, c_void_p, c_void_p, c_void_p)
+_run_among = _function("run_among", c_int, c_void_p, c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_int)
 _run_host = _function("run_host", c_int, c_void_p, c_int, c_void_p, c_void_p, c_void_p)
 _synchronize = _function("synchronize", c_int, c_void_p, c_void_p)
 
@@ -151,11 +175,58 @@ def _pointers(addresses: list[int]) -> Any:
     return (c_void_p * len(addresses))(*addresses)
 
 
+def _stream_handle(stream: Any) -> int:
+    """Of a stream of PyTorch or CuPy, a ctypes pointer, or an integer."""
+    for attribute in ("cuda_stream", "ptr", "value"):
+        stream = getattr(stream, attribute, stream)
+    return 0 if stream in (None, _LEGACY_DEFAULT_STREAM) else int(stream)
+
+
+def _array_interface(array: Any) -> Mapping[str, Any] | None:
+    """Its __cuda_array_interface__, if it has one. PyTorch's names no stream, and means the current one."""
+    interface = getattr(array, "__cuda_array_interface__", None)
+    torch = sys.modules.get("torch")
+    if interface is not None and "stream" not in interface and torch is not None and isinstance(array, torch.Tensor):
+        return {**interface, "stream": _stream_handle(torch.cuda.current_stream(array.device))}
+    return interface
+
+
+def _dlpack_interface(array: Any, name: str, stream: int) -> Mapping[str, Any]:
+    """The same from DLPack, whose producer makes the array ready on `stream`. The array keeps its memory."""
+    if not hasattr(array, "__dlpack__") or array.__dlpack_device__()[0] not in _DLPACK_GPU_DEVICES:
+        raise ValueError(f"the array for {name!r} is not on a GPU, by __cuda_array_interface__ or by DLPack")
+    stream = stream or _LEGACY_DEFAULT_STREAM
+    try:
+        capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
+    except TypeError:  # A producer from before DLPack 1.0.
+        capsule = array.__dlpack__(stream=stream)
+    kind = _capsule_name(capsule)
+    address = _capsule_pointer(capsule, kind)
+    if kind == b"dltensor_versioned":
+        managed = _DLManagedTensorVersioned.from_address(address)
+        if managed.version[0] != 1:
+            raise ValueError(f"the array for {name!r} has DLPack version {managed.version[0]}, not 1")
+        tensor, read_only = managed.tensor, bool(managed.flags & 1)
+    else:
+        tensor, read_only = _DLTensor.from_address(address), False
+    if tensor.code not in _DLPACK_KINDS or tensor.bits % 8 != 0 or tensor.lanes != 1:
+        raise ValueError(f"the array for {name!r} has an unknown type: DLPack's {tensor.code}, of {tensor.bits} bits")
+    size, axes = tensor.bits // 8, range(tensor.rank)
+    return {
+        "typestr": f"{_DLPACK_KINDS[tensor.code]}{size}",
+        "shape": tuple(tensor.shape[axis] for axis in axes),
+        "strides": tuple(tensor.strides[axis] * size for axis in axes) if tensor.strides else None,
+        "data": (tensor.data + tensor.byte_offset, read_only),
+    }
+
+
 def _device_address(interface: Mapping[str, Any], tensor: Tensor, written: bool) -> int:
     tensor.check(interface["typestr"], interface["shape"])
     address, read_only = interface["data"]
     if written and read_only:
         raise ValueError(f"the array for {tensor.name!r} is read-only")
+    if interface.get("mask") is not None:
+        raise ValueError(f"the array for {tensor.name!r} is masked")
     dense = tensor.dtype.itemsize
     for extent, stride in zip(tensor.shape[::-1], (interface.get("strides") or ())[::-1], strict=False):
         if extent > 1 and stride != dense and 0 not in tensor.shape:
@@ -170,7 +241,7 @@ class Instance:
     def __init__(self, model: c_void_p, arena: Any, host_runs: bool) -> None:
         options = _InstanceOptions(ctypes.sizeof(_InstanceOptions), None, 0, host_runs)
         if arena is not None:
-            interface = arena.__cuda_array_interface__
+            interface = _array_interface(arena) or _dlpack_interface(arena, "arena", 0)
             whole = Tensor("arena", np.dtype(interface["typestr"]), tuple(interface["shape"]))
             options.arena = _device_address(interface, whole, written=True)
             options.arena_bytes = int(np.prod(whole.shape)) * whole.dtype.itemsize
@@ -196,22 +267,34 @@ class Instance:
         self._check(_run_host(self._handle, variant, *pointers, None))
         return {port.name: result for port, result in zip(output_ports, results, strict=True)}
 
-    def run_device(self, input_arrays: Arrays, output_arrays: Arrays, stream: int = 0) -> None:
-        """Puts a run on a CUDA stream and returns at once. The arrays have __cuda_array_interface__, and must live
-        until the run has finished. Where one names another stream as its own, that stream is waited for first."""
-        sources = [array.__cuda_array_interface__ for array in _in_order(input_arrays, _PORTS[0][0])]
-        targets = [array.__cuda_array_interface__ for array in _in_order(output_arrays, _PORTS[0][1])]
+    def run_device(self, input_arrays: Arrays, output_arrays: Arrays, stream: Any = None) -> None:
+        """Puts a run on a CUDA stream and returns at once. The arrays have __cuda_array_interface__ or DLPack, and must
+        live until the run has finished.
+
+        The stream is by default the first array's own. The run follows the work so far on each array's stream, and
+        later work there follows the run. DLPack does not tell an array's stream: without `stream`, the run is then
+        waited for."""
+        arrays = _in_order(input_arrays, _PORTS[0][0]) + _in_order(output_arrays, _PORTS[0][1])
+        found = [_array_interface(array) for array in [*arrays, self._arena]]
+        theirs = [_stream_handle(each["stream"]) for each in found if each and each.get("stream") is not None]
+        handle = _stream_handle(theirs[0] if stream is None and theirs else stream)
+        interfaces = [
+            interface or _dlpack_interface(array, port.name, handle)
+            for interface, array, port in zip(found[:-1], arrays, _PORTS[0][0] + _PORTS[0][1], strict=True)
+        ]
+        sources, targets = interfaces[: _info.input_count], interfaces[_info.input_count :]
         variant = _variant_for([tuple(source["shape"]) for source in sources])
         input_ports, output_ports = _PORTS[variant]
-        read = [_device_address(*pair, written=False) for pair in zip(sources, input_ports, strict=True)]
-        written = [_device_address(*pair, written=True) for pair in zip(targets, output_ports, strict=True)]
-        for other in {array.get("stream") for array in sources + targets} - {None, stream or _LEGACY_DEFAULT_STREAM}:
-            self.synchronize(other)
-        self._check(_run(self._handle, variant, _pointers(read), _pointers(written), stream))
+        read = _pointers([_device_address(*pair, written=False) for pair in zip(sources, input_ports, strict=True)])
+        written = _pointers([_device_address(*pair, written=True) for pair in zip(targets, output_ports, strict=True)])
+        others = list(set(theirs) - {handle})
+        self._check(_run_among(self._handle, variant, read, written, handle, _pointers(others), len(others)))
+        if stream is None and None in found[:-1]:
+            self.synchronize(handle)
 
-    def synchronize(self, stream: int = 0) -> None:
-        """Waits for the stream, and raises if a run met an index that is out of range."""
-        self._check(_synchronize(self._handle, stream))
+    def synchronize(self, stream: Any = 0) -> None:
+        """Waits for the stream and for the last `run_device`, and raises if a run met an index that is out of range."""
+        self._check(_synchronize(self._handle, _stream_handle(stream)))
 
 
 class Model:

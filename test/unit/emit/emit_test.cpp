@@ -146,6 +146,13 @@ TEST(Emit, TheRunPathHasTheFoldersOfJustTheLibrariesInUse) {
   EXPECT_THAT(Project({{.program = program}}, {}).library_folders, ElementsAre("/cudnn", "/cuda"));
 }
 
+TEST(Emit, ClustersNeedAToolkitWithAsynchronousStores) {
+  Program program = samples::native("net");
+  EXPECT_THAT(emitted(program).at("CMakeLists.txt"), HasSubstr("CUDAToolkit 12 REQUIRED"));
+  std::get<KernelCode>(program.steps[1].code).cluster = 2;
+  EXPECT_THAT(emitted(program).at("CMakeLists.txt"), HasSubstr("CUDAToolkit 12.1 REQUIRED"));
+}
+
 TEST(Emit, OnlyHopperAndLaterStartEarly) {
   Program program = samples::native("net");
   std::get<KernelCode>(program.steps[1].code).launches_early = true;

@@ -40,7 +40,7 @@ class RecordsFile : public testing::Test {
 // Users commit these files, so Inputs/version1.json must open in every later smelt. Never edit it.
 TEST_F(RecordsFile, FormatVersionOneOpens) {
   const Records records(INPUTS "/version1.json");
-  EXPECT_THAT(records.gpus(), ElementsAre(FieldsAre("Test GPU", 90)));
+  EXPECT_THAT(records.gpus(), ElementsAre(FieldsAre("Test GPU", 90, 0)));
   EXPECT_EQ(records.choice("net fp16 on Test GPU 1x8x4x4"), "jit (32.0 MiB of libraries)");
   ASSERT_NE(records.find(conv), nullptr);
   EXPECT_THAT(records.find(conv)->candidates,
@@ -59,6 +59,13 @@ TEST_F(RecordsFile, WritesBackEveryFieldFastestFirst) {
   copy.put_choice("net fp16 on Test GPU 1x8x4x4", "jit (32.0 MiB of libraries)");
   copy.save();
   EXPECT_EQ(read_file(file), version1);
+}
+
+TEST_F(RecordsFile, KeepsTheMultiprocessorsThatPlansWereBuiltFor) {
+  save_one(native_key("a"), taking(1));
+  save_one(conv, {.sm = 90, .multiprocessors = 132});
+  save_one(native_key("z"), taking(1));
+  EXPECT_THAT(Records(file).gpus(), ElementsAre(FieldsAre("Test GPU", 90, 132)));
 }
 
 TEST_F(RecordsFile, KeepsAwkwardText) {

@@ -1,4 +1,8 @@
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <gmock/gmock.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include <array>
 #include <thread>
@@ -231,14 +235,82 @@ TEST_F(Runtime, ThreadsShareAModel) {
   }
 }
 
-TEST_F(Runtime, RestoresTheThreadsDevice) {
-  Instance instance(model({.device = 1}), {});
+TEST_F(Runtime, AThreadWithoutAContextGetsNoneOnAnotherGpu) {
+  mock::Driver& driver = mock::driver();
+  driver.primaries[0].active = false;
+  std::jthread([&] {
+    Frame frame;
+    Instance(model({.device = 1}), {.host_runs = true}).run_host(0, frame.buffers(), stream());
+    EXPECT_THAT(driver.stack(), ElementsAre());
+  }).join();
+  EXPECT_EQ(counts().last_launch_context, &driver.primaries[1]);
+  EXPECT_FALSE(driver.primaries[0].active);
+}
+
+TEST_F(Runtime, TheCallersContextStaysAndServesItsOwnGpu) {
+  std::jthread([&] {
+    mock::Context below{0}, own{1};
+    mock::driver().stack() = {&below, &own};
+    for (const int device : {-1, 0, 1}) {
+      Frame frame;
+      Instance(model({.device = device}), {.host_runs = true}).run_host(0, frame.buffers(), stream());
+      EXPECT_THAT(mock::driver().stack(), ElementsAre(&below, &own));
+      EXPECT_EQ(counts().last_launch_context, device == 0 ? &mock::driver().primaries[0] : &own);
+    }
+  }).join();
+}
+
+TEST_F(Runtime, EveryCudnnHandleIsDestroyedUnderTheLockAndInItsContext) {
+  static int destroyed = 0;
+  auto shared = model({.device = 1});
+  auto& hook = *static_cast<void (**)()>(dlsym(dlopen("libcudnn.so.9", RTLD_LAZY), "mock_on_destroy"));
+  hook = [] {
+    const int file = open("/proc/self/fd", O_RDONLY);
+    EXPECT_NE(flock(file, LOCK_EX | LOCK_NB), 0) << "the lock is free";
+    close(file);
+    EXPECT_EQ(mock::driver().stack().back()->device, 1);
+    ++destroyed;
+  };
+  machine().failing_function = "cudaGraphInstantiateWithFlags";
+  EXPECT_THROW(Instance(shared, {}), Error);
+  EXPECT_NO_THROW(Instance(shared, {}));
+  shared.reset();
+  constexpr Bytes kUnknownPlans[] = {{"{}", 3}};
+  cudnn_.plans = kUnknownPlans;
+  EXPECT_THROW(model({.device = 1}), Error);
+  hook = nullptr;
+  EXPECT_EQ(destroyed, 4);
+}
+
+TEST_F(Runtime, PlansNeedALikeGpu) {
+  cudnn_.multiprocessors = 132;
+  EXPECT_NO_THROW(model());
+  machine().multiprocessors = 114;
+  EXPECT_THAT([&] { model(); }, fails_with(Status::WrongDevice, "with 132 multiprocessors, but GPU 0 has 114"));
+  cudnn_.multiprocessors = 0;
+  EXPECT_NO_THROW(model());
+}
+
+TEST_F(Runtime, AnOlderDriverStartsNothingEarly) {
+  const auto shared = model();
+  machine().driver = 12020;
+  const int before = counts().early_launches;
   Frame frame;
-  instance.run(0, frame.buffers(), stream());
-  int device = -1;
-  cudaGetDevice(&device);
-  EXPECT_EQ(device, 0);
-  EXPECT_EQ(counts().last_launch_device, 1);
+  Instance(shared, {}).enqueue(0, frame.buffers(), create_stream().get());
+  EXPECT_EQ(counts().early_launches, before);
+}
+
+TEST_F(Runtime, ACapturedRunIsOrderedWithNothingOutsideItsCapture) {
+  Instance instance(model(), {});
+  Frame before(10), frame;
+  const Stream side = create_stream();
+  const cudaStream_t others[] = {side.get(), nullptr};
+  instance.run_among(0, before.buffers(), stream(), others, 1);
+  const Graph graph(stream(), [&] { instance.run_among(0, frame.buffers(), stream(), others, 2); });
+  graph.launch(stream());
+  instance.synchronize(stream());
+  EXPECT_THAT(before.y, ElementsAre(48, 12));
+  EXPECT_THAT(frame.y, ElementsAre(12, 3));
 }
 
 TEST_F(Runtime, AFailedCreationLeavesNothingBehind) {

@@ -1,18 +1,10 @@
-"""The generated Python module of the native sample, on the mock, whose device memory is host memory."""
+"""The generated Python module of the native sample, on the mock."""
 
 import re
 
 import first
 import numpy as np
-
-
-class DeviceArray:
-    def __init__(self, values, **overrides):
-        storage = np.zeros(values.nbytes + 256, np.uint8)
-        start = -storage.ctypes.data % 256
-        self.array = storage[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
-        self.array[...] = values
-        self.__cuda_array_interface__ = self.array.__array_interface__ | overrides
+from device_array import DeviceArray
 
 
 def refuses(kind, message, function, *arguments):
@@ -44,4 +36,6 @@ instance.synchronize()
 assert y.array.tolist() == expected
 refuses(ValueError, "not contiguous", instance.run_device, [DeviceArray(x, strides=(4, 8)), sources[1]], [y])
 refuses(ValueError, "read-only", instance.run_device, sources, [DeviceArray(y.array, data=(256, True))])
+refuses(ValueError, "'x' is not on a GPU", instance.run_device, [x, sources[1]], [y])
+refuses(ValueError, "masked", instance.run_device, sources, [DeviceArray(y.array, mask=y)])
 print("the module works")

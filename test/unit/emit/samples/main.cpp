@@ -19,7 +19,10 @@ int main(int argc, char** argv) {
   std::vector<Variant> variants = words.at(0) == "variants"
                                       ? samples::with_variants(name, settings["cudnn"])
                                       : std::vector<Variant>{{.program = programs.at(words.at(0))}};
-  for (Variant& variant : variants) variant.program.sm = std::stoi(settings["sm"]);
+  for (Variant& variant : variants) {
+    variant.program.sm = std::stoi(settings["sm"]);
+    variant.multiprocessors = 132;
+  }
   try {
     emit_project(variants, words.at(2),
                  {settings["weights"] == "file" ? WeightStorage::File : WeightStorage::Embedded});

@@ -1,8 +1,12 @@
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <memory>
+#include <set>
 
 #include "test/unit/runtime/mock/kernel.h"
 #include "test/unit/runtime/mock/mock.h"
@@ -14,7 +18,10 @@ struct CUgraphExec_st {
 };
 
 struct CUevent_st {
-  double time_us = 0;
+  std::shared_ptr<double> time_us = std::make_shared<double>();
+  bool captured = false;
+  CUstream_st* stream = nullptr;  ///< Where it was last recorded, after `position` pieces of work.
+  size_t position = 0;
 };
 
 namespace mock {
@@ -24,7 +31,6 @@ namespace {
 constexpr size_t kParameters = 4;
 constexpr int kDefaultSharedBytes = 48 * 1024;
 
-thread_local int current_device = 0;
 /// A kernel takes a microsecond per thread, and nothing else takes any time.
 thread_local double clock_us = 0;
 
@@ -47,8 +53,17 @@ bool fails(const char* function) {
 
 CUstream_st& stream_of(cudaStream_t stream) {
   static CUstream_st default_stream;
-  return stream != nullptr ? *stream : default_stream;
+  return stream != nullptr && stream != cudaStreamLegacy ? *stream : default_stream;
 }
+
+/// As the real runtime does, takes the primary context of GPU 0 where the thread has none.
+Context* bound_context() {
+  if (driver().stack().empty()) cudaSetDevice(0);
+  return driver().stack().back();
+}
+
+std::mutex events_mutex;
+std::set<CUevent_st*> events;
 
 Work kernel_call(const void* kernel, dim3 block, void** parameters) {
   std::array<void*, kParameters> arguments{};
@@ -62,6 +77,7 @@ Work kernel_call(const void* kernel, dim3 block, void** parameters) {
 
 template <typename T>
 cudaError_t create(T** result) {
+  bound_context();
   *result = new T;
   ++counts().created;
   return cudaSuccess;
@@ -69,6 +85,7 @@ cudaError_t create(T** result) {
 
 template <typename T>
 cudaError_t destroy(T* object) {
+  bound_context();
   delete object;
   ++counts().destroyed;
   return cudaSuccess;
@@ -77,11 +94,19 @@ cudaError_t destroy(T* object) {
 }  // namespace
 
 Machine::Machine()
-    : driver(setting("MOCK_DRIVER", CUDART_VERSION)), devices(setting("MOCK_DEVICES", 2)), sm(setting("MOCK_SM", 90)) {}
+    : driver(setting("MOCK_DRIVER", CUDART_VERSION)),
+      devices(setting("MOCK_DEVICES", 2)),
+      sm(setting("MOCK_SM", 90)),
+      multiprocessors(setting("MOCK_MULTIPROCESSORS", 132)) {}
 
 Machine& machine() {
   static Machine machine;
   return machine;
+}
+
+Driver& driver() {
+  static auto* const get = reinterpret_cast<Driver* (*)()>(dlsym(dlopen(MOCK_DRIVER_PATH, RTLD_NOW), "mock_driver"));
+  return *get();
 }
 
 Counts& counts() {
@@ -103,6 +128,7 @@ const char* cudaGetErrorString(cudaError_t error) {
 }
 
 cudaError_t cudaDriverGetVersion(int* version) {
+  driver();
   *version = machine().driver;
   return cudaSuccess;
 }
@@ -113,22 +139,26 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = current_device;
+  *device = driver().stack().empty() ? 0 : driver().stack().back()->device;
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
-  current_device = device;
+  std::vector<Context*>& stack = driver().stack();
+  if (!stack.empty()) stack.pop_back();
+  stack.push_back(driver().retain_primary(device));
   return cudaSuccess;
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
   *value = attribute == cudaDevAttrComputeCapabilityMajor ? machine().sm / 10 : machine().sm % 10;
+  if (attribute == cudaDevAttrMultiProcessorCount) *value = machine().multiprocessors;
   return cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** memory, size_t size) {
   MAY_FAIL(cudaErrorMemoryAllocation);
+  bound_context();
   if (posix_memalign(memory, 256, size) != 0) return cudaErrorMemoryAllocation;
   std::memset(*memory, 0xff, size);
   ++counts().created;
@@ -136,6 +166,7 @@ cudaError_t cudaMalloc(void** memory, size_t size) {
 }
 
 cudaError_t cudaFree(void* memory) {
+  bound_context();
   std::free(memory);
   ++counts().destroyed;
   return cudaSuccess;
@@ -164,6 +195,12 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   if (stream->capture != nullptr) std::abort();
+  const std::scoped_lock lock(events_mutex);
+  for (CUevent_st* event : events) {
+    if (event->stream != stream) continue;
+    stream->drain(event->position);
+    event->stream = nullptr;
+  }
   return destroy(stream);
 }
 
@@ -171,8 +208,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
   CUstream_st& stream = stream_of(handle);
   const std::scoped_lock lock(stream.mutex);
   if (stream.capture != nullptr) return cudaErrorStreamCaptureUnsupported;
-  for (const Work& work : stream.pending) work();
-  stream.pending.clear();
+  stream.drain();
   return cudaSuccess;
 }
 
@@ -240,7 +276,7 @@ cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGra
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   if (stream_of(stream).capture != nullptr) return cudaErrorStreamCaptureUnsupported;
   ++counts().graph_launches;
-  counts().last_launch_device = current_device;
+  counts().last_launch_context = bound_context();
   for (const Work& work : executable->work) stream_of(stream).submit(work);
   return cudaSuccess;
 }
@@ -249,15 +285,46 @@ cudaError_t cudaGraphUpload(cudaGraphExec_t /*executable*/, cudaStream_t /*strea
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return destroy(graph); }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return destroy(executable); }
 
-cudaError_t cudaEventCreate(cudaEvent_t* event) { return create(event); }
-cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(event); }
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  create(event);
+  const std::scoped_lock lock(events_mutex);
+  events.insert(*event);
+  return cudaSuccess;
+}
 
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  stream_of(stream).submit([event] { event->time_us = clock_us; });
+cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, 0); }
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  const std::scoped_lock lock(events_mutex);
+  events.erase(event);
+  return destroy(event);
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
+  CUstream_st& stream = stream_of(handle);
+  if (stream.capture == nullptr) stream.submit([time = event->time_us] { *time = clock_us; });
+  const std::scoped_lock lock(events_mutex);
+  event->stream = &stream;
+  event->position = stream.done + stream.pending.size();
+  event->captured = stream.capture != nullptr;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t handle, cudaEvent_t event, unsigned /*flags*/) {
+  if (event->stream == nullptr) return cudaSuccess;
+  CUstream_st& stream = stream_of(handle);
+  if (event->captured != (stream.capture != nullptr)) return cudaErrorStreamCaptureIsolation;
+  stream.submit([other = event->stream, position = event->position] { other->drain(position); });
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  if (event->captured) return cudaErrorCapturedEvent;
+  if (event->stream != nullptr) event->stream->drain(event->position);
   return cudaSuccess;
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  *milliseconds = static_cast<float>((end->time_us - start->time_us) / 1000);
+  *milliseconds = static_cast<float>((*end->time_us - *start->time_us) / 1000);
   return cudaSuccess;
 }

@@ -29,6 +29,11 @@ struct Descriptor {
 
 Descriptor& descriptor_of(cudnnBackendDescriptor_t descriptor) { return *static_cast<Descriptor*>(descriptor); }
 
+bool mock_load_parts() {
+  void* graph = dlopen("libcudnn_graph.so.9", RTLD_LAZY);
+  return reinterpret_cast<int (*)()>(dlsym(graph, "mock_load_optional_part"))() != 0;
+}
+
 template <typename T>
 std::vector<T> array_of(const void* elements, int64_t count) {
   return {static_cast<const T*>(elements), static_cast<const T*>(elements) + count};
@@ -36,6 +41,7 @@ std::vector<T> array_of(const void* elements, int64_t count) {
 
 }  // namespace
 
+size_t cudnnGetCudartVersion() { return CUDART_VERSION; }
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "CUDNN_STATUS_BAD_PARAM"; }
 void cudnnGetLastErrorString(char* message, size_t size) { std::snprintf(message, size, "the mock's last words"); }
 
@@ -46,7 +52,13 @@ cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   return CUDNN_STATUS_SUCCESS;
 }
 
+/// Lets a test see the moment at which the real one synchronises the device.
+extern "C" {
+void (*mock_on_destroy)() = nullptr;
+}
+
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
+  if (mock_on_destroy != nullptr) mock_on_destroy();
   delete handle;
   return CUDNN_STATUS_SUCCESS;
 }
@@ -87,6 +99,7 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudn
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   Descriptor& target = descriptor_of(descriptor);
+  if (!mock_load_parts()) return CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH;
   if (target.is_plan) {
     // As the real one does.
     if (dlopen("libcudnn_engines_runtime_compiled.so.9", RTLD_LAZY) == nullptr) std::abort();
