@@ -59,6 +59,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"unify-operand-types", unify_operand_types},
       {"separate-concat-inputs", separate_concat_inputs},
       {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), options.channels_last); }},
+      {"view-offsets", view_offsets},
   };
 }
 

@@ -118,4 +118,10 @@ Graph separate_concat_inputs(Graph graph);
 /// or Attention could not read an operand as it lies. Constants get their layout from the step that reads them.
 Graph assign_layouts(Graph graph, bool channels_last);
 
+/// Where many Maps read like blocks of one value, as the turns of an unrolled loop do, each gets a view of its block.
+/// The offset is then in the operand's address, so their tasks are equal and they share a kernel.
+///
+///   map{x[7,j] + h[j]}   ->   v = view{x[7,j]}, map{v[j] + h[j]}
+Graph view_offsets(Graph graph);
+
 }  // namespace smelt
