@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "compiler/support/hash.h"
+#include "compiler/support/large_memory.h"
 #include "runtime/weights_format.h"
 
 namespace smelt {
@@ -27,12 +28,17 @@ std::string weights_layout_of(const std::vector<Variant>& variants) {
 }
 
 std::string weights_file(const std::string& layout, const Tensor& weights) {
-  const std::string_view bytes = weights.byte_view();
   runtime::WeightsHeader header;
+  std::string file;
+  file.reserve(sizeof header + weights.byte_size());
+  file.resize(sizeof header);
+  in_pieces(weights.byte_size(),
+            [&](int64_t first, int64_t count) { file += weights.byte_view().substr(first, count); });
   layout.copy(header.layout, sizeof header.layout);
-  header.bytes = bytes.size();
-  header.checksum = runtime::weights_checksum(bytes.data(), bytes.size());
-  return std::string(reinterpret_cast<const char*>(&header), sizeof header).append(bytes);
+  header.bytes = weights.byte_size();
+  header.checksum = runtime::weights_checksum(file.data() + sizeof header, header.bytes);
+  std::memcpy(file.data(), &header, sizeof header);
+  return file;
 }
 
 }  // namespace smelt

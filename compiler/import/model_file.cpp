@@ -6,6 +6,7 @@
 
 #include "compiler/import/limits.h"
 #include "compiler/support/error.h"
+#include "compiler/support/large_memory.h"
 #include "compiler/support/text.h"
 
 namespace smelt::importer {
@@ -92,6 +93,20 @@ bool lies_within(const fs::path& file, const fs::path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
+Tensor read_external(const ExternalData& external, const TensorType& type) {
+  const int64_t element = size_of(type.type);
+  if (external.offset % element == 0) {
+    if (SharedBytes mapped = map_bytes(external.file, external.offset, element_count(type.shape) * element))
+      return {type.type, type.shape, std::move(mapped)};
+  }
+  Tensor result(type.type, type.shape);
+  std::ifstream stream(external.file, std::ios::binary);
+  if (!stream.seekg(external.offset).read(result.data<char>(), result.byte_size())) {
+    throw InputError("cannot read the external data {}", quote(external.file.string()));
+  }
+  return result;
+}
+
 }  // namespace
 
 OnnxModel load_model(const fs::path& path) {
@@ -157,11 +172,7 @@ Tensor read_tensor(const OnnxTensor& tensor) {
   if (!tensor.problem.empty()) throw InputError("tensor {}: {}", quote(tensor.name), tensor.problem);
   Tensor result;
   if (const auto* external = std::get_if<ExternalData>(&tensor.data)) {
-    result = Tensor(tensor.type.type, tensor.type.shape);
-    std::ifstream stream(external->file, std::ios::binary);
-    if (!stream.seekg(external->offset).read(result.data<char>(), result.byte_size())) {
-      throw InputError("cannot read the external data {}", quote(external->file.string()));
-    }
+    result = read_external(*external, tensor.type);
   } else {
     result = std::get<Tensor>(tensor.data);
   }

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "compiler/support/error.h"
+#include "compiler/support/large_memory.h"
 
 namespace smelt {
 namespace {
@@ -38,9 +39,10 @@ void copy_strided(const Tensor& like, const std::byte* from, const Dims& from_st
   if (like.size() == 0) return;
   const Dims dense = row_major_strides(like.shape());
   if (same_addressing(like.shape(), from_strides, dense) && same_addressing(like.shape(), to_strides, dense)) {
-    std::memcpy(to, from, like.byte_size());
+    in_pieces(like.byte_size(), [&](int64_t first, int64_t count) { std::memcpy(to + first, from + first, count); });
     return;
   }
+  note_traffic(like.byte_size());
   with_word(size_of(like.type()), [&]<typename Word>(Word) {
     copy_axes(like.shape(), 0, reinterpret_cast<const Word*>(from), from_strides, reinterpret_cast<Word*>(to),
               to_strides);
@@ -50,7 +52,7 @@ void copy_strided(const Tensor& like, const std::byte* from, const Dims& from_st
 }  // namespace
 
 Tensor::Tensor(DType type, Shape shape)
-    : type_(type), shape_(std::move(shape)), size_(element_count(shape_)), bytes_(new std::byte[byte_size()]()) {}
+    : type_(type), shape_(std::move(shape)), size_(element_count(shape_)), bytes_(allocate_bytes(byte_size())) {}
 
 Tensor::Tensor(DType type, Shape shape, std::shared_ptr<std::byte[]> bytes)
     : type_(type), shape_(std::move(shape)), size_(element_count(shape_)), bytes_(std::move(bytes)) {}

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 #include <utility>
 
 #include "compiler/support/checked.h"
+#include "compiler/support/large_memory.h"
 
 namespace smelt {
 namespace {
@@ -51,19 +51,22 @@ std::map<int64_t, Piece> find_pieces(const Graph& graph, const StepOperands& ope
 
 }  // namespace
 
-int64_t WeightPool::place(const Identity& identity, std::string_view bytes) {
+int64_t WeightPool::place(const Identity& identity, Tensor& block, int64_t first, int64_t count) {
+  // The first variant's block is kept whole. Of the others, only the pieces that are new.
+  const bool is_first = block.bytes() == first_block_.bytes();
+  Tensor piece(DType::U8, {count}, SharedBytes(SharedBytes(), block.bytes() + first));
   for (auto [twin, end] = places_.equal_range(identity); twin != end; ++twin) {
-    if (twin->second.bytes.byte_view() == bytes) return twin->second.offset;
+    note_traffic(count);
+    if (twin->second.bytes.byte_view() == piece.byte_view()) return twin->second.offset;
   }
-  Tensor copy(DType::U8, {std::ssize(bytes)});
-  std::memcpy(copy.bytes(), bytes.data(), bytes.size());
-  places_.emplace(identity, Place{bytes_, std::move(copy)});
-  return std::exchange(bytes_, round_up(checked_add(bytes_, std::ssize(bytes)), kBufferAlignment));
+  places_.emplace(identity, Place{bytes_, is_first ? piece : Tensor::gather(DType::U8, {count}, {1}, piece.bytes())});
+  return std::exchange(bytes_, round_up(checked_add(bytes_, count), kBufferAlignment));
 }
 
 void WeightPool::add(const Graph& graph, const StepOperands& operands, Variant& variant) {
   Program& program = variant.program;
-  const Tensor own = std::exchange(program.weights, {});
+  Tensor own = std::exchange(program.weights, {});
+  if (places_.empty()) first_block_ = own;
   variant.own_weight_bytes = own.byte_size();
   const std::map<int64_t, Piece> pieces = find_pieces(graph, operands, program);
   std::map<int64_t, int64_t> moved;
@@ -71,7 +74,7 @@ void WeightPool::add(const Graph& graph, const StepOperands& operands, Variant& 
     const auto& [offset, piece] = *entry;
     const int64_t end = std::next(entry) == pieces.end() ? own.byte_size() : std::next(entry)->first;
     SMELT_CHECK(offset % kBufferAlignment == 0 && offset + piece.least_bytes <= end);
-    moved[offset] = place({piece.description, piece.rank}, own.byte_view().substr(offset, end - offset));
+    moved[offset] = place({piece.description, piece.rank}, own, offset, end - offset);
   }
   for (Step& step : program.steps) {
     for (Address& address : step.addresses) {
@@ -82,10 +85,12 @@ void WeightPool::add(const Graph& graph, const StepOperands& operands, Variant& 
 }
 
 void WeightPool::finish(std::vector<Variant>& variants) {
-  Tensor block(DType::U8, {bytes_});
-  for (const auto& [identity, place] : std::exchange(places_, {})) {
-    std::memcpy(block.bytes() + place.offset, place.bytes.bytes(), place.bytes.size());
+  Tensor block = first_block_;
+  if (bytes_ != block.byte_size()) {
+    block = Tensor(DType::U8, {bytes_});
+    for (const auto& [identity, place] : places_) place.bytes.scatter({1}, block.bytes() + place.offset);
   }
+  *this = {};
   for (Variant& variant : variants) variant.program.weights = block;
 }
 

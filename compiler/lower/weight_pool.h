@@ -29,8 +29,9 @@ class WeightPool {
     Tensor bytes;
   };
 
-  int64_t place(const Identity& identity, std::string_view bytes);
+  int64_t place(const Identity& identity, Tensor& block, int64_t first, int64_t count);
 
+  Tensor first_block_;
   std::multimap<Identity, Place> places_;
   int64_t bytes_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/ir/node_kinds.h"
+#include "compiler/support/large_memory.h"
 
 namespace smelt {
 namespace {
@@ -71,6 +72,7 @@ double peak_of_result(const Graph& graph, const Node& node, const std::vector<do
 }  // namespace
 
 double peak_of(const Tensor& tensor) {
+  note_traffic(tensor.byte_size());
   double peak = 0;
   for (int64_t i = 0; i < tensor.size(); ++i) {
     const double magnitude = std::abs(tensor.real(i));

@@ -5,6 +5,7 @@
 #include "compiler/reference/kernels.h"
 #include "compiler/reference/lanes.h"
 #include "compiler/support/error.h"
+#include "compiler/support/large_memory.h"
 
 namespace smelt::reference {
 namespace {
@@ -39,7 +40,10 @@ bool fits(const Tensor& tensor, const Value& value) {
 
 std::vector<Tensor> evaluate(const Graph& graph, const Node& node, const std::vector<Tensor>& inputs) {
   SMELT_CHECK(inputs.size() == node.inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) SMELT_CHECK(fits(inputs[i], graph[node.inputs[i]]));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    SMELT_CHECK(fits(inputs[i], graph[node.inputs[i]]));
+    note_traffic(inputs[i].byte_size());
+  }
   const std::vector<TensorType> types = graph.types_of(node.outputs);
   return std::visit(Overloaded{[&](const Map& map) { return Tensors{evaluate_map(map.expr, inputs, types[0])}; },
                                [&](const Concat& concat) { return Tensors{concatenate(concat, inputs, types[0])}; },

@@ -21,7 +21,7 @@ class Buffer {
     start_ = static_cast<int64_t>(2 * kBufferAlignment - address % kBufferAlignment);
   }
   explicit Buffer(const Tensor& contents) : Buffer(contents.byte_size()) {
-    std::copy_n(contents.bytes(), size_, storage_.begin() + start_);
+    contents.scatter(row_major_strides(contents.shape()), storage_.data() + start_);
   }
 
   std::byte* at(int64_t offset, int64_t bytes) {
