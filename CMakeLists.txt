@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(smelt VERSION 0.1.0 LANGUAGES C CXX)
+project(smelt VERSION 0.2.0 LANGUAGES C CXX)
 
 option(SMELT_BUILD_TESTS "Build the unit tests and configure the lit suite" ${PROJECT_IS_TOP_LEVEL})
 option(SMELT_WERROR "Treat compiler warnings as errors" OFF)

@@ -34,7 +34,7 @@ if(TARGET smelt-audit)  # It brings LLVM along, so it is installed only on reque
   install(DIRECTORY ${llvm_libraries}/clang DESTINATION lib/smelt COMPONENT audit EXCLUDE_FROM_ALL)
 endif()
 install(EXPORT smelt NAMESPACE smelt:: FILE smeltTargets.cmake DESTINATION lib/cmake/smelt COMPONENT smelt)
-write_basic_package_version_file(smeltConfigVersion.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+write_basic_package_version_file(smeltConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES cmake/smeltConfig.cmake cmake/SmeltAddModel.cmake ${PROJECT_BINARY_DIR}/smeltConfigVersion.cmake
         DESTINATION lib/cmake/smelt COMPONENT smelt)
 install(FILES README.md DESTINATION share/smelt COMPONENT smelt)

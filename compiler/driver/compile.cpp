@@ -15,23 +15,41 @@
 namespace smelt {
 namespace {
 
-void report_untimed(const std::vector<Variant>& variants, const Target& target) {
+/// The steps whose choice does not rest on this smelt's own measurements.
+struct Untuned {
   size_t steps = 0;
-  size_t untimed = 0;
-  for (const Variant& variant : variants) {
-    steps += variant.program.steps.size();
-    untimed += std::ranges::count(variant.program.steps, 0, [](const Step& step) { return step.choice.time_us; });
+  size_t guessed = 0;
+  size_t outdated = 0;  ///< Carried over from another smelt's records, or guessed because those lack them.
+
+  void count(const Plan& plan, const TuningSession& session) {
+    for (const auto& [group, index] : plan.selection.choices) {
+      const Measurement& choice = plan.measured.measurements[group][index];
+      ++steps;
+      if (choice.candidate.backend == BackendId::Native && session.is_outdated(plan.measured.groups[group].task)) {
+        ++outdated;
+      } else if (choice.time_us == 0) {
+        ++guessed;
+      }
+    }
   }
-  if (untimed == 0) return;
-  if (target.gpu.empty()) {
-    report(fmt::format(
-        "nothing was tuned: there is no sm_{} GPU here and no record for one, so all steps are native kernels",
-        target.sm));
-  } else {
-    report(fmt::format("{} of {} steps were not tuned: {} is not here, and the records lack them", untimed, steps,
-                       target.gpu));
+
+  void tell(const Target& target) const {
+    if (outdated > 0) {
+      report(fmt::format(
+          "the records are from another version of smelt: {} of {} steps would gain from tuning again, on {}", outdated,
+          steps, target.gpu));
+    }
+    if (guessed == 0) return;
+    if (target.gpu.empty()) {
+      report(fmt::format(
+          "nothing was tuned: there is no sm_{} GPU here and no record for one, so all steps are native kernels",
+          target.sm));
+    } else {
+      report(fmt::format("{} of {} steps were not tuned: {} is not here, and the records lack them", guessed, steps,
+                         target.gpu));
+    }
   }
-}
+};
 
 /// A build that suddenly ships other libraries should not come as a surprise.
 void remember_auto_choice(const LibraryOption& chosen, const Graph& graph, const CompileOptions& options,
@@ -73,11 +91,13 @@ void report_device_memory(const std::vector<Variant>& variants) {
                   format_bytes(inputs), format_bytes(outputs), format_bytes(kEstimatedContextBytes)));
 }
 
-Variant compile_variant(Graph graph, const CompileOptions& options, TuningSession& session, WeightPool& pool) {
+Variant compile_variant(Graph graph, const CompileOptions& options, TuningSession& session, WeightPool& pool,
+                        Untuned& untuned) {
   const Target& target = session.target();
   Plan plan = plan_program(std::move(graph), options, session);
 
   const LibraryOption& chosen = choose_libraries(plan.library_options, options.cudnn);
+  untuned.count(plan, session);
   if (target.cudnn && plan.selection.untimed_steps == 0) {
     report(describe_options(plan.library_options, chosen));
     if (options.cudnn == CudnnSet::Auto) remember_auto_choice(chosen, plan.measured.graph, options, session);
@@ -114,15 +134,16 @@ Program compile_graph(Graph graph, const CompileOptions& options) {
 std::vector<Variant> compile_variants(std::vector<VariantGraph> graphs, const CompileOptions& options) {
   TuningSession session = open_tuning_session(options);
   WeightPool pool;
+  Untuned untuned;
   std::vector<Variant> variants(graphs.size());
   for (const size_t index : largest_first(graphs)) {
     auto& [dims, graph] = graphs[index];
     if (graphs.size() > 1) report(fmt::format("variant {}: {}", index, format_dim_values(dims)));
-    variants[index] = compile_variant(std::move(graph), options, session, pool);
+    variants[index] = compile_variant(std::move(graph), options, session, pool, untuned);
     variants[index].dims = dims;
   }
   pool.finish(variants);
-  report_untimed(variants, session.target());
+  untuned.tell(session.target());
   if (const std::string warning = describe_slow_steps(variants); !warning.empty()) report(warning);
   report_device_memory(variants);
   return variants;

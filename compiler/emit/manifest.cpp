@@ -106,6 +106,7 @@ Json step_json(const Step& step) {
                                  {"space", kSpaces[static_cast<size_t>(address.space)]},
                                  {"port", address.port},
                                  {"offset", address.offset}});
+    if (address.space == Address::Space::Weights) entry["operands"].back()["strides"] = value.layout->strides;
   }
   entry["others"] = Json::array();
   for (const Measurement& other : step.others) entry["others"].push_back(measurement_json(other));

@@ -27,8 +27,13 @@ Recipe::Step read_step(const Json& entry) {
   Recipe::Step step{.summary = entry.at("summary"), .source = {entry.at("nodes"), entry.at("task")}};
   for (const Json& origin : entry.at("origins")) step.origins.push_back({origin.at("op_type"), origin.at("name")});
   const bool is_cudnn = entry.at("backend") == name_of(BackendId::Cudnn);
-  step.choice.candidate = {is_cudnn ? BackendId::Cudnn : BackendId::Native, entry.at("engine"), entry.at("knobs")};
-  step.choice.workspace_bytes = entry.at("workspace_bytes");
+  step.candidate = {is_cudnn ? BackendId::Cudnn : BackendId::Native, entry.at("engine"), entry.at("knobs")};
+  for (size_t index = 0; index < entry.at("operands").size(); ++index) {
+    const Json& operand = entry.at("operands").at(index);
+    if (operand.at("space") != "weights") continue;
+    step.weights.push_back({index, operand.at("offset")});
+    if (operand.contains("strides")) step.weights.back().strides = operand.at("strides").get<Dims>();
+  }
   return step;
 }
 
@@ -66,7 +71,11 @@ Recipe read_recipe(const fs::path& folder) {
         .sm = static_cast<int>(parse_integer(replace_all(manifest->target, "sm_", ""), "the manifest's target")),
         .embeds_weights = manifest->embeds_weights,
         .layout = manifest->weights_layout,
+        .weight_bytes = json.at("weight_bytes"),
         .notes = {json.at("flags"), json.at("constant_inputs"), json.at("weights").at("literals")}};
+    if (recipe.weight_bytes < 0)
+      throw InputError("{} is damaged: its weights have a negative size\ncompile the model again",
+                       quote(path.string()));
     for (const Json& variant : json.at("variants")) recipe.variants.push_back(read_variant(variant));
     for (const Json& step : json.at("steps"))
       recipe.variants.at(step.at("variant").get<size_t>()).steps.push_back(read_step(step));

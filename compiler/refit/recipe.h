@@ -7,11 +7,18 @@ namespace smelt {
 
 /// What the manifest of a compiled model says about how its weights were made.
 struct Recipe {
+  /// An operand of a step that lies among the weights.
+  struct Weight {
+    size_t operand = 0;
+    int64_t offset = 0;
+    std::optional<Dims> strides;  ///< smelt 0.1 did not record them.
+  };
   struct Step {
     std::string summary;
     std::vector<Origin> origins;
     StepSource source;
-    Measurement choice;
+    Candidate candidate;
+    std::vector<Weight> weights;
   };
   struct Variant {
     std::string inputs;  ///< As `describe_ports` gives them.
@@ -25,6 +32,7 @@ struct Recipe {
   int sm = 0;
   bool embeds_weights = true;
   std::string layout;
+  int64_t weight_bytes = 0;
   ModelNotes notes;
   std::vector<Variant> variants;
 };

@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <set>
 
-#include "compiler/backends/native/native.h"
-#include "compiler/driver/assemble.h"
 #include "compiler/driver/optimised_graph.h"
+#include "compiler/driver/selection.h"
 #include "compiler/emit/weights_file.h"
-#include "compiler/lower/weight_pool.h"
+#include "compiler/lower/extract.h"
+#include "compiler/refit/released_layouts.h"
+#include "compiler/refit/weight_block.h"
 #include "compiler/support/cure.h"
 #include "compiler/support/text.h"
 #include "compiler/support/version.h"
@@ -17,40 +18,126 @@
 namespace smelt {
 namespace {
 
+/// For each recorded step, the group that it runs, if that was found.
+using Matches = std::vector<std::optional<Group>>;
+
+/// Finds the steps by their nodes' positions, in a graph that is laid out as theirs was.
+Matches match_by_position(const Graph& graph, const std::vector<Recipe::Step>& steps) {
+  const Uses uses(graph);
+  const auto exists = [&](int node) { return node >= 0 && node < std::ssize(graph.nodes); };
+  Matches matches;
+  for (const Recipe::Step& step : steps) {
+    std::optional<Group>& match = matches.emplace_back();
+    const std::vector<int>& nodes = step.source.nodes;
+    if (nodes.empty() || !std::ranges::all_of(nodes, exists)) continue;
+    Group group = extract_group(graph, uses, nodes, false);
+    group.task.allow_tf32 = source_of(group) != step.source;
+    if (source_of(group) == step.source) match = std::move(group);
+  }
+  return matches;
+}
+
+/// Finds the steps by their tasks and ONNX nodes, in a graph that other passes made. Steps that are alike in both, as
+/// those of an unrolled loop are, go in order.
+Matches match_by_origin(const Graph& graph, const std::vector<Recipe::Step>& steps, bool allow_tf32,
+                        const NodeFilter& keep_fp32, int sm) {
+  const auto identity = [](const std::string& task, const std::vector<Origin>& origins) {
+    std::set<std::string> names;
+    for (const Origin& origin : origins) names.insert(origin.name);
+    return std::pair(task, names);
+  };
+  std::map<std::pair<std::string, std::set<std::string>>, std::pair<std::map<int, Group>, std::map<int, size_t>>> alike;
+  for (Group& group : groups_to_measure(graph, allow_tf32, keep_fp32, sm)) {
+    const int last = group.nodes.back();
+    auto& groups = alike[identity(source_of(group).task, group.origins)].first;
+    groups.emplace(last, std::move(group));
+  }
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const StepSource& source = steps[index].source;
+    if (!source.nodes.empty())
+      alike[identity(source.task, steps[index].origins)].second.emplace(source.nodes.back(), index);
+  }
+  Matches matches(steps.size());
+  for (auto& [key, both] : alike) {
+    auto& [groups, recorded] = both;
+    if (groups.size() != recorded.size()) continue;
+    auto group = groups.begin();
+    for (const auto& [last, index] : recorded) matches[index] = std::move(group++->second);
+  }
+  return matches;
+}
+
 class Refitter {
  public:
   Refitter(const Recipe& recipe, const std::map<std::string, std::string>& literals, const CompileOptions& options)
-      : recipe_(recipe), literals_(literals), options_(options) {}
+      : recipe_(recipe), literals_(literals), options_(options), block_(recipe.weight_bytes) {}
 
   std::string run(std::vector<VariantGraph> graphs) {
     if (graphs.size() != recipe_.variants.size()) refuse("the manifest's flags do not give its variants");
-    variants_.resize(graphs.size());
-    for (const size_t index : largest_first(graphs))
-      variants_[index] = repeat(std::move(graphs[index].graph), recipe_.variants[index]);
-    pool_.finish(variants_);
-    if (weights_layout_of(variants_) != recipe_.layout) refuse("its weights would be laid out in another way");
-    return weights_file(recipe_.layout, variants_.front().program.weights);
+    for (size_t index = 0; index < graphs.size(); ++index)
+      repeat(std::move(graphs[index].graph), recipe_.variants[index]);
+    if (!block_.is_full()) refuse("its weights would be laid out in another way");
+    if (uncompared_ > 0) {
+      report(fmt::format(
+          "smelt {} made {} step(s) without weights in another way, so a change to their attributes would go unseen\n"
+          "check the new weights with `smelt verify --built`",
+          recipe_.smelt_version, uncompared_));
+    }
+    return weights_file(recipe_.layout, block_.bytes());
   }
 
  private:
-  Variant repeat(Graph imported, const Recipe::Variant& recorded) {
+  void repeat(Graph imported, const Recipe::Variant& recorded) {
     check_ports("inputs", imported, imported.inputs, recorded.inputs);
     check_ports("outputs", imported, imported.outputs, recorded.outputs);
+    std::set<std::pair<std::string, std::string>> onnx_nodes;
+    for (const Node& node : imported.nodes) {
+      for (const Origin& origin : node.origins) onnx_nodes.emplace(origin.name, origin.op_type);
+    }
     const std::vector<Cut>& cuts = recorded.lowering.cuts;
     const OptimisedGraph optimised(std::move(imported), recorded.lowering.channels_last, options_);
-    const Lowering lowering = optimised.lowering(cuts);
-    if (lowering.structure != recorded.lowering.structure) {
-      find_changed_literals(optimised.graph());
-      // Cuts mean nothing in another graph. Without any, the steps can show where the difference is.
-      if (cuts.empty()) repeat_steps(optimised.lay_out(cuts), optimised.keep_fp32(), recorded);
-      refuse("its graph is another");
-    }
+    const bool is_same_graph = optimised.lowering(cuts).structure == recorded.lowering.structure;
+    if (!is_same_graph) find_changed_literals(optimised.graph());
+    // Cuts mean nothing in another graph. Without any, the steps can show where the difference is.
+    if (!is_same_graph && !cuts.empty()) refuse("its graph is another");
     const Graph graph = optimised.lay_out(cuts);
-    Draft draft = repeat_steps(graph, optimised.keep_fp32(), recorded);
-    arrange_weights(graph, draft);
-    Variant variant{.program = std::move(draft.program), .lowering = lowering};
-    pool_.add(graph, draft.operands, variant);
-    return variant;
+
+    Matches matches = match_by_position(graph, recorded.steps);
+    const bool other_passes = recipe_.smelt_version != version() && changed_literals_.empty() &&
+                              (!is_same_graph || !std::ranges::all_of(matches, &std::optional<Group>::has_value));
+    if (other_passes)
+      matches = match_by_origin(graph, recorded.steps, options_.precision == Precision::TF32, optimised.keep_fp32(),
+                                recipe_.sm);
+    const auto is_still_there = [&](const Origin& origin) {
+      return onnx_nodes.contains({origin.name, origin.op_type});
+    };
+    for (size_t index = 0; index < matches.size(); ++index) {
+      const Recipe::Step& step = recorded.steps[index];
+      if (matches[index]) continue;
+      if (!other_passes || !step.weights.empty() || !std::ranges::all_of(step.origins, is_still_there))
+        refuse_step(step, index, "has changed");
+      ++uncompared_;
+    }
+    if (!is_same_graph && !other_passes) refuse("its graph is another");
+    for (size_t index = 0; index < matches.size(); ++index) {
+      if (matches[index]) place_weights(graph, *matches[index], recorded.steps[index], index);
+    }
+  }
+
+  void place_weights(const Graph& graph, const Group& group, const Recipe::Step& step, size_t index) {
+    for (const Recipe::Weight& weight : step.weights) {
+      if (weight.operand >= group.operands.size() || !graph[group.operands[weight.operand]].constant)
+        refuse_step(step, index, "has changed");
+      const auto strides =
+          weight.strides ? weight.strides : strides_in_first_release(group.task, step.candidate, weight.operand);
+      if (!strides) refuse_step(step, index, "has a kernel that this smelt lacks");
+      switch (block_.place(*graph[group.operands[weight.operand]].constant, *strides, weight.offset)) {
+        case WeightBlock::Outcome::Placed: break;
+        case WeightBlock::Outcome::NoRoom:
+          refuse_step(step, index, "has no room for its weights, so the manifest is damaged");
+        case WeightBlock::Outcome::Differs: refuse_step(step, index, "no longer shares its weights with another step");
+      }
+    }
   }
 
   void check_ports(const char* side, const Graph& graph, const std::vector<Port>& ports,
@@ -61,28 +148,6 @@ class Refitter {
     if (found == recorded) return;
     refuse(fmt::format("its {} are {}, and not {}", side, found.empty() ? "none" : found,
                        recorded.empty() ? "none" : recorded));
-  }
-
-  Draft repeat_steps(const Graph& graph, const NodeFilter& keep_fp32, const Recipe::Variant& recorded) const {
-    const std::vector<Group> groups =
-        groups_to_measure(graph, options_.precision == Precision::TF32, keep_fp32, recipe_.sm);
-    std::map<StepSource, const Group*> by_source;
-    for (const Group& group : groups) by_source.emplace(source_of(group), &group);
-    Draft draft;
-    for (const Recipe::Step& step : recorded.steps) {
-      const auto found = by_source.find(step.source);
-      if (found == by_source.end()) refuse_step(step, draft.operands.size(), "has changed");
-      const Group& group = *found->second;
-      const Candidate& candidate = step.choice.candidate;
-      if (candidate.backend == BackendId::Native &&
-          std::ranges::count(native::offer(group.task, recipe_.sm), candidate) == 0) {
-        refuse_step(step, draft.operands.size(), "has a kernel that this smelt lacks");
-      }
-      draft.program.steps.push_back({.task = group.task, .choice = step.choice});
-      draft.program.steps.back().addresses.resize(group.operands.size());
-      draft.operands.push_back(group.operands);
-    }
-    return draft;
   }
 
   void find_changed_literals(const Graph& optimised) {
@@ -127,8 +192,8 @@ class Refitter {
   const std::map<std::string, std::string>& literals_;
   const CompileOptions& options_;
   std::vector<std::string> changed_literals_;
-  WeightPool pool_;
-  std::vector<Variant> variants_;
+  WeightBlock block_;
+  int uncompared_ = 0;
 };
 
 }  // namespace

@@ -112,6 +112,13 @@ const Record* Records::find(const RecordKey& key) const {
   return found != contents_.records.end() ? &found->second : nullptr;
 }
 
+const Record* Records::find_any_version(const RecordKey& key) const {
+  const auto found = contents_.records.lower_bound({key.gpu, key.signature, key.backend});
+  const bool matches = found != contents_.records.end() && found->first.gpu == key.gpu &&
+                       found->first.signature == key.signature && found->first.backend == key.backend;
+  return matches ? &found->second : nullptr;
+}
+
 void Records::put(const RecordKey& key, Record record) {
   std::ranges::stable_sort(record.candidates, {},
                            [](const Measurement& m) { return std::pair(!m.rejection.empty(), m.time_us); });

@@ -40,6 +40,9 @@ class Records {
   std::vector<GpuInfo> gpus() const;
 
   const Record* find(const RecordKey& key) const;
+  /// The record of this GPU, task and backend, whichever version it has.
+  const Record* find_any_version(const RecordKey& key) const;
+  const std::map<RecordKey, Record>& all() const { return contents_.records; }
   /// It replaces those of older native kernels. Those of other cuDNN versions stay, as such a version may come back.
   void put(const RecordKey& key, Record record);
 

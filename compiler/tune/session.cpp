@@ -16,6 +16,7 @@
 #include "compiler/support/cure.h"
 #include "compiler/support/parallel.h"
 #include "compiler/support/text.h"
+#include "compiler/tune/carry_over.h"
 #include "compiler/tune/observe.h"
 #include "compiler/tune/progress.h"
 
@@ -150,8 +151,11 @@ void TuningSession::store(const Task& task, const RecordKey& key, const std::vec
 }
 
 std::vector<Measurement> TuningSession::native_measurements(const Problem& problem) const {
-  const Record* record = usable_record(problem, problem.keys.back());
-  return record != nullptr ? record->candidates : std::vector<Measurement>();
+  if (problem.keys.empty()) return {};
+  const RecordKey& key = problem.keys.back();
+  if (const Record* record = usable_record(problem, key)) return record->candidates;
+  const Record* stale = records_.find(key) == nullptr ? records_.find_any_version(key) : nullptr;
+  return stale != nullptr ? carry_over(*stale, *problem.task, target_.sm) : std::vector<Measurement>();
 }
 
 bool TuningSession::asks_cudnn(const Task& task, const std::vector<Measurement>& rivals) const {
@@ -211,12 +215,25 @@ void TuningSession::observe_new_engines(const std::vector<Problem>& problems) {
   records_.save();
 }
 
+void TuningSession::note_outdated(const std::vector<Problem>& problems, const std::vector<const Task*>& tasks) {
+  std::optional<bool> is_known_model;
+  for (const Problem& problem : problems) {
+    if (problem.keys.empty() || records_.find(problem.keys.back()) != nullptr) continue;
+    if (!is_known_model) is_known_model = was_tuned_by_another_version(records_, target_.gpu, tasks);
+    if (*is_known_model || records_.find_any_version(problem.keys.back()) != nullptr)
+      outdated_.insert(problem.keys.back().signature);
+  }
+}
+
 void TuningSession::refuse_misses(const std::vector<Problem>& problems) const {
   std::vector<std::string> misses;
   for (const Problem& problem : problems) {
     for (const RecordKey& key : problem.keys) {
       const Record* record = usable_record(problem, key);
       if (record != nullptr && std::ranges::none_of(record->candidates, awaits_observation)) continue;
+      // Another version of cuDNN is the user's change, and not smelt's.
+      const bool has_other_cudnn = key.backend == BackendId::Cudnn && records_.find_any_version(key) != nullptr;
+      if (outdated_.contains(key.signature) && !has_other_cudnn) continue;
       misses.push_back(fmt::format("  {} ({})", problem.task->summary(),
                                    key.backend == BackendId::Cudnn ? "cuDNN " + key.version : "native"));
     }
@@ -249,6 +266,7 @@ std::vector<std::vector<Measurement>> TuningSession::measure(const std::vector<c
       problem.keys.insert(problem.keys.begin(), key_for(*problem.task, BackendId::Cudnn));
   });
   tune_missing(problems, BackendId::Cudnn);
+  note_outdated(problems, tasks);
   if (locked_) {
     refuse_misses(problems);
   } else if (target_.gpu_present) {
@@ -259,14 +277,15 @@ std::vector<std::vector<Measurement>> TuningSession::measure(const std::vector<c
   bool lacks_cudnn = false;
   for (const Problem& problem : problems) {
     std::vector<Measurement>& measurements = known.emplace_back();
-    for (const RecordKey& key : problem.keys) {
-      const Record* record = usable_record(problem, key);
-      if (record == nullptr && key.backend == BackendId::Cudnn) lacks_cudnn = true;
+    if (problem.keys.size() > 1) {
+      const Record* record = usable_record(problem, problem.keys.front());
+      lacks_cudnn = lacks_cudnn || (record == nullptr && !outdated_.contains(problem.keys.front().signature));
       if (record != nullptr)
         std::ranges::remove_copy_if(record->candidates, std::back_inserter(measurements), awaits_observation);
     }
-    if (std::ranges::count(measurements, BackendId::Native, [](const Measurement& m) { return m.candidate.backend; }) ==
-        0) {
+    const std::vector<Measurement> natives = native_measurements(problem);
+    measurements.insert(measurements.end(), natives.begin(), natives.end());
+    if (natives.empty()) {
       const Candidate guess = native::offer(*problem.task, target_.sm).front();
       measurements.push_back({.candidate = guess,
                               .workspace_bytes = native::generate(*problem.task, guess).workspace_bytes,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "compiler/tune/records.h"
@@ -28,9 +29,13 @@ class TuningSession {
   const Target& target() const { return target_; }
   Records& records() { return records_; }
 
-  /// For each task, its candidates from all backends; equal tasks are tuned once. Without records or a GPU, a task gets
-  /// the native backend's best guess, with a time of 0. If locked, throws an InputError that lists what is missing.
+  /// For each task, its candidates from all backends; equal tasks are tuned once. Where it cannot tune, a task keeps
+  /// what still applies of another smelt's record, or else gets the native backend's best guess, with a time of 0. If
+  /// locked, throws an InputError that lists what is missing, unless another smelt tuned this model.
   std::vector<std::vector<Measurement>> measure(const std::vector<const Task*>& tasks);
+
+  /// Whether the records know this task only from another version of smelt, or not at all though that tuned the model.
+  bool is_outdated(const Task& task) const { return outdated_.contains(task.signature()); }
 
   /// Whether cuDNN's engines for a task are worth trying, given what native kernels they would have to beat.
   bool asks_cudnn(const Task& task, const std::vector<Measurement>& rivals) const;
@@ -52,11 +57,13 @@ class TuningSession {
   void tune_missing(const std::vector<Problem>& problems, BackendId backend);
   void store(const Task& task, const RecordKey& key, const std::vector<Finding>& findings);
   void observe_new_engines(const std::vector<Problem>& problems);
+  void note_outdated(const std::vector<Problem>& problems, const std::vector<const Task*>& tasks);
   void refuse_misses(const std::vector<Problem>& problems) const;
 
   Target target_;
   Records records_;
   bool locked_;
+  std::set<std::string> outdated_;   ///< Signatures.
   bool has_reported_cudnn_ = false;  ///< That the records lack it.
 };
 

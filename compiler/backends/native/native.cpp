@@ -1,5 +1,7 @@
 #include "compiler/backends/native/native.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <span>
 
@@ -7,6 +9,8 @@
 #include "compiler/ir/origins.h"
 #include "compiler/support/error.h"
 #include "compiler/support/hash.h"
+#include "compiler/support/text.h"
+#include "compiler/support/version.h"
 #include "compiler/templates/embedded.h"
 
 namespace smelt::native {
@@ -17,15 +21,12 @@ const Family* const kFusingFamilies[] = {&kGemm, &kTma, &kPatch, &kBrick, &kExci
 const Family* const kFamilies[] = {&kGemm,  &kTma,       &kPatch,     &kBrick, &kExcite, &kFold,   &kRows,
                                    &kFlash, &kAttention, &kRecurrent, &kScan,  &kTopK,   &kScatter};
 
-const std::string& headers_version() {
-  static const std::string version = [] {
-    std::string text;
-    for (const auto& [path, contents] : embedded_files()) {
-      if (path.starts_with("templates/kernels/") && path.ends_with(".cuh")) text += contents;
-    }
-    return fingerprint(text);
-  }();
-  return version;
+/// All that decides what a kernel does, but for the headers that it includes.
+std::string behaviour_of(const Kernel& kernel) {
+  const KernelCode& code = kernel.code;
+  return fmt::format("{}\n{}\n{}\n{} {} {} {} {} {}\n{}", code.source, code.tensor_map_source(),
+                     join(code.headers, " "), code.blocks, code.threads, code.shared_bytes, code.cluster,
+                     code.launches_early, kernel.workspace_bytes, kernel.task.signature());
 }
 
 }  // namespace
@@ -71,11 +72,27 @@ Kernel generate(const Task& task, const Candidate& candidate) {
   throw InternalError("there is no kernel {} for {}", candidate.describe(), task.summary());
 }
 
+const std::string& edition() {
+  static const std::string hash = [] {
+    std::string text(version());
+    for (const auto& [path, contents] : embedded_files()) {
+      if (path.starts_with("templates/kernels/") && !path.ends_with(".inja")) text += contents;
+    }
+    return fingerprint(text).substr(0, 8);
+  }();
+  return hash;
+}
+
+std::string version_of(const std::vector<std::pair<Candidate, Kernel>>& kernels) {
+  std::string text;
+  for (const auto& [candidate, kernel] : kernels) text += candidate.describe() + behaviour_of(kernel);
+  return edition() + "-" + fingerprint(text).substr(0, 16);
+}
+
 std::string source_version(const Task& task, int sm) {
-  std::string text = headers_version();
-  for (const Candidate& candidate : offer(task, sm))
-    text += candidate.describe() + generate(task, candidate).code.source;
-  return fingerprint(text).substr(0, 16);
+  std::vector<std::pair<Candidate, Kernel>> kernels;
+  for (const Candidate& candidate : offer(task, sm)) kernels.emplace_back(candidate, generate(task, candidate));
+  return version_of(kernels);
 }
 
 }  // namespace smelt::native

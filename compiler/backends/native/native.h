@@ -26,7 +26,13 @@ bool fuses(const Task& task, int sm);
 /// `candidate` must be one that `offer` gave.
 Kernel generate(const Task& task, const Candidate& candidate);
 
-/// Changes whenever any kernel offered for the task does, so that records of the old ones are known to be stale.
+/// A hash of smelt's version and of the kernels' headers. Every `source_version` starts with it.
+const std::string& edition();
+
+/// Changes with any kernel's source, launch, tensor maps or layout of weights.
+std::string version_of(const std::vector<std::pair<Candidate, Kernel>>& kernels);
+
+/// The version of all the kernels that are offered for a task, by which records of other ones are known to be stale.
 std::string source_version(const Task& task, int sm);
 
 }  // namespace smelt::native
