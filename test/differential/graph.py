@@ -175,6 +175,9 @@ class Graph:
             values, coarse, half = (runtime.run(None, feed) for feed in feeds)
         except Exception as error:  # ONNX Runtime's errors have no narrower base
             raise Unfit from error
+        for declared, value in zip(runtime.get_outputs(), values, strict=True):
+            # Where shape inference disagrees with the kernel, the whole graph may not load.
+            require(all(n == m or not isinstance(n, int) for n, m in zip(declared.shape, value.shape, strict=False)))
         results = [rounded(*parts) for parts in zip(node.output, values, coarse, half, strict=True)]
         require(all(0 < t.value.size <= MAX_ELEMENTS and close(t.coarse, t.value, 2e-5) for t in results))
         if not all(np.isfinite(array).all() for array in [*feeds[0].values(), *values]):

@@ -14,13 +14,15 @@ def window(g: Graph, x: Tensor, dilated: bool) -> dict[str, Any]:
     kernel = [g.pick(1, 2, 3, 3, 5) for _ in x.shape[2:]]
     settings: dict[str, Any] = {"kernel_shape": kernel, "strides": [min(k, g.pick(1, 1, 2, 3)) for k in kernel]}
     if g.chance(0.2):
-        return settings | {"auto_pad": g.pick("SAME_UPPER", "SAME_LOWER", "VALID")}
+        fits = all(k <= extent for k, extent in zip(kernel, x.shape[2:], strict=True))
+        return settings | {"auto_pad": g.pick("SAME_UPPER", "SAME_LOWER", "VALID" if fits else "SAME_UPPER")}
     if dilated and g.chance(0.3):
         settings["dilations"] = [g.pick(1, 2) for _ in kernel]
     # The window fits the padded input, and holds at least one element of it.
     spans = [(k - 1) * d + 1 for k, d in zip(kernel, settings.get("dilations", [1] * len(kernel)), strict=True)]
     pads = [g.pick(k // 2, g.between(0, k // 2)) for k in kernel * 2]
-    require(all(span <= extent + 1 for span, extent in zip(spans, x.shape[2:], strict=True)))
+    require(all(span <= extent + pad for span, extent, pad in zip(spans, x.shape[2:], pads, strict=False)))
+    require(all(step <= extent for step, extent in zip(settings.get("dilations", []), x.shape[2:], strict=False)))
     return settings | {"pads": pads}
 
 
