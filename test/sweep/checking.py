@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import textwrap
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -29,7 +30,7 @@ class Outcome(StrEnum):
     UNCHECKED = "unchecked"  # the sweep or its host failed
     REFUSED = "refused"
     NOT_EXPORTED = "not exported"
-    MISEXPORTED = "misexported"  # ONNX Runtime too disagrees with PyTorch
+    MISEXPORTED = "misexported"
 
 
 class CaseEnded(Exception):
@@ -45,7 +46,7 @@ class Result:
     outcome: Outcome = Outcome.PASSED
     reason: str = ""
     errors: dict[str, float] = field(default_factory=dict)  # relative L2 distances from PyTorch's fp32
-    fallbacks: list[str] = field(default_factory=list)  # the heavy steps on slow kernels
+    fallbacks: list[str] = field(default_factory=list)  # smelt's lines on the heavy steps that have slow kernels
 
 
 def worst_error(report: str) -> float:
@@ -56,7 +57,7 @@ def worst_error(report: str) -> float:
 
 def fallback_steps(report: str) -> list[str]:
     warning = re.search(r"on a slow fallback kernel.*\n((?:[ \t].*\n)*)", report)
-    return [line.strip() for line in warning[1].splitlines()] if warning else []
+    return textwrap.dedent(warning[1]).splitlines() if warning else []
 
 
 class Check:
@@ -120,8 +121,11 @@ class Check:
             if TOLERANCES[precision] < error <= limit_for(precision, own_error):
                 return
         runtime_error = self.result.errors["onnxruntime"] = self.ask("onnx_runtime")["error"]
-        outcome = Outcome.MISEXPORTED if runtime_error > TOLERANCES[precision] else Outcome.WRONG
-        raise CaseEnded(outcome, done.stdout[done.stdout.find('output "') :])
+        if runtime_error > TOLERANCES[precision]:
+            done = self.smelt("verify", precision, "--data", self.folder / "onnx_runtime", *flags)
+            if done.returncode != DIFFERS:
+                raise CaseEnded(Outcome.MISEXPORTED, "smelt agrees with ONNX Runtime, and neither with PyTorch")
+        raise CaseEnded(Outcome.WRONG, done.stdout[done.stdout.find('output "') :])
 
     def smelt(self, verb: str, precision: str, *flags: object) -> subprocess.CompletedProcess[str]:
         """Ends the case unless smelt did its work, which for `verify` may be to find a difference."""

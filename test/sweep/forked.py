@@ -1,5 +1,6 @@
 """Runs the jobs of `pytorch_side.py`, and remembers their answers in the case's folder."""
 
+import functools
 import hashlib
 import importlib
 import importlib.metadata
@@ -26,9 +27,14 @@ def prepare_fork_server(dynamo: bool) -> None:
     FORK_SERVER.set_forkserver_preload(["pytorch_side", *(["warm_dynamo"] if dynamo else [])])
 
 
+@functools.cache
+def versions() -> list[str]:
+    return [importlib.metadata.version(package) for package in PACKAGES]
+
+
 def fingerprint(family: Family) -> str:
     """Of all that an export depends on."""
-    parts = [repr((family, [importlib.metadata.version(package) for package in PACKAGES])).encode()]
+    parts = [repr((family, versions())).encode()]
     parts += [array.tobytes() for array in family.inputs(0).values()]
     parts += [(HERE / name).read_bytes() for name in ("building.py", "seeding.py", "pytorch_side.py")]
     return hashlib.sha256(b"".join(parts)).hexdigest()

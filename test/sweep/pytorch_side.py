@@ -54,11 +54,13 @@ def autocast(family: Family, _folder: Path) -> dict[str, object]:
 
 
 def onnx_runtime(family: Family, folder: Path) -> dict[str, object]:
-    """How far ONNX Runtime's reading of the export is from PyTorch."""
+    """How far ONNX Runtime's reading of the export is from PyTorch. Its results are kept as a second set of data."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
     inputs = family.inputs(0)
     results = session.run(family.outputs, {port.name: inputs[port.name] for port in session.get_inputs()})
-    return {"error": max(distances(dict(zip(family.outputs, results, strict=True)), run(build(family), family)))}
+    outputs = dict(zip(family.outputs, results, strict=True))
+    write_test_data(folder / "onnx_runtime", inputs, outputs)
+    return {"error": max(distances(outputs, run(build(family), family)))}

@@ -17,7 +17,7 @@ def heading(result: Result) -> str:
 
 
 def entry(result: Result) -> str:
-    slow = f"  {len(result.fallbacks)} on fallback kernels" if result.fallbacks else ""
+    slow = "  has slow steps" if result.fallbacks else ""
     return heading(result) + slow + indented(result.reason.splitlines()[:9])
 
 

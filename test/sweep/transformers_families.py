@@ -72,7 +72,7 @@ TRANSFORMERS = {
     "electra": encoder("ElectraModel", embedding_size=32),
     "esm": encoder("EsmModel", position_embedding_type="rotary"),
     "mobilebert": encoder("MobileBertModel", embedding_size=32, intra_bottleneck_size=32, num_feedforward_networks=2),
-    "modernbert": encoder("ModernBertModel", local_attention=8, cls_token_id=1, sep_token_id=2),
+    "modernbert": encoder("ModernBertModel", local_attention=26, cls_token_id=1, sep_token_id=2),
     "mpnet": encoder("MPNetModel"),
     "roberta": encoder("RobertaModel"),
     "roformer": encoder("RoFormerModel"),

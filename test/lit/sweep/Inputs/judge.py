@@ -18,13 +18,14 @@ x = np.linspace(-1, 2, 8, dtype=np.float32).reshape(2, 4)
 forked.clear_if_stale = lambda *_: None
 
 
-def judge(name, body, y, smelt="smelt", **answers):
+def judge(name, body, y, smelt="smelt", runtime_y=x, **answers):
     folder = work / "bert" / name
-    (data := folder / "test_data_set_0").mkdir(parents=True)
-    header = '<ir_version: 9, opset_import: ["" : 18]> g (float[2,4] x) => (float[?,?] y)'
+    for name_of_set, expected in (("test_data_set_0", y), ("onnx_runtime", runtime_y)):
+        (data := folder / name_of_set).mkdir(parents=True)
+        onnx.save_tensor(onnx.numpy_helper.from_array(x, "x"), data / "input_0.pb")
+        onnx.save_tensor(onnx.numpy_helper.from_array(expected, "y"), data / "output_0.pb")
+    header = '<ir_version: 10, opset_import: ["" : 23]> g (float[2,4] x) => (float[?,?] y)'
     onnx.save(onnx.parser.parse_model(f"{header} {{ {body} }}"), folder / "model.onnx")
-    onnx.save_tensor(onnx.numpy_helper.from_array(x, "x"), data / "input_0.pb")
-    onnx.save_tensor(onnx.numpy_helper.from_array(y, "y"), data / "output_0.pb")
     forked.ask = lambda job, *_: ({"export": {"other_input": 1.0}} | answers)[job]
     options = argparse.Namespace(work=work, smelt=smelt, gpu=False, timeout=60, gpu_lock=work / "lock")
     result = Check("bert", name, options).run()
@@ -33,21 +34,31 @@ def judge(name, body, y, smelt="smelt", **answers):
 
 
 RELU = "y = Relu(x)"
-# In fp16 the offset leaves x two bits or so, and the product takes it off again.
+# The product is a small difference of two weights, and fp16 stores the first as 1.00391.
 CANCELS = """
-    offset = Constant<value_float = 300.0>()
-    w = Constant<value = float[4,2] {1, 1, -1, 0, 0, -1, 0, 0}>()
-    far = Add(x, offset)
-    y = MatMul(far, w)
+    w = Constant<value = float[8,1] {1.0043, 0, 0, 0, -1, 0, 0, 0}>()
+    twice = Concat<axis = 1>(x, x)
+    y = MatMul(twice, w)
 """
-differences = x[:, :1] - x[:, 1:3]
+# No tensor-core kernel takes heads this wide. All keys are alike, so each result is the sum of x.
+WIDE_HEADS = """
+    shape = Constant<value_ints = [1, 1, 512, 264]>()
+    rows = Constant<value_ints = [512, 264]>()
+    total = ReduceSum(x)
+    q = Expand(total, shape)
+    attended = Attention(q, q, q)
+    y = Reshape(attended, rows)
+"""
+differences = x[:, :1] * (np.float32(1.0043) - 1)
 right, far_off = {"error": 1e-6}, {"error": 0.5}
 results = [
     judge("right", RELU, np.maximum(x, 0)),
     judge("smelt_off", RELU, x, onnx_runtime=right),
-    judge("both_off", RELU, x, onnx_runtime=far_off),
+    judge("both_off", RELU, x, runtime_y=np.maximum(x, 0), onnx_runtime=far_off),
+    judge("all_differ", RELU, x, runtime_y=-x, onnx_runtime=far_off),
     judge("fp16_off", CANCELS, differences, autocast=right, onnx_runtime=right),
     judge("fp16_hard", CANCELS, differences, autocast=far_off),
+    judge("wide_heads", WIDE_HEADS, np.ones((512, 264), np.float32) * x.sum()),
     judge("random", "y = RandomNormalLike(x)", x),
     judge("aborts", RELU, x, smelt=sys.argv[2]),
     judge("no_export", RELU, x, export={"other_input": 1.0, "failure": "no such operator\nand more"}),
