@@ -6,6 +6,7 @@
 #include <cctype>
 #include <utility>
 
+#include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -73,12 +74,9 @@ std::vector<std::string> with_edit(const std::vector<std::string>& words, const 
 }  // namespace
 
 std::vector<std::string> split_list(const std::string& text) {
-  constexpr const char* kSpaces = " \t\r\n";
-  std::vector<std::string> items;
-  for (std::string item : split(text, ',')) {
-    item.erase(item.find_last_not_of(kSpaces) + 1).erase(0, item.find_first_not_of(kSpaces));
-    if (!item.empty()) items.push_back(item);
-  }
+  std::vector<std::string> items = split(text, ',');
+  std::ranges::transform(items, items.begin(), trimmed);
+  std::erase(items, "");
   return items;
 }
 
