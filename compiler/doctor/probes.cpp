@@ -188,6 +188,14 @@ std::optional<Tool> find_host_compiler() {
   return std::nullopt;
 }
 
+std::set<int> nvcc_targets(const Tool& nvcc) {
+  std::set<int> targets;
+  for (const std::string& line : split(run_process({nvcc.path, "--list-gpu-code"}).output, '\n')) {
+    if (line.starts_with("sm_")) targets.insert(std::stoi(line.substr(3)));
+  }
+  return targets;
+}
+
 std::optional<std::string> try_nvcc(const Tool& nvcc, const Tool& host_compiler, std::optional<int> sm) {
   std::vector<std::string> command{nvcc.path, "-ccbin", host_compiler.path, "-std=c++17"};
   if (sm) command.insert(command.end(), {"-gencode", fmt::format("arch=compute_{0},code=sm_{0}", *sm)});

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,9 @@ struct Tool {
 std::optional<Tool> find_cmake();
 std::optional<Tool> find_nvcc();
 std::optional<Tool> find_host_compiler();
+
+/// The architectures that it compiles for, as 90 for sm_90.
+std::set<int> nvcc_targets(const Tool& nvcc);
 
 /// Compiles an empty kernel as a generated project would, and gives nvcc's complaint, or nothing. A success is
 /// remembered in the cache directory.

@@ -13,8 +13,8 @@ namespace smelt::importer {
 
 ValueId Constants::add(const OnnxTensor& tensor) {
   constexpr int64_t kMostEagerElements = 1024;
-  const bool is_external = tensor.problem.empty() && std::holds_alternative<ExternalData>(tensor.data);
-  if (!is_external || element_count(tensor.type.shape) <= kMostEagerElements) {
+  const bool is_unread = tensor.problem.empty() && !std::holds_alternative<Tensor>(tensor.data);
+  if (!is_unread || element_count(tensor.type.shape) <= kMostEagerElements) {
     return graph_.add_constant(read_tensor(tensor));
   }
   const ValueId value = graph_.add_value(tensor.type.type, tensor.type.shape);
@@ -76,6 +76,7 @@ std::vector<int> Constants::prepare(ValueId value) {
       continue;
     if (sources_[next].node == kNone) {
       graph_[next].constant = samples_.at(graph_[next].name);
+      sampled_inputs_.push_back(graph_[next].name);
       std::erase_if(graph_.inputs, [&](const Port& port) { return port.value == next; });
       continue;
     }

@@ -34,8 +34,11 @@ class Constants {
   /// Counts bytes against kMostFoldedBytes.
   void charge(int64_t bytes);
 
-  /// Reads the external weights that are still unread.
+  /// Reads the external and sparse weights that are still unread.
   void read_weights();
+
+  /// The inputs that `require` has made constants.
+  const std::vector<std::string>& sampled_inputs() const { return sampled_inputs_; }
 
  private:
   static constexpr int kNone = -1;
@@ -59,6 +62,7 @@ class Constants {
   std::unordered_map<ValueId, const OnnxTensor*> unread_;
   std::unordered_map<ValueId, Tensor> folded_;
   std::vector<Source> sources_;  ///< By value.
+  std::vector<std::string> sampled_inputs_;
   size_t indexed_nodes_ = 0;
   int64_t folded_bytes_ = 0;
 };

@@ -66,6 +66,7 @@ std::vector<DeclaredPort> chosen_outputs(const OnnxGraph& graph, const std::vect
   for (const std::string& list : lists) {
     for (const std::string& name : exists(list) ? std::vector{list} : split_list(list)) {
       if (!exists(name)) refuse_name(graph, name);
+      require(std::ranges::count(ports, name, &DeclaredPort::name) == 0, "output {} is listed twice", quote(name));
       const auto declared = graph.annotations.find(name);
       ports.push_back(declared != graph.annotations.end() ? declared->second
                                                           : DeclaredPort{.name = name, .type_name = "undefined"});
@@ -80,8 +81,26 @@ bool is_any_of(const OnnxNode& node, std::initializer_list<std::string_view> typ
 }
 
 bool is_heavy(const OnnxNode& node) {
-  return is_any_of(node, {"Conv", "ConvTranspose", "ConvInteger", "QLinearConv", "Gemm", "MatMul", "MatMulInteger",
-                          "QLinearMatMul", "Einsum", "Attention", "LSTM", "GRU", "RNN"});
+  return is_any_of(node, {"Conv",
+                          "ConvTranspose",
+                          "ConvInteger",
+                          "QLinearConv",
+                          "Gemm",
+                          "MatMul",
+                          "MatMulInteger",
+                          "QLinearMatMul",
+                          "Einsum",
+                          "Attention",
+                          "LSTM",
+                          "GRU",
+                          "RNN",
+                          "FusedConv",
+                          "NhwcConv",
+                          "FusedGemm",
+                          "FusedMatMul",
+                          "GemmFastGelu",
+                          "MultiHeadAttention",
+                          "GroupQueryAttention"});
 }
 
 class CutFinder {

@@ -57,36 +57,88 @@ void mend_names(const std::vector<DeclaredPort>& inputs, Proposal& proposal) {
   mend_names("--input-format", proposal.options.formats, names, proposal);
 }
 
-void guess_shapes(const std::vector<DeclaredPort>& inputs, int64_t side, Proposal& proposal) {
-  ImportOptions& options = proposal.options;
-  std::vector<std::string> guesses;
-  const auto add = [&](const char* flag, const std::string& name, const std::string& value) {
-    proposal.edits.push_back({Kind::Add, flag, name + "=" + value});
-    guesses.push_back(printable(name) + "=" + value);
-  };
-  for (const DeclaredPort& input : inputs) {
-    const std::vector<Dimension> open = open_shape(input, inputs, options).value_or(std::vector<Dimension>(4));
-    Shape shape;
-    bool needs_shape = false;
-    for (const Dimension& dimension : open) {
-      const auto given = options.dims.find(dimension.name);
-      shape.push_back(dimension.extent.value_or(given != options.dims.end() ? given->second
-                                                                            : guess_extent(open, shape.size(), side)));
-      if (dimension.extent || given != options.dims.end()) continue;
-      proposal.depends_on_side = proposal.depends_on_side || shape.size() > 1;
-      if (dimension.name.empty() || dimension.name == "?") {
-        needs_shape = true;
-      } else {
-        options.dims[dimension.name] = shape.back();
-        add("--dim", dimension.name, std::to_string(shape.back()));
-      }
+/// Takes out the extents that --dim gives to formulas, where they contradict the others.
+void drop_contradictions(const std::vector<DeclaredPort>& inputs, Proposal& proposal) {
+  const Formulas formulas(dimension_names(inputs));
+  for (const auto& [name, message] : formulas.contradictions(named_extents(inputs, proposal.options))) {
+    if (proposal.options.dims.erase(name) == 0) continue;
+    proposal.edits.push_back({Kind::Rename, "--dim", name, ""});
+    proposal.effects.push_back(fmt::format("works {} out", quote(name)));
+  }
+}
+
+/// Gives each open dimension an extent: first those with a plain name, since formulas follow from them.
+class ShapeGuesser {
+ public:
+  ShapeGuesser(const std::vector<DeclaredPort>& inputs, int64_t side, Proposal& proposal)
+      : inputs_(inputs), names_(dimension_names(inputs)), formulas_(names_), side_(side), proposal_(proposal) {}
+
+  void run() {
+    for (const DeclaredPort& input : inputs_) guess_names(input);
+    for (const std::string& name : names_) {
+      NamedExtents extents = named_extents(inputs_, proposal_.options);
+      const std::string part = counted_by(name);
+      if (!part.empty() && !extents.contains(name)) add_dim(name, checked_add(extents["past_" + part], extents[part]));
     }
-    if (!needs_shape) continue;
-    options.shapes[input.name] = shape;
+    for (const DeclaredPort& input : inputs_) guess_rest(input);
+    if (!guesses_.empty())
+      proposal_.effects.push_back("guesses " + join(guesses_, ", ") + ", so put in your own sizes");
+  }
+
+ private:
+  /// X, for a decoder's dimension "total_X" beside "past_X" and X. It is mostly their sum. Otherwise empty.
+  std::string counted_by(const std::string& name) const {
+    constexpr std::string_view kTotal = "total_";
+    const std::string part = name.starts_with(kTotal) ? name.substr(kTotal.size()) : "";
+    return names_.contains(part) && names_.contains("past_" + part) ? part : "";
+  }
+
+  std::vector<Dimension> shape_of(const DeclaredPort& input) const {
+    return open_shape(input, inputs_, proposal_.options).value_or(std::vector<Dimension>(4));
+  }
+
+  int64_t guess(const std::vector<Dimension>& shape, size_t axis) {
+    proposal_.depends_on_side = proposal_.depends_on_side || axis > 0;
+    return guess_extent(shape, axis, side_);
+  }
+
+  void add(const char* flag, const std::string& name, const std::string& value) {
+    proposal_.edits.push_back({Kind::Add, flag, name + "=" + value});
+    guesses_.push_back(printable(name) + "=" + value);
+  }
+
+  void add_dim(const std::string& name, int64_t extent) {
+    proposal_.options.dims[name] = extent;
+    add("--dim", name, std::to_string(extent));
+  }
+
+  void guess_names(const DeclaredPort& input) {
+    const std::vector<Dimension> shape = shape_of(input);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const std::string& name = shape[axis].name;
+      if (shape[axis].extent || name.empty() || name == "?" || formulas_.contains(name) || !counted_by(name).empty())
+        continue;
+      if (!named_extents(inputs_, proposal_.options).contains(name)) add_dim(name, guess(shape, axis));
+    }
+  }
+
+  void guess_rest(const DeclaredPort& input) {
+    const std::vector<Dimension> open = shape_of(input);
+    if (std::ranges::all_of(open, [](const Dimension& dimension) { return dimension.extent.has_value(); })) return;
+    Shape shape;
+    for (const Dimension& dimension : open)
+      shape.push_back(dimension.extent ? *dimension.extent : guess(open, shape.size()));
+    proposal_.options.shapes[input.name] = shape;
     add("--shape", input.name, format_shape(shape));
   }
-  if (!guesses.empty()) proposal.effects.push_back("guesses " + join(guesses, ", ") + ", so put in your own sizes");
-}
+
+  const std::vector<DeclaredPort>& inputs_;
+  const std::set<std::string> names_;
+  const Formulas formulas_;
+  const int64_t side_;
+  Proposal& proposal_;
+  std::vector<std::string> guesses_;
+};
 
 /// Returns whether --const is all that the refused nodes ask for. Without the files, that cannot be tried.
 bool add_constants(const Attempt& attempt, Proposal& proposal) {
@@ -126,8 +178,9 @@ Cure find_cure(const Attempt& failed) {
     if (side == 1 && !best.edits.empty()) break;
     Proposal proposal{failed.options};
     mend_names(inputs, proposal);
-    guess_shapes(inputs, side, proposal);
     try {
+      drop_contradictions(inputs, proposal);
+      ShapeGuesser(inputs, side, proposal).run();
       std::optional<Attempt> again;
       const Attempt& attempt = proposal.edits.empty() ? failed : again.emplace(failed.model, proposal.options);
       if (attempt.succeeded() || add_constants(attempt, proposal)) return proposal.cure();

@@ -77,6 +77,17 @@ ValueId pick(Graph& graph, ValueId value, int64_t axis, int64_t position) {
   return map.add(map.read(value, index), graph[value].type);
 }
 
+ValueId gather(Graph& graph, ValueId data, ValueId indices, int64_t axis) {
+  const Shape shape = graph[data].shape;
+  check_constant_indices(graph, indices, shape[axis]);
+  MapBuilder map(graph, joined({part(shape, 0, axis), graph[indices].shape, tail(shape, axis + 1)}));
+  Index index = map.coords();
+  const int64_t end = axis + graph[indices].rank();
+  const Scalar chosen = run_time_index(map.read(indices, part(index, axis, end)), shape[axis]);
+  index.insert(index.erase(index.begin() + axis, index.begin() + end), chosen);
+  return map.add(map.read(data, index), graph[data].type);
+}
+
 ValueId filled(Graph& graph, DType type, const Shape& shape, double number) {
   MapBuilder map(graph, shape);
   return map.add(map.real(number, type), type);
@@ -84,6 +95,12 @@ ValueId filled(Graph& graph, DType type, const Shape& shape, double number) {
 
 ValueId integer_constant(Graph& graph, const Shape& shape, const std::vector<int64_t>& elements) {
   return graph.add_constant(Tensor::of_integers(DType::I64, shape, elements));
+}
+
+ValueId real_constant(Graph& graph, DType type, const Shape& shape, const std::vector<double>& elements) {
+  require(std::ssize(elements) == element_count(shape), "{} numbers do not fill the shape {}", elements.size(),
+          format_shape(shape));
+  return graph.add_constant(Tensor::of_reals(type, shape, elements));
 }
 
 ValueId sum_over(Graph& graph, ValueId value, const Dims& axes) {

@@ -36,9 +36,13 @@ ValueId concatenate(Graph& graph, const std::vector<ValueId>& values, int64_t ax
 ValueId stack(Graph& graph, std::vector<ValueId> values, int64_t axis);
 /// One position along an axis, without that axis.
 ValueId pick(Graph& graph, ValueId value, int64_t axis, int64_t position);
+/// As ONNX's Gather.
+ValueId gather(Graph& graph, ValueId data, ValueId indices, int64_t axis);
 
 ValueId filled(Graph& graph, DType type, const Shape& shape, double number);
 ValueId integer_constant(Graph& graph, const Shape& shape, const std::vector<int64_t>& elements);
+/// Refuses a list that does not fill the shape.
+ValueId real_constant(Graph& graph, DType type, const Shape& shape, const std::vector<double>& elements);
 
 /// A Sum in the value's compute type, which keeps the reduced axes.
 ValueId sum_over(Graph& graph, ValueId value, const Dims& axes);

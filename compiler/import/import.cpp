@@ -8,6 +8,7 @@
 #include "compiler/import/inputs.h"
 #include "compiler/import/model_file.h"
 #include "compiler/import/trained.h"
+#include "compiler/support/notice.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -19,10 +20,8 @@ std::string refusal_text(const Attempt& attempt) {
   if (attempt.nodes.empty()) return join(lines, "\n");
   lines.push_back(
       fmt::format("{} node{} cannot be compiled:", attempt.nodes.size(), attempt.nodes.size() > 1 ? "s" : ""));
-  for (const auto& [node, reason, edits] : attempt.nodes) {
-    lines.push_back(
-        fmt::format("  {} ({}): {}", quote(node.name), printable(node.op_type), replace_all(reason, "\n", "\n    ")));
-  }
+  for (const std::string& message : group_refusals(attempt.nodes))
+    lines.push_back("  " + replace_all(message, "\n", "\n    "));
   lines.emplace_back("`smelt operators` lists what is supported");
   return join(lines, "\n");
 }
@@ -48,10 +47,39 @@ void count_operators(const OnnxGraph& graph, std::map<std::string, int64_t>& cou
 }  // namespace
 }  // namespace importer
 
+std::vector<std::string> group_refusals(const std::vector<UnsupportedNode>& nodes) {
+  constexpr int kMostReasons = 3;
+  const auto subject = [](const std::vector<UnsupportedNode>& group, size_t count) {
+    const Origin& first = group.front().node;
+    return fmt::format("{}{} ({})", quote(first.name), count > 1 ? fmt::format(" and {} more", count - 1) : "",
+                       importer::printable(first.op_type));
+  };
+  std::vector<std::string> messages;
+  std::set<std::string_view> operators;
+  for (const UnsupportedNode& first : nodes) {
+    if (!operators.insert(first.node.op_type).second) continue;
+    std::vector<UnsupportedNode> rest = nodes;
+    std::erase_if(rest, [&](const UnsupportedNode& other) { return other.node.op_type != first.node.op_type; });
+    for (int shown = 0; !rest.empty() && (shown < kMostReasons || rest.size() == 1); ++shown) {
+      const std::string reason = rest.front().reason;
+      messages.push_back(subject(rest, std::ranges::count(rest, reason, &UnsupportedNode::reason)) + ": " + reason);
+      std::erase_if(rest, [&](const UnsupportedNode& other) { return other.reason == reason; });
+    }
+    if (!rest.empty()) messages.push_back(subject(rest, rest.size()) + ": for further reasons");
+  }
+  return messages;
+}
+
 Graph import_model(const fs::path& path, const ImportOptions& options, std::map<std::string, std::string>* literals) {
   importer::Attempt attempt(importer::load_model(path), options);
   if (!attempt.succeeded()) throw Curable(InputError("{}", importer::refusal_text(attempt)), find_cure(attempt));
   if (literals != nullptr) *literals = importer::find_literals(attempt.model.graph, options.trainable);
+  for (const std::string& name : attempt.walker.constants().sampled_inputs()) {
+    report_once(
+        fmt::format("the input {} decides a shape or a branch, so it was made a constant with the data's values\n"
+                    "`smelt compile` needs the same, as --const {}=FILE",
+                    quote(name), importer::printable(name)));
+  }
   attempt.walker.constants().read_weights();
   importer::drop_empty_nodes(attempt.walker.graph());
   return prune(std::move(attempt.walker.graph()));

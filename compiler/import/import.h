@@ -14,9 +14,11 @@
 namespace smelt {
 
 struct ImportOptions {
-  std::map<std::string, Shape> shapes;      ///< --shape, by input name.
+  std::map<std::string, Shape> shapes;      ///< --shape, by input name; "" stands for the only input.
   std::map<std::string, int64_t> dims;      ///< --dim, by the name of an open dimension.
   std::map<std::string, Tensor> constants;  ///< --const: these inputs become constants.
+  /// Those of `constants` that were typed as one number, which is to fill the input, in the input's own type.
+  std::set<std::string> numbers;
   /// Data that some inputs are known to get. It fixes their open dimensions, and an input whose value turns out to
   /// decide a shape or an attribute becomes a constant.
   std::map<std::string, Tensor> samples;
@@ -58,6 +60,9 @@ struct UnsupportedNode {
   std::string reason;           ///< Its first line is the cause; any others give the way out.
   std::vector<FlagEdit> edits;  ///< Flags that may settle it, once the user has supplied the files that they name.
 };
+
+/// A message for each operator and reason, which names the first of its nodes and counts the others.
+std::vector<std::string> group_refusals(const std::vector<UnsupportedNode>& nodes);
 
 struct ModelDescription {
   std::vector<DeclaredPort> inputs;  ///< In declared order, without those that have an initialiser.

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "compiler/support/error.h"
+#include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -51,10 +52,8 @@ std::optional<double> parse_number(const std::string& text) {
 
 /// The parts between the commas, without the spaces around them or the brackets of a list pasted from Python.
 std::vector<std::string> words_of(std::string_view text) {
-  std::string plain(text);
-  std::ranges::transform(plain, plain.begin(), [](unsigned char c) { return std::tolower(c); });
   std::vector<std::string> words;
-  for (const std::string& part : split(plain, ',')) {
+  for (const std::string& part : split(lower_case(text), ',')) {
     std::vector<std::string> sides = split(part, '=');
     for (std::string& side : sides) {
       side.erase(side.find_last_not_of(" \t\r\n)]") + 1);

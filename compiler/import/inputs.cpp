@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/import/frame.h"
 #include "compiler/import/model_file.h"
@@ -12,7 +13,6 @@ namespace smelt::importer {
 namespace {
 
 using Dimension = DeclaredPort::Dimension;
-using NamedExtents = std::map<std::string, int64_t>;
 
 template <typename T>
 const T* find_in(const std::map<std::string, T>& map, const std::string& key) {
@@ -27,7 +27,8 @@ const InputFormat* format_of(const DeclaredPort& input, const ImportOptions& opt
 
 /// The data that an input is known to get in the model's own type and layout, or null.
 const Tensor* data_of(const DeclaredPort& input, const ImportOptions& options) {
-  if (const Tensor* constant = find_in(options.constants, input.name)) return constant;
+  const Tensor* constant = find_in(options.constants, input.name);
+  if (constant != nullptr && !options.numbers.contains(input.name)) return constant;
   return format_of(input, options) == nullptr ? find_in(options.samples, input.name) : nullptr;
 }
 
@@ -47,19 +48,6 @@ const Shape* given_shape(const DeclaredPort& input, const ImportOptions& options
   return data != nullptr ? &data->shape() : nullptr;
 }
 
-/// --dim, and what the inputs with a given shape say about the dimensions that they share with others.
-NamedExtents named_extents(const std::vector<DeclaredPort>& inputs, const ImportOptions& options) {
-  NamedExtents extents = options.dims;
-  for (const DeclaredPort& input : inputs) {
-    const Shape* shape = given_shape(input, options);
-    if (shape == nullptr || !input.shape || input.shape->size() != shape->size()) continue;
-    for (size_t axis = 0; axis < shape->size(); ++axis) extents.emplace((*input.shape)[axis].name, (*shape)[axis]);
-  }
-  extents.erase("");
-  extents.erase("?");
-  return extents;
-}
-
 void check_given_shape(const DeclaredPort& input, const Shape& shape, const ImportOptions& options) {
   if (!input.shape) return;
   const auto fits = [](const Dimension& dimension, int64_t extent) {
@@ -77,24 +65,70 @@ void check_given_shape(const DeclaredPort& input, const Shape& shape, const Impo
   }
 }
 
-Shape complete_shape(const DeclaredPort& input, const NamedExtents& extents) {
+/// What the options say about the open dimensions of the inputs.
+struct Dimensions {
+  const std::vector<DeclaredPort>& inputs;
+  const ImportOptions& options;
+  NamedExtents extents = named_extents(inputs, options);
+  Formulas formulas{dimension_names(inputs)};
+};
+
+/// As in `input "a" has`, or `inputs "a" and 59 more have` where others are declared alike, as a decoder's past is.
+/// Throws BehindRefusal for all but the first of those.
+std::string subject_of(const DeclaredPort& input, const Dimensions& dimensions) {
+  std::vector<std::string> alike;
+  for (const DeclaredPort& other : dimensions.inputs) {
+    const bool is_open =
+        given_shape(other, dimensions.options) == nullptr && format_of(other, dimensions.options) == nullptr;
+    if (is_open && other.shape_text() == input.shape_text()) alike.push_back(other.name);
+  }
+  const auto place = std::ranges::find(alike, input.name);
+  if (place == alike.end() || alike.size() == 1) return fmt::format("input {} has", quote(input.name));
+  if (place != alike.begin()) throw BehindRefusal();
+  return fmt::format("inputs {} and {} more have", quote(input.name), alike.size() - 1);
+}
+
+Shape complete_shape(const DeclaredPort& input, const Dimensions& dimensions) {
   require(input.shape.has_value(),
           "input {} has no declared shape\ngive it one with --shape {}=1x3x224x224 or the like", quote(input.name),
           printable(input.name));
   Shape shape;
   std::vector<std::string> open;
   std::vector<std::string> flags;
+  bool is_named = true;
+  bool has_formula = false;
   for (const Dimension& dimension : *input.shape) {
-    const int64_t* named = find_in(extents, dimension.name);
+    const int64_t* named = find_in(dimensions.extents, dimension.name);
     shape.push_back(dimension.extent.value_or(named != nullptr ? *named : guess_extent(*input.shape, shape.size())));
     if (dimension.extent || named != nullptr || std::ranges::count(open, quote(dimension.name)) > 0) continue;
     open.push_back(dimension.name.empty() ? fmt::format("at axis {}", shape.size() - 1) : quote(dimension.name));
-    if (!dimension.name.empty()) flags.push_back(fmt::format("--dim {}={}", printable(dimension.name), shape.back()));
+    if (dimension.name.empty()) {
+      is_named = false;
+    } else if (dimensions.formulas.contains(dimension.name)) {
+      has_formula = true;
+    } else {
+      flags.push_back(fmt::format("--dim {}={}", printable(dimension.name), shape.back()));
+    }
   }
-  require(open.empty(), "input {} has the open dimension{} {} ({})\nfix it with {}--shape {}={}", quote(input.name),
-          open.size() > 1 ? "s" : "", join(open, ", "), input.shape_text(),
-          flags.size() == open.size() ? join(flags, " ") + " or " : "", printable(input.name), format_shape(shape));
-  return shape;
+  if (open.empty()) return shape;
+  const std::string whole = fmt::format("--shape {}={}", printable(input.name), format_shape(shape));
+  throw InputError("{} the open dimension{} {} ({})\n{}",
+                   is_named ? subject_of(input, dimensions) : fmt::format("input {} has", quote(input.name)),
+                   open.size() > 1 ? "s" : "", join(open, ", "), input.shape_text(),
+                   !is_named     ? "fix it with " + whole
+                   : has_formula ? "fix each plain name with --dim, and the formula follows"
+                                 : fmt::format("fix it with {} or {}", join(flags, " "), whole));
+}
+
+/// A tensor that is `number` throughout.
+Tensor fill_input(const std::string& name, const TensorType& type, const Tensor& number) {
+  const Tensor element = number.converted(type.type);
+  const double value = number.real(0);
+  const bool is_exact =
+      element.real(0) == value && (is_float(number.type()) || element.integer(0) == number.integer(0));
+  require(is_float(type.type) ? std::isfinite(element.real(0)) == std::isfinite(value) : is_exact,
+          "--const gives {} to the input {}, which is {} and cannot hold that", value, quote(name), name_of(type.type));
+  return Tensor::gather(type.type, type.shape, Dims(type.shape.size()), element.bytes());
 }
 
 void check_data(const Value& input, const Tensor& data) {
@@ -117,12 +151,13 @@ ValueId add_formatted_input(const DeclaredPort& input, const TensorType& type, c
   }
 }
 
-ValueId add_input(const DeclaredPort& input, const ImportOptions& options, const NamedExtents& extents, Graph& graph) {
+ValueId add_input(const DeclaredPort& input, const Dimensions& dimensions, Graph& graph) {
+  const ImportOptions& options = dimensions.options;
   require(input.type.has_value(), "input {} has the type {}, which is not supported\n{}", quote(input.name),
           input.type_name, "smelt takes tensors of bool, 8- to 64-bit integers, f16, bf16, f32 and f64");
   const Shape* given = given_shape(input, options);
   if (given != nullptr) check_given_shape(input, *given, options);
-  const TensorType type{*input.type, given != nullptr ? *given : complete_shape(input, extents)};
+  const TensorType type{*input.type, given != nullptr ? *given : complete_shape(input, dimensions)};
   try {
     check_size(type);
   } catch (const InputError& error) {
@@ -132,7 +167,8 @@ ValueId add_input(const DeclaredPort& input, const ImportOptions& options, const
   if (const Tensor* data = data_of(input, options)) check_data({type.type, type.shape, input.name}, *data);
   const Tensor* constant = find_in(options.constants, input.name);
   if (constant == nullptr) return graph.add_input(input.name, type.type, type.shape);
-  const ValueId value = graph.add_constant(*constant);
+  const ValueId value =
+      graph.add_constant(options.numbers.contains(input.name) ? fill_input(input.name, type, *constant) : *constant);
   graph[value].name = input.name;
   if (is_float(type.type) && graph[value].size() > 1) graph[value].trained = {input.name};
   return value;
@@ -178,6 +214,19 @@ std::vector<DeclaredPort> uninitialised_inputs(const OnnxGraph& model, const std
 
 }  // namespace
 
+void name_only_input(const OnnxGraph& model, ImportOptions& options) {
+  const auto nameless = options.shapes.extract("");
+  if (nameless.empty()) return;
+  std::vector<DeclaredPort> inputs = fed_inputs(model);
+  std::erase_if(inputs, [&](const DeclaredPort& input) { return options.constants.contains(input.name); });
+  require(inputs.size() == 1,
+          "--shape may leave out the input's name only where there is one input\nwrite it like --shape {}={}",
+          inputs.empty() ? "INPUT" : printable(inputs[0].name), format_shape(nameless.mapped()));
+  const Shape& shape = options.shapes.try_emplace(inputs[0].name, nameless.mapped()).first->second;
+  require(shape == nameless.mapped(), "input {} is given the shapes {} and {}", quote(inputs[0].name),
+          format_shape(shape), format_shape(nameless.mapped()));
+}
+
 std::vector<DeclaredPort> fed_inputs(const OnnxGraph& model) { return uninitialised_inputs(model, {}); }
 
 int64_t guess_extent(const std::vector<Dimension>& shape, size_t axis, int64_t side) {
@@ -195,6 +244,19 @@ std::set<std::string> dimension_names(const std::vector<DeclaredPort>& inputs) {
     }
   }
   return names;
+}
+
+NamedExtents named_extents(const std::vector<DeclaredPort>& inputs, const ImportOptions& options) {
+  NamedExtents extents = options.dims;
+  for (const DeclaredPort& input : inputs) {
+    const Shape* shape = given_shape(input, options);
+    if (shape == nullptr || !input.shape || input.shape->size() != shape->size()) continue;
+    for (size_t axis = 0; axis < shape->size(); ++axis) extents.emplace((*input.shape)[axis].name, (*shape)[axis]);
+  }
+  extents.erase("");
+  extents.erase("?");
+  Formulas(dimension_names(inputs)).complete(extents);
+  return extents;
 }
 
 std::optional<std::vector<Dimension>> open_shape(const DeclaredPort& input, const std::vector<DeclaredPort>& inputs,
@@ -217,14 +279,19 @@ std::vector<std::string> bind_inputs(const OnnxGraph& model, const ImportOptions
   const std::vector<DeclaredPort> inputs = uninitialised_inputs(model, options.constants);
   std::vector<std::string> problems;
   check_names(inputs, options, problems);
-  const NamedExtents extents = named_extents(inputs, options);
+  const Dimensions dimensions{inputs, options};
+  const std::map<std::string, std::string> contradictions = dimensions.formulas.contradictions(dimensions.extents);
+  for (const auto& [name, message] : contradictions) problems.push_back(message);
   for (const DeclaredPort& input : inputs) {
+    scope.names[input.name] = {.tainted = true};
+    if (!contradictions.empty()) continue;
     try {
-      const ValueId value = add_input(with_frame_extents(input, options), options, extents, walker.graph());
+      const ValueId value = add_input(with_frame_extents(input, options), dimensions, walker.graph());
       scope.names[input.name] = {walker.constants().constant_if_empty(value)};
     } catch (const InputError& error) {
       problems.emplace_back(error.what());
-      scope.names[input.name] = {.tainted = true};
+    } catch (const BehindRefusal&) {
+      continue;
     }
   }
   return problems;

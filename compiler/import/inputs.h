@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/import/formulas.h"
 #include "compiler/import/walker.h"
 
 namespace smelt::importer {
@@ -8,6 +9,9 @@ namespace smelt::importer {
 /// cannot be added is tainted. Gives a message for each problem, also with the options themselves.
 std::vector<std::string> bind_inputs(const OnnxGraph& model, const ImportOptions& options, Walker& walker,
                                      Scope& scope);
+
+/// Gives a --shape without a name to the only input. Throws InputError where there are several.
+void name_only_input(const OnnxGraph& model, ImportOptions& options);
 
 /// The inputs that the caller feeds: those without an initialiser.
 std::vector<DeclaredPort> fed_inputs(const OnnxGraph& model);
@@ -19,6 +23,9 @@ int64_t guess_extent(const std::vector<DeclaredPort::Dimension>& shape, size_t a
 
 /// The names of the inputs' open dimensions.
 std::set<std::string> dimension_names(const std::vector<DeclaredPort>& inputs);
+
+/// --dim, what the inputs with a given shape say about the dimensions that they share, and what follows by formulas.
+NamedExtents named_extents(const std::vector<DeclaredPort>& inputs, const ImportOptions& options);
 
 /// The shape of one of `inputs`, with all the extents that the options decide. Nothing where not even its rank is
 /// known.

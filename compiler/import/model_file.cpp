@@ -7,6 +7,7 @@
 #include "compiler/import/limits.h"
 #include "compiler/support/error.h"
 #include "compiler/support/large_memory.h"
+#include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
 
 namespace smelt::importer {
@@ -21,8 +22,6 @@ std::string read_head(const fs::path& path) {
   head.resize(stream.read(head.data(), std::ssize(head)).gcount());
   return head;
 }
-
-fs::path folder_of(const fs::path& path) { return fs::absolute(path).parent_path(); }
 
 void refuse_other_formats(const fs::path& path) {
   const std::string name = quote(path.string());
@@ -43,6 +42,9 @@ void refuse_other_formats(const fs::path& path) {
   }
   if (head.size() > 10 && head.substr(8, 2) == "{\"" && head[7] == '\0') {
     throw InputError("{} is a safetensors file, which holds weights but no graph\nexport the model to ONNX", name);
+  }
+  if (head.size() > 8 && head.substr(4, 4) == "ORTM") {
+    throw InputError("{} is in ONNX Runtime's own .ort format\ngive the .onnx file that it was converted from", name);
   }
   if (head.starts_with("<!DOCTYPE") || head.starts_with("<!doctype") || head.starts_with("<html")) {
     throw InputError("{} is a web page, not an ONNX model\ndownload the raw file instead", name);
@@ -72,11 +74,11 @@ void refuse_deep_text(std::string_view text) {
 
 OnnxModel parse_model(const fs::path& path) {
   const std::string contents = read_file(path);
-  if (path.extension() == ".onnxtxt") {
+  if (has_extension(path, ".onnxtxt")) {
     refuse_deep_text(contents);
-    return parse_text_model(contents, folder_of(path));
+    return parse_text_model(contents, path);
   }
-  if (std::optional<OnnxModel> model = parse_binary_model(contents, folder_of(path))) return std::move(*model);
+  if (std::optional<OnnxModel> model = parse_binary_model(contents, path)) return std::move(*model);
   // Writers put the field ir_version first.
   if (contents.starts_with('\x08')) {
     throw InputError(
@@ -107,6 +109,56 @@ Tensor read_external(const ExternalData& external, const TensorType& type) {
   return result;
 }
 
+/// A download cache links the model and its data into a store, so the real model's folder serves as well as the link's.
+fs::path find_external_file(const std::string& location, const fs::path& source) {
+  std::error_code error;
+  const fs::path folder = fs::weakly_canonical(fs::absolute(source).parent_path(), error);
+  const fs::path store = fs::weakly_canonical(fs::absolute(source), error).parent_path();
+  for (const fs::path& base : {folder, store}) {
+    const fs::path file = fs::weakly_canonical(base / location, error);
+    const bool is_within = lies_within(file, folder) || (!store.empty() && lies_within(file, store));
+    if (location.find('\0') != std::string::npos || fs::path(location).is_absolute() || (!error && !is_within)) {
+      throw InputError(
+          "the external data {} lies outside the model's folder\n"
+          "copy the file itself, not a link to it, beside the model and name it by a relative path",
+          quote(location));
+    }
+    if (!error && fs::is_regular_file(file, error)) return file;
+  }
+  throw InputError("the external data {} is missing\nput it beside the model, in {}", quote(location),
+                   quote(folder.string()));
+}
+
+/// The row-major position of each value of a sparse tensor.
+std::vector<int64_t> sparse_positions(const OnnxTensor& tensor) {
+  const auto& [values, indices] = std::get<SparseData>(tensor.data);
+  const int64_t count = values->type.shape[0];
+  if (count == 0) return {};
+  const Shape extents = indices->type.shape.size() == 1 ? Shape{element_count(tensor.type.shape)} : tensor.type.shape;
+  const std::vector<int64_t> entries = read_tensor(*indices).integers();
+  std::vector<int64_t> positions(count);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const int64_t extent = extents[i % extents.size()];
+    if (entries[i] < 0 || entries[i] >= extent) {
+      throw InputError("its sparse index {} is out of range for {} elements", entries[i], extent);
+    }
+    int64_t& position = positions[i / extents.size()];
+    position = position * extent + entries[i];
+  }
+  return positions;
+}
+
+Tensor densify(const OnnxTensor& tensor) {
+  const Tensor values = read_tensor(*std::get<SparseData>(tensor.data).values);
+  const std::vector<int64_t> positions = sparse_positions(tensor);
+  const int64_t width = size_of(values.type());
+  Tensor dense(values.type(), tensor.type.shape);
+  for (size_t i = 0; i < positions.size(); ++i) {
+    std::copy_n(values.bytes() + i * width, width, dense.bytes() + positions[i] * width);
+  }
+  return dense;
+}
+
 }  // namespace
 
 OnnxModel load_model(const fs::path& path) {
@@ -131,23 +183,11 @@ void check_size(const TensorType& type) {
 }
 
 ExternalData locate_external_data(const std::map<std::string, std::string>& fields, const TensorType& type,
-                                  const fs::path& folder) {
+                                  const fs::path& source) {
   if (!fields.contains("location")) throw InputError("its external data has no location");
   const std::string& location = fields.at("location");
   const std::string name = quote(location);
-  std::error_code error;
-  const fs::path root = fs::weakly_canonical(folder, error);
-  const fs::path file = fs::weakly_canonical(root / location, error);
-  if (location.find('\0') != std::string::npos || fs::path(location).is_absolute() ||
-      (!error && !lies_within(file, root))) {
-    throw InputError(
-        "the external data {} lies outside the model's folder\n"
-        "copy the file itself, not a link to it, beside the model and name it by a relative path",
-        name);
-  }
-  if (error || !fs::is_regular_file(file, error)) {
-    throw InputError("the external data {} is missing\nput it beside the model, in {}", name, quote(root.string()));
-  }
+  const fs::path file = find_external_file(location, source);
   const int64_t bytes = element_count(type.shape) * size_of(type.type);
   const auto number = [&](const char* key, int64_t fallback) {
     return fields.contains(key) ? parse_integer(fields.at(key), std::string("the external data's ") + key) : fallback;
@@ -168,11 +208,28 @@ ExternalData locate_external_data(const std::map<std::string, std::string>& fiel
   return {file, offset};
 }
 
+void check_sparse(const OnnxTensor& tensor) {
+  check_size(tensor.type);
+  const auto& [values, indices] = std::get<SparseData>(tensor.data);
+  const Shape& listed = values->type.shape;
+  if (listed == Shape{0}) return;
+  if (!indices->problem.empty()) throw InputError("its sparse indices: {}", indices->problem);
+  const Shape& places = indices->type.shape;
+  if (listed.size() != 1 || !is_integer(indices->type.type) ||
+      (places != listed && places != Shape{listed[0], std::ssize(tensor.type.shape)})) {
+    throw InputError("its sparse values {} and {} indices {} do not fit the shape {}", format_shape(listed),
+                     name_of(indices->type.type), format_shape(places), format_shape(tensor.type.shape));
+  }
+  sparse_positions(tensor);
+}
+
 Tensor read_tensor(const OnnxTensor& tensor) {
   if (!tensor.problem.empty()) throw InputError("tensor {}: {}", quote(tensor.name), tensor.problem);
   Tensor result;
   if (const auto* external = std::get_if<ExternalData>(&tensor.data)) {
     result = read_external(*external, tensor.type);
+  } else if (std::holds_alternative<SparseData>(tensor.data)) {
+    result = densify(tensor);
   } else {
     result = std::get<Tensor>(tensor.data);
   }
@@ -193,7 +250,7 @@ std::string printable(std::string_view name) {
 namespace smelt {
 
 Tensor read_tensor_proto(const fs::path& path, std::string* name) {
-  const std::optional<importer::OnnxTensor> tensor = importer::parse_tensor(read_file(path), importer::folder_of(path));
+  const std::optional<importer::OnnxTensor> tensor = importer::parse_tensor(read_file(path), path);
   if (!tensor) throw InputError("{} is not a serialised ONNX tensor", quote(path.string()));
   if (!tensor->problem.empty()) throw InputError("{}: {}", quote(path.string()), tensor->problem);
   if (name != nullptr) *name = tensor->name;

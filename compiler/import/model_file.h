@@ -21,11 +21,15 @@ void check_structure(const OnnxModel& model);
 /// Refuses a negative extent, and a tensor beyond kMostAxes or kMostTensorBytes.
 void check_size(const TensorType& type);
 
-/// Checks a tensor's `location`, `offset` and `length` against the file, which must lie within `folder`.
+/// Checks a tensor's `location`, `offset` and `length` against the file. With links resolved, that must lie within the
+/// folder of `source`, the file that names it, or of the file that `source` links to.
 ExternalData locate_external_data(const std::map<std::string, std::string>& fields, const TensorType& type,
-                                  const fs::path& folder);
+                                  const fs::path& source);
 
-/// The tensor's elements, wherever they are kept.
+/// Refuses a sparse tensor whose values and indices do not fit its shape or each other.
+void check_sparse(const OnnxTensor& tensor);
+
+/// The tensor's elements, wherever and however they are kept.
 Tensor read_tensor(const OnnxTensor& tensor);
 
 /// A name from a model as it is, where it needs no quotes; otherwise quoted.

@@ -6,13 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "compiler/import/domains.h"
 #include "compiler/import/import.h"
 
 /// An ONNX model as plain structs, so that only onnx_proto.cpp has to compile protobuf's headers.
 namespace smelt::importer {
-
-/// ONNX's default domain, however a file spells it.
-constexpr std::string_view kDefaultDomain = "ai.onnx";
 
 using Opsets = std::map<std::string, int64_t>;
 
@@ -22,11 +20,19 @@ struct ExternalData {
   int64_t offset = 0;
 };
 
+struct OnnxTensor;
+
+/// The elements that are not 0. Each has a position, in [count], or an index, in [count, rank].
+struct SparseData {
+  std::shared_ptr<const OnnxTensor> values;
+  std::shared_ptr<const OnnxTensor> indices;
+};
+
 struct OnnxTensor {
   std::string name;
   std::string problem;  ///< Why the tensor cannot be used. If it is set, the members below mean nothing.
   TensorType type;
-  std::variant<Tensor, ExternalData> data;
+  std::variant<Tensor, ExternalData, SparseData> data;
 };
 
 struct OnnxGraph;
@@ -113,19 +119,19 @@ struct Schema {
 
 // All that needs libonnx, in onnx_proto.cpp.
 
-/// Nothing where the bytes are no ModelProto. External data is looked for in `folder`.
-std::optional<OnnxModel> parse_binary_model(std::string_view bytes, const fs::path& folder);
+/// Nothing where the bytes are no ModelProto. `source` is the file that they came from.
+std::optional<OnnxModel> parse_binary_model(std::string_view bytes, const fs::path& source);
 /// Throws InputError with the parser's message.
-OnnxModel parse_text_model(const std::string& text, const fs::path& folder);
-std::optional<OnnxTensor> parse_tensor(std::string_view bytes, const fs::path& folder);
+OnnxModel parse_text_model(const std::string& text, const fs::path& source);
+std::optional<OnnxTensor> parse_tensor(std::string_view bytes, const fs::path& source);
 
 /// The type that ONNX numbers `code`. Throws InputError where smelt lacks it.
 DType type_of_code(int64_t code);
 
-/// The newest opset of the default domain that libonnx knows.
-int64_t newest_opset();
-/// An operator of the default domain as `opset` has it, or nothing.
-std::optional<Schema> find_schema(const std::string& op_type, int64_t opset);
+/// The newest opset that libonnx knows of one of ONNX's own domains.
+int64_t newest_opset(std::string_view domain);
+/// An operator of one of those as `opset` has it, or nothing.
+std::optional<Schema> find_schema(std::string_view domain, const std::string& op_type, int64_t opset);
 /// ONNX's own definition of a node in terms of other operators. An omitted input has no type. Throws InputError.
 OnnxFunction standard_function(const OnnxNode& node, int64_t opset,
                                const std::vector<std::optional<TensorType>>& inputs);

@@ -10,6 +10,7 @@
 #include "compiler/import/model_file.h"
 #include "compiler/import/onnx_model.h"
 #include "compiler/support/error.h"
+#include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
 
 namespace smelt::importer {
@@ -35,10 +36,11 @@ constexpr TypeCode kTypeCodes[] = {
     {DType::F64, TensorProto::DOUBLE, "double"}};
 
 constexpr std::pair<Kind, AttributeProto::AttributeType> kAttributeKinds[] = {
-    {Kind::Integer, AttributeProto::INT},   {Kind::Real, AttributeProto::FLOAT},
-    {Kind::Text, AttributeProto::STRING},   {Kind::Integers, AttributeProto::INTS},
-    {Kind::Reals, AttributeProto::FLOATS},  {Kind::Texts, AttributeProto::STRINGS},
-    {Kind::Tensor, AttributeProto::TENSOR}, {Kind::Graph, AttributeProto::GRAPH}};
+    {Kind::Integer, AttributeProto::INT},         {Kind::Real, AttributeProto::FLOAT},
+    {Kind::Text, AttributeProto::STRING},         {Kind::Integers, AttributeProto::INTS},
+    {Kind::Reals, AttributeProto::FLOATS},        {Kind::Texts, AttributeProto::STRINGS},
+    {Kind::Tensor, AttributeProto::TENSOR},       {Kind::Graph, AttributeProto::GRAPH},
+    {Kind::Tensor, AttributeProto::SPARSE_TENSOR}};
 
 std::optional<DType> find_type(int64_t code) {
   const auto* found = std::ranges::find(kTypeCodes, code, &TypeCode::code);
@@ -48,9 +50,7 @@ std::optional<DType> find_type(int64_t code) {
 std::string name_of_code(int64_t code) {
   if (const std::optional<DType> type = find_type(code)) return std::string(name_of(*type));
   if (code < 0 || code > onnx::TensorProto_DataType_DataType_MAX) return fmt::format("number {}", code);
-  std::string name = onnx::TensorProto_DataType_Name(static_cast<int>(code));
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return name;
+  return lower_case(onnx::TensorProto_DataType_Name(static_cast<int>(code)));
 }
 
 Kind kind_of(AttributeProto::AttributeType type) {
@@ -61,6 +61,8 @@ Kind kind_of(AttributeProto::AttributeType type) {
 }
 
 std::string domain_of(const std::string& spelling) { return spelling.empty() ? std::string(kDefaultDomain) : spelling; }
+
+std::string spelling_of(std::string_view domain) { return std::string(domain == kDefaultDomain ? "" : domain); }
 
 /// From one of the typed lists, which hold narrow types widened and the 16-bit floats as their bits.
 template <typename List>
@@ -127,7 +129,7 @@ Opsets convert_opsets(const List& list) {
 
 /// Turns protobuf's messages into the structs of onnx_model.h.
 struct Converter {
-  fs::path folder;
+  fs::path source;
 
   OnnxTensor tensor(const TensorProto& proto) const {
     OnnxTensor result{.name = proto.name()};
@@ -138,10 +140,25 @@ struct Converter {
       if (proto.data_location() == TensorProto::EXTERNAL) {
         std::map<std::string, std::string> fields;
         for (const auto& entry : proto.external_data()) fields[entry.key()] = entry.value();
-        result.data = locate_external_data(fields, result.type, folder);
+        result.data = locate_external_data(fields, result.type, source);
       } else {
         result.data = inline_tensor(proto, result.type);
       }
+    } catch (const InputError& error) {
+      result.problem = error.what();
+    }
+    return result;
+  }
+
+  OnnxTensor tensor(const onnx::SparseTensorProto& proto) const {
+    const auto values = std::make_shared<OnnxTensor>(tensor(proto.values()));
+    const auto indices = std::make_shared<OnnxTensor>(tensor(proto.indices()));
+    OnnxTensor result{values->name,
+                      values->problem,
+                      {values->type.type, {proto.dims().begin(), proto.dims().end()}},
+                      SparseData{values, indices}};
+    try {
+      if (result.problem.empty()) check_sparse(result);
     } catch (const InputError& error) {
       result.problem = error.what();
     }
@@ -158,7 +175,10 @@ struct Converter {
       case Kind::Integers: result.integers.assign(proto.ints().begin(), proto.ints().end()); break;
       case Kind::Reals: result.reals.assign(proto.floats().begin(), proto.floats().end()); break;
       case Kind::Texts: result.texts.assign(proto.strings().begin(), proto.strings().end()); break;
-      case Kind::Tensor: result.tensor = std::make_shared<OnnxTensor>(tensor(proto.t())); break;
+      case Kind::Tensor:
+        result.tensor =
+            std::make_shared<OnnxTensor>(proto.has_sparse_tensor() ? tensor(proto.sparse_tensor()) : tensor(proto.t()));
+        break;
       case Kind::Graph: result.graph = std::make_shared<OnnxGraph>(graph(proto.g())); break;
       case Kind::Other: break;
     }
@@ -180,9 +200,7 @@ struct Converter {
     for (const auto& each : proto.value_info()) result.annotations[each.name()] = convert_port(each);
     for (const DeclaredPort& port : result.outputs) result.annotations[port.name] = port;
     for (const auto& each : proto.initializer()) result.initializers.push_back(tensor(each));
-    for (const auto& each : proto.sparse_initializer()) {
-      result.initializers.push_back({each.values().name(), "it is sparse\nstore it as a dense initialiser"});
-    }
+    for (const auto& each : proto.sparse_initializer()) result.initializers.push_back(tensor(each));
     for (const auto& each : proto.node()) result.nodes.push_back(node(each));
     order_nodes(result);
     return result;
@@ -248,13 +266,13 @@ onnx::TypeProto type_proto(const std::optional<TensorType>& type) {
 
 }  // namespace
 
-std::optional<OnnxModel> parse_binary_model(std::string_view bytes, const fs::path& folder) {
+std::optional<OnnxModel> parse_binary_model(std::string_view bytes, const fs::path& source) {
   onnx::ModelProto proto;
   if (!proto.ParseFromString(bytes) || !proto.has_graph()) return std::nullopt;
-  return Converter{folder}.model(proto);
+  return Converter{source}.model(proto);
 }
 
-OnnxModel parse_text_model(const std::string& text, const fs::path& folder) {
+OnnxModel parse_text_model(const std::string& text, const fs::path& source) {
   onnx::ModelProto proto;
   std::string failure;
   try {
@@ -264,13 +282,13 @@ OnnxModel parse_text_model(const std::string& text, const fs::path& folder) {
     failure = fmt::format("a malformed or too large number ({})", error.what());
   }
   if (!failure.empty()) throw InputError("the text is no valid ONNX model: {}", failure);
-  return Converter{folder}.model(proto);
+  return Converter{source}.model(proto);
 }
 
-std::optional<OnnxTensor> parse_tensor(std::string_view bytes, const fs::path& folder) {
+std::optional<OnnxTensor> parse_tensor(std::string_view bytes, const fs::path& source) {
   TensorProto proto;
   if (!proto.ParseFromString(bytes) || !proto.has_data_type()) return std::nullopt;
-  return Converter{folder}.tensor(proto);
+  return Converter{source}.tensor(proto);
 }
 
 DType type_of_code(int64_t code) {
@@ -278,10 +296,13 @@ DType type_of_code(int64_t code) {
   throw InputError("the element type {} is not supported", name_of_code(code));
 }
 
-int64_t newest_opset() { return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second; }
+int64_t newest_opset(std::string_view domain) {
+  return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(spelling_of(domain)).second;
+}
 
-std::optional<Schema> find_schema(const std::string& op_type, int64_t opset) {
-  const onnx::OpSchema* found = onnx::OpSchemaRegistry::Instance()->GetSchema(op_type, static_cast<int>(opset), "");
+std::optional<Schema> find_schema(std::string_view domain, const std::string& op_type, int64_t opset) {
+  const onnx::OpSchema* found =
+      onnx::OpSchemaRegistry::Instance()->GetSchema(op_type, static_cast<int>(opset), spelling_of(domain));
   if (found == nullptr) return std::nullopt;
   Schema schema{found->since_version(), found->min_input(), found->max_input(), found->max_output()};
   for (const auto& formal : found->inputs()) {

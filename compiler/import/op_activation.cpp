@@ -1,5 +1,3 @@
-#include <numbers>
-
 #include "compiler/import/activations.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/operators.h"
@@ -21,7 +19,6 @@ ValueId import_plain(NodeContext& node) {
 
 Scalar sigmoid(Scalar x) { return unary(Op::Sigmoid, x); }
 Scalar hyperbolic_tangent(Scalar x) { return unary(Op::Tanh, x); }
-Scalar hard_swish(Scalar x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
 Scalar mish(Scalar x) { return x * hyperbolic_tangent(softplus(x)); }
 
 ValueId import_celu(NodeContext& node) {
@@ -47,12 +44,7 @@ ValueId import_elu(NodeContext& node) {
 
 ValueId import_gelu(NodeContext& node) {
   const bool exact = node.choice("approximate", {"none", "tanh"}) == "none";
-  return activate(node, [&](Scalar x) {
-    constexpr double kSqrtTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    const Scalar step = exact ? unary(Op::Erf, x * (1 / std::numbers::sqrt2))
-                              : hyperbolic_tangent((x + x * x * x * 0.044715) * kSqrtTwoOverPi);
-    return x * (step + 1) * 0.5;
-  });
+  return activate(node, [&](Scalar x) { return gelu(x, exact); });
 }
 
 ValueId import_hard_sigmoid(NodeContext& node) {
@@ -92,7 +84,7 @@ ValueId import_shrink(NodeContext& node) {
 }
 
 ValueId import_swish(NodeContext& node) {
-  return activate(node, [&](Scalar x) { return x * sigmoid(x * node.real("alpha", 1)); });
+  return activate(node, [&](Scalar x) { return swish(x, node.real("alpha", 1)); });
 }
 
 ValueId import_thresholded_relu(NodeContext& node) {

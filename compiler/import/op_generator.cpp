@@ -11,6 +11,7 @@ namespace {
 ValueId import_constant(NodeContext& node) {
   Graph& graph = node.graph;
   if (node.has("value")) return node.tensor("value");
+  if (node.has("sparse_value")) return node.tensor("sparse_value");
   if (node.has("value_int")) return integer_constant(graph, {}, {node.integer("value_int")});
   if (node.has("value_float"))
     return graph.add_constant(Tensor::of_reals(DType::F32, {}, {node.real("value_float", 0)}));
@@ -18,7 +19,7 @@ ValueId import_constant(NodeContext& node) {
     const Dims elements = node.integers("value_ints");
     return integer_constant(graph, {std::ssize(elements)}, elements);
   }
-  require(node.has("value_floats"), "it needs a dense, numeric value");
+  require(node.has("value_floats"), "it needs a numeric value");
   const std::vector<double> elements = node.reals("value_floats");
   return graph.add_constant(Tensor::of_reals(DType::F32, {std::ssize(elements)}, elements));
 }
@@ -69,7 +70,7 @@ ValueId import_shape(NodeContext& node) {
 ValueId import_size(NodeContext& node) { return integer_constant(node.graph, {}, {element_count(node.shape(0))}); }
 
 constexpr Operator kOperators[] = {
-    {"Constant", import_constant, "No strings or sparse tensors."},
+    {"Constant", import_constant, "No strings."},
     {"ConstantOfShape", import_constant_of_shape, "Constant shape."},
     {"EyeLike", import_eye_like},
     {"Range", import_range, "Constant inputs."},

@@ -6,17 +6,6 @@
 namespace smelt::importer {
 namespace {
 
-ValueId gather(Graph& graph, ValueId data, ValueId indices, int64_t axis) {
-  const Shape shape = graph[data].shape;
-  check_constant_indices(graph, indices, shape[axis]);
-  MapBuilder map(graph, joined({part(shape, 0, axis), graph[indices].shape, tail(shape, axis + 1)}));
-  Index index = map.coords();
-  const int64_t end = axis + graph[indices].rank();
-  const Scalar chosen = run_time_index(map.read(indices, part(index, axis, end)), shape[axis]);
-  index.insert(index.erase(index.begin() + axis, index.begin() + end), chosen);
-  return map.add(map.read(data, index), graph[data].type);
-}
-
 ValueId import_gather(NodeContext& node) {
   return gather(node.graph, node.input(0), node.input(1), node.axis("axis", 0, node.rank(0)));
 }

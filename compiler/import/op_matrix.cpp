@@ -45,13 +45,13 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-ValueId multiply_matrices(Graph& graph, ValueId a, ValueId b) {
+ValueId multiply_matrices(Graph& graph, ValueId a, ValueId b, std::optional<DType> type) {
   const int64_t a_rank = graph[a].rank();
   const int64_t b_rank = graph[b].rank();
   require(a_rank > 0 && b_rank > 0, "a scalar is no matrix");
   if (b_rank == 1) b = reshape(graph, b, {graph[b].shape[0], 1});
   const int64_t rank = std::max({a_rank, b_rank, int64_t{2}});
-  const ValueId product = graph.add(MatMul{}, {with_rank(graph, a, rank), with_rank(graph, b, rank)});
+  const ValueId product = graph.add(MatMul{}, {with_rank(graph, a, rank), with_rank(graph, b, rank)}, type);
   Shape shape = graph[product].shape;
   if (a_rank == 1) shape.erase(shape.end() - 2);
   if (b_rank == 1) shape.pop_back();

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/import/helpers.h"
+#include "compiler/import/normalisation.h"
 #include "compiler/import/operators.h"
 
 namespace smelt::importer {
@@ -17,15 +18,6 @@ void require_channels(NodeContext& node) {
 /// smelt computes statistics in f32, or in f64 for f64 data; `stash_type` may ask for no more than a float type.
 void accept_stash_type(NodeContext& node) {
   require(is_float(node.element_type("stash_type", DType::F32)), "stash_type must be a float type");
-}
-
-/// `x * scale + shift`, where those two have the axes of x from 1 on, or only the first of them.
-ValueId scale_channels(Graph& graph, ValueId x, ValueId scale, ValueId shift, DType type) {
-  MapBuilder map(graph, graph[x].shape);
-  const Index channel = part(map.coords(), 1, 1 + graph[scale].rank());
-  const Scalar element = map.read(x);
-  const Scalar scaled = element * cast(map.read(scale, channel), element.type());
-  return map.add(scaled + cast(map.read(shift, channel), element.type()), type);
 }
 
 ValueId variance_over(Graph& graph, ValueId x, ValueId mean, const Dims& axes) {
@@ -73,14 +65,11 @@ ValueId import_batch_normalization(NodeContext& node) {
   return scale_channels(graph, node.input(0), scale, shift, node.type(0));
 }
 
-ValueId normalise(NodeContext& node, ValueId x, const Dims& axes, bool centred = true) {
-  return node.graph.add(Norm{axes, node.real("epsilon", kDefaultEpsilon), centred}, {x}, compute_type(node.type(0)));
-}
-
 ValueId import_instance_normalization(NodeContext& node) {
   require(node.rank(0) >= 3, "the input {} has no spatial axis", format_shape(node.shape(0)));
   for (const int index : {1, 2}) node.require_shape(index, {node.shape(0)[1]}, "the scale and the bias");
-  const ValueId normalised = normalise(node, node.input(0), axis_range(2, node.rank(0)));
+  const Norm norm{axis_range(2, node.rank(0)), node.real("epsilon", kDefaultEpsilon)};
+  const ValueId normalised = node.graph.add(norm, {node.input(0)}, compute_type(node.type(0)));
   return scale_channels(node.graph, normalised, node.input(1), node.input(2), node.type(0));
 }
 
@@ -90,13 +79,10 @@ ValueId import_group_normalization(NodeContext& node) {
   accept_stash_type(node);
   const Shape shape = node.shape(0);
   const int64_t groups = node.integer("num_groups");
-  require(groups > 0 && shape[1] % groups == 0, "{} channels do not split into {} groups", shape[1], groups);
+  ValueId result = normalise_groups(graph, node.input(0), groups, node.real("epsilon", kDefaultEpsilon));
   // Opset 18 has a scale and a bias per group, and opset 21 has them per channel.
   const bool per_group = node.version < 21;
   for (const int index : {1, 2}) node.require_shape(index, {per_group ? groups : shape[1]}, "the scale and the bias");
-  const ValueId grouped =
-      reshape(graph, node.input(0), joined({{shape[0], groups, shape[1] / groups}, tail(shape, 2)}));
-  ValueId result = normalise(node, grouped, axis_range(2, node.rank(0) + 1));
   if (!per_group) result = reshape(graph, result, shape);
   return reshaped(graph, scale_channels(graph, result, node.input(1), node.input(2), node.type(0)), shape);
 }
@@ -106,22 +92,15 @@ template <bool Centred>
 ValueId import_layer_normalization(NodeContext& node) {
   Graph& graph = node.graph;
   accept_stash_type(node);
-  const Dims axes = axis_range(node.axis("axis", -1, node.rank(0)), node.rank(0));
+  const Norm norm{axis_range(node.axis("axis", -1, node.rank(0)), node.rank(0)), node.real("epsilon", kDefaultEpsilon),
+                  Centred};
   if (node.wants_output(1) || node.wants_output(2)) {
     const DType stash = node.element_type("stash_type", DType::F32);
-    const ValueId mean = mean_over(graph, node.input(0), axes, compute_type(node.type(0)));
-    const auto invert = [&](const Elements& e) {
-      return 1 / unary(Op::Sqrt, e[0] + node.real("epsilon", kDefaultEpsilon));
-    };
-    node.set_output(1, stored_as(graph, mean, stash));
-    node.set_output(2, elementwise(graph, {variance_over(graph, node.input(0), mean, axes)}, invert, stash));
+    const NormStatistics statistics = norm_statistics(graph, node.input(0), norm);
+    if (Centred) node.set_output(1, stored_as(graph, statistics.mean, stash));
+    node.set_output(Centred ? 2 : 1, stored_as(graph, statistics.inverse_deviation, stash));
   }
-  const ValueId normalised = normalise(node, node.input(0), axes, Centred);
-  MapBuilder map(graph, node.shape(0));
-  Scalar result = cast(map.read(normalised), compute_type(node.type(1)));
-  result = result * map.read(node.input(1));
-  if (node.has_input(2)) result = result + map.read(node.input(2));
-  return map.add(result, node.type(1));
+  return layer_norm(graph, node.input(0), norm, node.input(1), node.has_input(2) ? node.input(2) : kNoValue);
 }
 
 ValueId import_lp_normalization(NodeContext& node) {
@@ -180,6 +159,38 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+ValueId layer_norm(Graph& graph, ValueId x, const Norm& norm, ValueId scale, ValueId bias) {
+  const ValueId normalised = graph.add(norm, {x}, compute_type(graph[x].type));
+  MapBuilder map(graph, graph[x].shape);
+  Scalar result = cast(map.read(normalised), compute_type(graph[scale].type));
+  result = result * map.read(scale);
+  if (bias != kNoValue) result = result + cast(map.read(bias), result.type());
+  return map.add(result, graph[scale].type);
+}
+
+NormStatistics norm_statistics(Graph& graph, ValueId x, const Norm& norm) {
+  const DType type = compute_type(graph[x].type);
+  ValueId mean = mean_over(graph, x, norm.axes, type);
+  if (!norm.centred) mean = filled(graph, type, Shape(graph[mean].shape), 0);
+  const auto invert = [&](const Elements& e) { return 1 / unary(Op::Sqrt, e[0] + norm.epsilon); };
+  return {mean, elementwise(graph, {variance_over(graph, x, mean, norm.axes)}, invert)};
+}
+
+ValueId normalise_groups(Graph& graph, ValueId x, int64_t groups, double epsilon) {
+  const Shape shape = graph[x].shape;
+  require(groups > 0 && shape[1] % groups == 0, "{} channels do not split into {} groups", shape[1], groups);
+  const ValueId grouped = reshape(graph, x, joined({{shape[0], groups, shape[1] / groups}, tail(shape, 2)}));
+  return graph.add(Norm{axis_range(2, std::ssize(shape) + 1), epsilon}, {grouped}, compute_type(graph[x].type));
+}
+
+ValueId scale_channels(Graph& graph, ValueId x, ValueId scale, ValueId shift, DType type) {
+  MapBuilder map(graph, graph[x].shape);
+  const Index channel = part(map.coords(), 1, 1 + graph[scale].rank());
+  const Scalar element = map.read(x);
+  const Scalar scaled = element * cast(map.read(scale, channel), element.type());
+  return map.add(scaled + cast(map.read(shift, channel), element.type()), type);
+}
 
 Family normalisation_operators() { return {"Normalisation", kOperators}; }
 

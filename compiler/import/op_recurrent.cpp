@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cctype>
 
 #include "compiler/import/activations.h"
 #include "compiler/import/helpers.h"
@@ -13,37 +12,8 @@ using Cell = Recurrent::Cell;
 
 enum Input { kX, kW, kR, kB, kLengths, kHidden, kCell, kPeepholes };
 
-struct Activation {
-  std::string_view name;
-  Scalar (*function)(Scalar x, double alpha, double beta);
-  /// The defaults of the parameters that it has. It takes no entry from the list of one that it lacks.
-  std::optional<double> alpha;
-  std::optional<double> beta;
-};
-
-constexpr Activation kActivations[] = {
-    {"Relu", [](Scalar x, double, double) { return relu(x); }},
-    {"Tanh", [](Scalar x, double, double) { return unary(Op::Tanh, x); }},
-    {"Sigmoid", [](Scalar x, double, double) { return unary(Op::Sigmoid, x); }},
-    {"Affine", [](Scalar x, double alpha, double beta) { return x * alpha + beta; }, 1, 0},
-    {"LeakyRelu", [](Scalar x, double alpha, double) { return leaky_relu(x, alpha); }, 0.01},
-    {"ThresholdedRelu", [](Scalar x, double alpha, double) { return thresholded_relu(x, alpha); }, 1},
-    {"ScaledTanh", [](Scalar x, double alpha, double beta) { return unary(Op::Tanh, x * beta) * alpha; }, 1, 1},
-    {"HardSigmoid", hard_sigmoid, 0.2, 0.5},
-    {"Elu", [](Scalar x, double alpha, double) { return elu(x, alpha); }, 1},
-    {"Softsign", [](Scalar x, double, double) { return softsign(x); }},
-    {"Softplus", [](Scalar x, double, double) { return softplus(x); }},
-};
-
-const Activation& find_activation(std::string_view name) {
-  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
-  for (const Activation& activation : kActivations) {
-    if (std::ranges::equal(activation.name, name, same_letter)) return activation;
-  }
-  throw InputError("the activation {} is not one of ONNX's", quote(name));
-}
-
-/// Hands out the entries of activation_alpha or activation_beta in turn.
+/// Hands out the entries of activation_alpha or activation_beta in turn. An activation takes none for a parameter
+/// that it lacks.
 struct Parameters {
   std::vector<double> list;
   size_t used = 0;

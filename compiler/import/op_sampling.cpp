@@ -95,6 +95,28 @@ ValueId import_grid_sample(NodeContext& node) {
                       term);
 }
 
+/// ONNX's function body squeezes every axis of extent 1, and divides by 0 for one of those with `align_corners`.
+ValueId import_affine_grid(NodeContext& node) {
+  const Dims size = node.shape_input(1, "size");
+  const int64_t rank = std::ssize(size) - 2;
+  require(rank == 2 || rank == 3, "its size must have 4 or 5 entries, but is {}", format_dims(size));
+  node.require_shape(0, {size[0], rank, rank + 1}, "theta");
+  const bool align_corners = node.flag("align_corners");
+  const Shape shape = joined({{size[0]}, tail(size, 2), {rank}});
+  element_count(shape);  // Refuses a negative or overflowing shape.
+  MapBuilder map(node.graph, shape);
+  const Index at = map.coords();
+  const auto theta = [&](int64_t column) { return map.read(node.input(0), {at[0], at.back(), map.integer(column)}); };
+  Scalar result = theta(rank);
+  for (int64_t column = 0; column < rank; ++column) {
+    const int64_t axis = rank - column;  // The columns list the innermost axis first.
+    const Scalar from_centre = cast(at[axis] * 2 - (shape[axis] - 1), result.type());
+    const Scalar position = from_centre / std::max<int64_t>(shape[axis] - (align_corners ? 1 : 0), 1);
+    result = result + theta(column) * position;
+  }
+  return map.add(result, node.type(0));
+}
+
 ValueId import_roi_align(NodeContext& node) {
   const Shape x = node.shape(0);
   require(x.size() == 4 && node.rank(2) == 1 && node.shape(1) == Shape{node.shape(2)[0], 4},
@@ -170,7 +192,7 @@ ValueId import_deform_conv(NodeContext& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AffineGrid", import_by_function_body, "Constant size."},
+    {"AffineGrid", import_affine_grid, "Constant size."},
     {"DeformConv", import_deform_conv, "One to three spatial axes."},
     {"GridSample", import_grid_sample, "Floats, with one to three spatial axes."},
     {"Resize", import_resize,

@@ -3,20 +3,48 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <unordered_map>
 
+#include "compiler/import/definition.h"
 #include "compiler/import/limits.h"
-#include "compiler/import/onnx_model.h"
+#include "compiler/import/schema_check.h"
+#include "compiler/support/notice.h"
 #include "compiler/support/text.h"
 
 namespace smelt::importer {
 namespace {
 
 std::vector<Family> families() {
-  return {convolution_operators(),   matrix_operators(),     attention_operators(),   recurrent_operators(),
-          normalisation_operators(), activation_operators(), elementwise_operators(), reduction_operators(),
-          shape_operators(),         indexing_operators(),   sampling_operators(),    quantisation_operators(),
-          generator_operators(),     control_operators(),    signal_operators()};
+  return {convolution_operators(),
+          matrix_operators(),
+          attention_operators(),
+          recurrent_operators(),
+          normalisation_operators(),
+          activation_operators(),
+          elementwise_operators(),
+          reduction_operators(),
+          shape_operators(),
+          indexing_operators(),
+          sampling_operators(),
+          quantisation_operators(),
+          generator_operators(),
+          control_operators(),
+          signal_operators(),
+          nonstandard_operators(),
+          contrib_attention_operators(),
+          contrib_decoder_operators(),
+          contrib_normalisation_operators(),
+          contrib_fused_operators(),
+          ml_operators()};
+}
+
+/// Null where there is none. A standard operator is one that ONNX has a schema for.
+const Operator* find_operator(std::string_view domain, std::string_view name, bool is_standard) {
+  for (const Family& family : families()) {
+    for (const Operator& entry : family.operators) {
+      if (family.domain == domain && entry.name == name && entry.signature.empty() == is_standard) return &entry;
+    }
+  }
+  return nullptr;
 }
 
 /// Operators that a static graph cannot hold.
@@ -31,29 +59,70 @@ std::vector<Exclusion> exclusions() {
           {{"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"},
            "it draws random numbers\npass the noise as an input instead"},
           {{"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"},
-           "it works on text or encoded data\ndo that step before the model"}};
+           "it works on text or encoded data\ndo that step before the model"},
+          {{"ai.onnx.ml.CastMap", "ai.onnx.ml.CategoryMapper", "ai.onnx.ml.DictVectorizer"},
+           "it works on maps or text\ndo that step before the model"},
+          {{"ai.onnx.ml.ZipMap"},
+           "its output is no tensor\nexport the model with zipmap=False, or end it before, with --outputs"},
+          {{"com.microsoft.BeamSearch", "com.microsoft.GreedySearch", "com.microsoft.Sampling",
+            "com.microsoft.WhisperBeamSearch"},
+           "it generates a data-dependent number of tokens\ncompile the decoder alone, and call it in a loop"}};
+}
+
+[[noreturn]] void refuse_operator(const OnnxNode& node, const Opsets& opsets) {
+  for (const Exclusion& exclusion : exclusions()) {
+    require(std::ranges::count(exclusion.names, node.full_type()) == 0, "{}", exclusion.reason);
+  }
+  require(node.domain != "com.microsoft.nchwc",
+          "ONNX Runtime laid it out for one CPU\nuse the original model, or save it with ORT_ENABLE_EXTENDED");
+  require(std::ranges::count(families(), node.domain, &Family::domain) > 0,
+          "operators of the domain {} are not supported\nexport the model with standard operators only",
+          quote(node.domain));
+  if (node.domain != kContribDomain && !find_schema(node.domain, node.op_type, newest_opset(node.domain))) {
+    const int64_t newest = newest_opset(node.domain);
+    require(opsets.contains(node.domain) && opsets.at(node.domain) > newest, "ONNX has no such operator");
+    throw InputError("opset {}, the newest that smelt knows, has no such operator\nexport the model for that opset",
+                     newest);
+  }
+  throw InputError("the operator is not supported");
+}
+
+/// The opset by which a node of one of ONNX's own domains is read.
+int64_t known_opset(const std::string& domain, const Opsets& opsets) {
+  require(opsets.contains(domain), "the model imports no opset of its domain");
+  const int64_t opset = opsets.at(domain);
+  const int64_t oldest = domain == kDefaultDomain ? kOldestOpset : 1;
+  const int64_t newest = newest_opset(domain);
+  require(opset >= oldest,
+          "opset {} is not supported\nsmelt takes opsets from {} on; onnx.version_converter converts to those", opset,
+          oldest);
+  if (opset > newest) {
+    report_once(
+        fmt::format("warning: opset {} of {} is newer than smelt knows, and is read as opset {}\n"
+                    "an operator whose meaning has changed since would be wrong: check with `smelt verify --data`",
+                    opset, domain, newest));
+  }
+  return std::min(opset, newest);
 }
 
 }  // namespace
 
-const Operator& operator_of(std::string_view domain, std::string_view op_type) {
-  static const auto by_name = [] {
-    std::unordered_map<std::string_view, const Operator*> table;
-    for (const Family& family : families()) {
-      for (const Operator& entry : family.operators) SMELT_CHECK(table.emplace(entry.name, &entry).second);
-    }
-    return table;
-  }();
-  if (domain != kDefaultDomain) {
-    throw InputError("operators of the domain {} are not supported\nexport the model with standard operators only",
-                     quote(domain));
+Definition definition_of(const OnnxNode& node, const Opsets& opsets) {
+  const Operator* nonstandard = find_operator(node.domain, node.op_type, false);
+  if (const Operator* standard = find_operator(node.domain, node.op_type, true)) {
+    const int64_t opset = known_opset(node.domain, opsets);
+    if (std::optional<Schema> schema = find_schema(node.domain, node.op_type, opset))
+      return {standard, std::move(*schema)};
+    require(nonstandard != nullptr, "opset {} does not have this operator yet", opset);
   }
-  if (const auto found = by_name.find(op_type); found != by_name.end()) return *found->second;
-  for (const Exclusion& exclusion : exclusions()) {
-    require(std::ranges::count(exclusion.names, op_type) == 0, "{}", exclusion.reason);
-  }
-  require(find_schema(std::string(op_type), newest_opset()).has_value(), "ONNX has no such operator");
-  throw InputError("the operator is not supported");
+  if (nonstandard == nullptr) refuse_operator(node, opsets);
+  return {nonstandard, parse_signature(nonstandard->signature)};
+}
+
+ValueId import_as(NodeContext& node, std::string_view op_type) {
+  const Operator* entry = find_operator(kDefaultDomain, op_type, true);
+  SMELT_CHECK(entry != nullptr);
+  return entry->import(node);
 }
 
 ValueId import_by_function_body(NodeContext& node) {
@@ -71,7 +140,9 @@ std::string operators_page() {
   size_t count = 0;
   for (const Family& family : families()) {
     tables += fmt::format("\n## {}\n\n| Operator | Limits |\n|---|---|\n", family.title);
-    for (const Operator& entry : family.operators) tables += fmt::format("| {} | {} |\n", entry.name, entry.limits);
+    const std::string prefix = family.domain == kDefaultDomain ? "" : fmt::format("{}.", family.domain);
+    for (const Operator& entry : family.operators)
+      tables += fmt::format("| {}{} | {} |\n", prefix, entry.name, entry.limits);
     count += family.operators.size();
   }
   tables += "\n## Refused by design\n\n| Operators | Why, and the way out |\n|---|---|\n";
@@ -81,10 +152,11 @@ std::string operators_page() {
   return fmt::format(
       "# Operators\n\n"
       "<!-- Generated: build/bin/smelt operators > docs/operators.md -->\n\n"
-      "smelt imports these {} operators of ONNX's default domain, in opsets {} to {}, and any local function made of\n"
+      "smelt imports these {} operators, those of ONNX's default domain in opsets {} to {}, and any local function "
+      "made of\n"
       "them. An operator with no limits listed has all its attributes. A *constant* input may be computed from\n"
       "initialisers and shapes, or be given with `--const`. [Models](models.md) covers types, shapes and refusals.\n{}",
-      count, kOldestOpset, newest_opset(), tables);
+      count, kOldestOpset, newest_opset(kDefaultDomain), tables);
 }
 
 }  // namespace smelt

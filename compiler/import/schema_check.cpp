@@ -14,7 +14,41 @@ std::string_view describe(OnnxAttribute::Kind kind) {
   return kNames[static_cast<size_t>(kind)];
 }
 
+std::vector<DType> types_of(std::string_view letter) {
+  if (letter == "I") return {DType::I32, DType::I64};
+  if (letter == "T" || letter == "F") return {DType::F32};
+  SMELT_CHECK(letter == "A");
+  return {DType::Bool, DType::I8,  DType::I16, DType::I32, DType::I64,
+          DType::U8,   DType::U16, DType::U32, DType::U64, DType::F32};
+}
+
 }  // namespace
+
+Schema parse_signature(std::string_view signature) {
+  using Kind = OnnxAttribute::Kind;
+  static const std::map<std::string, Kind> kKinds{{"int", Kind::Integer},
+                                                  {"float", Kind::Real},
+                                                  {"string", Kind::Text},
+                                                  {"ints", Kind::Integers},
+                                                  {"floats", Kind::Reals}};
+  Schema schema{.version = 1};
+  for (const std::string& word : split(signature, ' ')) {
+    if (word == "->" || word == "|") continue;
+    const std::vector<std::string> parts = split(word, ':');
+    if (parts.size() == 1) {
+      schema.most_outputs = static_cast<int>(parse_integer(word, "the number of outputs"));
+    } else if (schema.most_outputs > 0) {
+      schema.attributes[parts[0]] = {kKinds.at(parts[1])};
+    } else {
+      const bool required = !parts[0].ends_with('?');
+      schema.inputs.push_back(
+          {replace_all(parts[0], "?", ""), parts[1] == "T" ? "T" : "", types_of(parts[1]), required});
+      ++schema.most_inputs;
+      if (required) schema.least_inputs = schema.most_inputs;
+    }
+  }
+  return schema;
+}
 
 void check_signature(const OnnxNode& node, const Schema& schema) {
   const int64_t inputs = std::ssize(node.inputs);

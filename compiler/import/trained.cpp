@@ -23,7 +23,8 @@ Role role_in(const OnnxNode& node) {
   constexpr std::string_view kTakeWeights =
       " BatchNormalization Conv ConvInteger ConvTranspose DequantizeLinear Gemm GroupNormalization"
       " InstanceNormalization LayerNormalization MatMul MatMulInteger PRelu QLinearConv QLinearMatMul QuantizeLinear"
-      " RMSNormalization ";
+      " RMSNormalization FusedConv FusedGemm FusedMatMul GemmFastGelu GroupNorm NhwcConv SimplifiedLayerNormalization"
+      " SkipGroupNorm SkipLayerNormalization SkipSimplifiedLayerNormalization ";
   constexpr std::string_view kTakeSettings =
       " Clip Equal Expand Greater GreaterOrEqual Less LessOrEqual Max Min Pad Pow Where ";
   if (is_among(node.op_type, kTakeWeights)) return Role::Weight;

@@ -4,7 +4,6 @@
 
 #include "compiler/import/limits.h"
 #include "compiler/import/model_file.h"
-#include "compiler/import/operators.h"
 #include "compiler/import/schema_check.h"
 #include "compiler/import/trained.h"
 #include "compiler/support/text.h"
@@ -113,29 +112,21 @@ std::vector<Operand> Walker::import_node(const OnnxNode& node, const Scope& scop
   if (const OnnxFunction* function = scope.is_standard ? nullptr : model_.function_of(node)) {
     return call(*function, node, {.prefix = origin_of(node, scope).name + "/"}, inputs);
   }
-  const Operator& entry = operator_of(node.domain, node.op_type);
-  const Schema& schema = schema_of(node, scope);
+  const auto& [entry, schema] = define(node, *scope.opsets);
   check_signature(node, schema);
   if (std::ranges::any_of(inputs, is_unknown)) throw BehindRefusal();
   check_inputs(graph_, inputs, schema);
 
   NodeContext context(*this, scope, node, schema.version, inputs);
-  if (const ValueId first = entry.import(context); first != kNoValue) context.set_output(0, first);
+  if (const ValueId first = entry->import(context); first != kNoValue) context.set_output(0, first);
   check_new_values();
   return context.finish();
 }
 
-const Schema& Walker::schema_of(const OnnxNode& node, const Scope& scope) {
-  const auto found = scope.opsets->find(node.domain);
-  require(found != scope.opsets->end(), "the model imports no opset of its domain");
-  const int64_t opset = found->second;
-  require(opset >= kOldestOpset && opset <= newest_opset(),
-          "opset {} is not supported\nsmelt takes opsets {} to {}; onnx.version_converter converts between them", opset,
-          kOldestOpset, newest_opset());
-  const auto [entry, is_new] = schemas_.try_emplace({node.op_type, opset});
-  if (is_new) entry->second = find_schema(node.op_type, opset);
-  require(entry->second.has_value(), "opset {} does not have this operator yet", opset);
-  return *entry->second;
+const Definition& Walker::define(const OnnxNode& node, const Opsets& opsets) {
+  Definition& definition = definitions_[{node.domain, node.op_type, opsets}];
+  if (definition.entry == nullptr) definition = definition_of(node, opsets);
+  return definition;
 }
 
 void Walker::check_new_values() {
@@ -234,7 +225,8 @@ std::vector<Operand> Walker::call_standard_function(const OnnxNode& node, const 
     if (inputs[i].value != kNoValue) types[i] = graph_.types_of({inputs[i].value}).front();
     if (!inputs[i].exists()) present.inputs[i].clear();
   }
-  OnnxFunction function = standard_function(present, outer.opsets->at(node.domain), types);
+  const int64_t opset = std::min(outer.opsets->at(node.domain), newest_opset(node.domain));
+  OnnxFunction function = standard_function(present, opset, types);
   // The body names every output of the schema, but computes only those that the node has.
   for (const std::string& name : function.body.captures) function.body.inputs.push_back({name});
   std::vector<Operand> outputs = call(function, node, {.is_standard = true}, inputs);

@@ -4,8 +4,7 @@
 #include <unordered_map>
 
 #include "compiler/import/constants.h"
-#include "compiler/import/node_context.h"
-#include "compiler/import/onnx_model.h"
+#include "compiler/import/definition.h"
 
 namespace smelt::importer {
 
@@ -51,7 +50,7 @@ class Walker {
                             const std::vector<Operand>& inputs);
   std::vector<Operand> run_nested(const OnnxGraph& body, Scope& scope);
   void survey_subgraphs(const OnnxNode& node, const Scope& scope);
-  const Schema& schema_of(const OnnxNode& node, const Scope& scope);
+  const Definition& define(const OnnxNode& node, const Opsets& opsets);
   void check_new_values();
   Operand stand_in(const OnnxGraph& body, const std::string& name);
 
@@ -59,7 +58,7 @@ class Walker {
   const std::set<std::string>& trainable_;
   Graph graph_;
   Constants constants_;
-  std::map<std::pair<std::string, int64_t>, std::optional<Schema>> schemas_;
+  std::map<std::tuple<std::string, std::string, Opsets>, Definition> definitions_;  ///< By domain, operator and opsets.
   std::vector<UnsupportedNode> refused_nodes_;
   std::set<const OnnxNode*> refused_;
   std::set<const OnnxGraph*> surveyed_;

@@ -119,10 +119,7 @@ std::string model_report(const ModelDescription& model) {
   for (const auto& [domain, version] : model.opsets) opsets.push_back(fmt::format("{} {}", printable(domain), version));
   Rows operators;
   for (const auto& [name, count] : model.operator_counts) operators.push_back({printable(name), std::to_string(count)});
-  std::vector<std::string> unsupported;
-  for (const auto& [node, reason, edits] : model.unsupported) {
-    unsupported.push_back(fmt::format("{} ({}): {}", quote(node.name), printable(node.op_type), reason));
-  }
+  const std::vector<std::string> unsupported = group_refusals(model.unsupported);
   const bool compiles = unsupported.empty() && model.problems.empty();
   return fmt::format("opsets: {}\n", join(opsets, ", ")) + ports_section("inputs", model.inputs) +
          ports_section("outputs", model.outputs) + section("operators", operators, "<>") +

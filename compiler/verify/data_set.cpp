@@ -4,50 +4,103 @@
 
 #include <algorithm>
 
+#include "compiler/formats/npy.h"
 #include "compiler/support/error.h"
+#include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
 namespace {
 
-/// PREFIX0SUFFIX, PREFIX1SUFFIX and so on, as far as they exist.
-std::vector<fs::path> numbered(const fs::path& folder, std::string_view prefix, std::string_view suffix = "") {
+using Tensors = std::map<std::string, Tensor>;
+
+/// PREFIX0SUFFIX, PREFIX1SUFFIX and so on, as far as they exist with one of the suffixes.
+std::vector<fs::path> numbered(const fs::path& folder, std::string_view prefix,
+                               const std::vector<std::string>& suffixes) {
+  std::map<std::string, fs::path> entries;
+  std::error_code unreadable;
+  for (const fs::path& path : fs::directory_iterator(folder, unreadable))
+    entries[lower_case(path.filename().string())] = path;
   std::vector<fs::path> paths;
-  std::error_code ignored;
-  do {
-    paths.push_back(folder / fmt::format("{}{}{}", prefix, paths.size(), suffix));
-  } while (fs::exists(paths.back(), ignored));
-  paths.pop_back();
-  return paths;
+  while (true) {
+    const std::string stem = fmt::format("{}{}", prefix, paths.size());
+    const auto suffix =
+        std::ranges::find_if(suffixes, [&](const std::string& each) { return entries.contains(stem + each); });
+    if (suffix == suffixes.end()) return paths;
+    paths.push_back(entries.at(stem + *suffix));
+  }
 }
 
-std::map<std::string, Tensor> read_ports(const fs::path& folder, const std::string& kind,
-                                         const std::vector<DeclaredPort>& ports) {
+std::vector<fs::path> port_files(const fs::path& folder, const std::string& kind) {
+  return numbered(folder, kind + "_", {".pb", ".npy"});
+}
+
+bool has_port(const std::vector<DeclaredPort>& ports, const std::string& name) {
+  return std::ranges::count(ports, name, &DeclaredPort::name) > 0;
+}
+
+std::string names_of(const std::vector<DeclaredPort>& ports) {
+  std::vector<std::string> names;
+  for (const DeclaredPort& port : ports) names.push_back(quote(port.name));
+  return names.empty() ? "none" : join(names, ", ");
+}
+
+Tensors read_ports(const fs::path& folder, const std::string& kind, const std::vector<DeclaredPort>& ports) {
   for (const DeclaredPort& port : ports) {
     if (port.type || port.type_name == "undefined") continue;
     throw InputError("{} {} has the type {}, which is not supported", kind, quote(port.name), port.type_name);
   }
-  const std::vector<fs::path> files = numbered(folder, kind + "_", ".pb");
+  const std::vector<fs::path> files = port_files(folder, kind);
   if (files.size() > ports.size()) {
     throw InputError("{} holds {} {}s, but the model has {}", quote(folder.string()), files.size(), kind, ports.size());
   }
-  std::map<std::string, Tensor> tensors;
-  for (const fs::path& file : files) {
+  Tensors tensors;
+  for (size_t index = 0; index < files.size(); ++index) {
     std::string name;
-    const Tensor tensor = read_tensor_proto(file, &name);
-    if (std::ranges::count(ports, name, &DeclaredPort::name) == 0) name = ports[tensors.size()].name;
-    if (!tensors.emplace(name, tensor).second) {
-      throw InputError("{} holds the {} {} twice", quote(folder.string()), kind, quote(name));
+    const Tensor tensor =
+        has_extension(files[index], ".pb") ? read_tensor_proto(files[index], &name) : read_npy(files[index]);
+    if (!has_port(ports, name)) name = ports[index].name;
+    // A model may list an output twice.
+    if (const auto [first, is_new] = tensors.emplace(name, tensor);
+        !is_new && first->second.byte_view() != tensor.byte_view()) {
+      throw InputError("{} holds the {} {} twice, with different values", quote(folder.string()), kind, quote(name));
     }
   }
   return tensors;
 }
 
+std::string input_for(const InputFile& file, std::vector<DeclaredPort> inputs, const ImportOptions& options) {
+  const std::string name = file.name.empty() ? file.path.stem().string() : file.name;
+  if (has_port(inputs, name)) return name;
+  if (!file.name.empty()) {
+    throw InputError("--input names {}, but the model has no such input\nit has {}", quote(name), names_of(inputs));
+  }
+  std::erase_if(inputs, [&](const DeclaredPort& input) { return options.constants.contains(input.name); });
+  if (inputs.size() == 1) return inputs[0].name;
+  throw InputError("--input {} does not say which input it is for\nwrite it as NAME=FILE; the model has {}",
+                   quote(file.path.string()), names_of(inputs));
+}
+
 }  // namespace
 
+Tensor read_tensor_file(const fs::path& path) {
+  return has_extension(path, ".pb") ? read_tensor_proto(path) : read_npy(path);
+}
+
+Tensors read_input_files(const std::vector<InputFile>& files, const ModelDescription& model,
+                         const ImportOptions& options) {
+  Tensors inputs;
+  for (const InputFile& file : files) {
+    const std::string name = input_for(file, model.inputs, options);
+    if (file.name.empty() && inputs.contains(name)) throw InputError("--input is given twice for {}", quote(name));
+    inputs[name] = read_tensor_file(file.path);
+  }
+  return inputs;
+}
+
 std::vector<fs::path> find_data_sets(const fs::path& folder) {
-  if (std::vector<fs::path> sets = numbered(folder, "test_data_set_"); !sets.empty()) return sets;
-  if (numbered(folder, "input_", ".pb").empty() && numbered(folder, "output_", ".pb").empty()) {
+  if (std::vector<fs::path> sets = numbered(folder, "test_data_set_", {""}); !sets.empty()) return sets;
+  if (port_files(folder, "input").empty() && port_files(folder, "output").empty()) {
     throw InputError(
         "{} holds no test data\n--data takes a folder with input_0.pb, output_0.pb and so on, or with "
         "test_data_set_0",
@@ -58,8 +111,9 @@ std::vector<fs::path> find_data_sets(const fs::path& folder) {
 
 DataSet read_data_set(const fs::path& folder, const ModelDescription& model) {
   DataSet data{read_ports(folder, "input", model.inputs), read_ports(folder, "output", model.outputs)};
-  if (!data.outputs.empty() && data.outputs.size() < model.outputs.size()) {
-    throw InputError("{} lacks output_{}.pb", quote(folder.string()), data.outputs.size());
+  for (size_t index = 0; !data.outputs.empty() && index < model.outputs.size(); ++index) {
+    if (!data.outputs.contains(model.outputs[index].name))
+      throw InputError("{} lacks output_{}.pb", quote(folder.string()), index);
   }
   return data;
 }

@@ -14,11 +14,27 @@ struct DataSet {
   std::map<std::string, Tensor> outputs;  ///< All of them, or none.
 };
 
-/// The test_data_set_N folders within `folder`, in order, or else `folder` itself. Throws InputError.
+/// A value of --input. The name is empty where it was left out.
+struct InputFile {
+  std::string name;
+  fs::path path;
+};
+
+// All of these throw InputError, and take extensions in any letter case.
+
+/// A .pb or .npy file.
+Tensor read_tensor_file(const fs::path& path);
+
+/// By input. A file without a name is for the input that it is named after, or else for the only one that `options`
+/// leave to be fed.
+std::map<std::string, Tensor> read_input_files(const std::vector<InputFile>& files, const ModelDescription& model,
+                                               const ImportOptions& options);
+
+/// The test_data_set_N folders within `folder`, in order, or else `folder` itself.
 std::vector<fs::path> find_data_sets(const fs::path& folder);
 
-/// Reads input_K.pb and output_K.pb. Each belongs to the port that its tensor names, or else to the K-th.
-/// Throws InputError.
+/// Reads input_K and output_K, as .pb or .npy files. Each belongs to the port that its tensor names, or else to the
+/// K-th.
 DataSet read_data_set(const fs::path& folder, const ModelDescription& model);
 
 }  // namespace smelt

@@ -138,8 +138,7 @@ class Verifier {
   const std::optional<Program>& program_;
 };
 
-bool verify_variants(const VerifyOptions& options, DataSet data) {
-  for (const auto& [name, tensor] : options.inputs) data.inputs[name] = tensor;
+bool verify_variants(const VerifyOptions& options, const DataSet& data) {
   const std::vector<Case> cases = find_cases(options, data.inputs);
   size_t failures = 0;
   for (const Case& subject : cases) {
@@ -150,16 +149,6 @@ bool verify_variants(const VerifyOptions& options, DataSet data) {
   return failures == 0;
 }
 
-void require_known_inputs(const std::map<std::string, Tensor>& given, const ModelDescription& model) {
-  std::vector<std::string> names;
-  for (const DeclaredPort& port : model.inputs) names.push_back(quote(port.name));
-  for (const auto& [name, tensor] : given) {
-    if (std::ranges::count(names, quote(name)) > 0) continue;
-    throw InputError("--input names {}, but the model has no such input\nit has {}", quote(name),
-                     names.empty() ? "none" : join(names, ", "));
-  }
-}
-
 }  // namespace
 
 bool verify_model(const VerifyOptions& options) {
@@ -167,18 +156,20 @@ bool verify_model(const VerifyOptions& options) {
     throw InputError("--built runs on the GPU and --host-kernels on the CPU\ngive one of them");
   }
   if (options.built.empty() && !options.weights.empty()) throw InputError("--weights is for the executable of --built");
-  if (options.data.empty() && options.inputs.empty()) return verify_variants(options, {});
+  if (options.data.empty() && options.input_files.empty()) return verify_variants(options, {});
   ImportOptions whole = options.import;
   whole.outputs.clear();
   const ModelDescription model = describe_model(options.model, whole);
-  require_known_inputs(options.inputs, model);
-  if (options.data.empty()) return verify_variants(options, {});
+  const DataSet given{read_input_files(options.input_files, model, options.import)};
+  if (options.data.empty()) return verify_variants(options, given);
 
   const std::vector<fs::path> folders = find_data_sets(options.data);
   bool agrees = true;
   for (const fs::path& folder : folders) {
     if (folders.size() > 1) fmt::print("{}\n", folder.filename().string());
-    agrees = verify_variants(options, read_data_set(folder, model)) && agrees;
+    DataSet data = read_data_set(folder, model);
+    for (const auto& [name, tensor] : given.inputs) data.inputs[name] = tensor;
+    agrees = verify_variants(options, data) && agrees;
   }
   return agrees;
 }

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 
 #include "compiler/driver/options.h"
 #include "compiler/import/variants.h"
+#include "compiler/verify/data_set.h"
 
 namespace smelt {
 
@@ -18,7 +18,7 @@ struct VerifyOptions {
   bool precision_given = false;  ///< Otherwise a built model's own precision sets the tolerance.
 
   std::string data;
-  std::map<std::string, Tensor> inputs;  ///< By name. They replace those of `data`.
+  std::vector<InputFile> input_files;  ///< They replace the inputs of `data`.
   uint64_t seed = 0;
 
   std::string built;

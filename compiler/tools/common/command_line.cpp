@@ -3,12 +3,44 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <filesystem>
+#include <map>
 
 #include "compiler/support/cure.h"
+#include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
 #include "compiler/support/version.h"
 
 namespace smelt {
+namespace {
+
+/// A choice in lower case, and a float type as smelt names it rather than as PyTorch, NumPy or Rust does.
+std::string usual_spelling(const std::string& value) {
+  static const std::map<std::string, std::string> kSynonyms{
+      {"float16", "fp16"}, {"half", "fp16"},  {"f16", "fp16"}, {"bfloat16", "bf16"},
+      {"float32", "fp32"}, {"float", "fp32"}, {"f32", "fp32"}};
+  const std::string word = replace_all(lower_case(trimmed(value)), "torch.", "");
+  return kSynonyms.contains(word) ? kSynonyms.at(word) : word;
+}
+
+/// Joins again what the shell has parted in a list of numbers, such as `--shape x=[1, 3]` or `--variant n=1, m=2`.
+std::vector<std::string> with_whole_lists(std::span<char*> arguments) {
+  const auto is_item = [](std::string_view word) {
+    const std::string_view value = word.substr(word.rfind('=') + 1);
+    return !word.starts_with('-') && !value.empty() &&
+           value.find_first_not_of("0123456789.,])") == std::string_view::npos;
+  };
+  std::vector<std::string> words;
+  for (const char* word : arguments) {
+    if (words.size() > 1 && words.back().ends_with(',') && is_item(word)) {
+      words.back() += word;
+    } else {
+      words.emplace_back(word);
+    }
+  }
+  return words;
+}
+
+}  // namespace
 
 void Flags::flag(const std::string& name, bool& target, const std::string& help) {
   app_.add_flag_callback(name, [&target] { target = true; }, help);
@@ -27,9 +59,10 @@ void Flags::option(const std::string& name, const std::string& value_name, std::
 void Flags::repeated(const std::string& name, const std::string& value_name, const Handler& handler,
                      const std::string& help) {
   const auto handle_all = [handler](const std::vector<std::string>& values) { std::ranges::for_each(values, handler); };
-  app_.add_option_function<std::vector<std::string>>(name, handle_all, help)
-      ->type_name(value_name)
-      ->allow_extra_args(!name.starts_with('-'));
+  CLI::Option* option =
+      app_.add_option_function<std::vector<std::string>>(name, handle_all, help)->type_name(value_name);
+  // CLI11 would take a value in square brackets for several.
+  if (name.starts_with('-')) option->expected(1)->take_all()->allow_extra_args(false);
 }
 
 void Flags::require(const std::string& name) { app_.get_option(name)->required(); }
@@ -38,7 +71,7 @@ void Flags::choose(const std::string& name, std::span<const std::string_view> na
                    const std::function<void(size_t)>& handler, const std::string& help) {
   const std::string choices = join({names.begin(), names.end()}, "|");
   const auto handle = [=](const std::string& value) {
-    const auto found = std::ranges::find(names, value);
+    const auto found = std::ranges::find(names, usual_spelling(value));
     if (found == names.end()) throw InputError("{} takes {}, not {}", name, choices, quote(value));
     handler(found - names.begin());
   };
@@ -70,7 +103,7 @@ void parse_flags(std::vector<std::string> words, const std::function<void(Flags&
 
 namespace {
 
-int parse_and_run(int argc, char** argv, const Command& program, const std::vector<Command>& subcommands) {
+int parse_and_run(const Command& program, const std::vector<Command>& subcommands) {
   CLI::App app(program.help, program.name);
   app.set_version_flag("--version", program.name + " " + version());
   std::vector<std::pair<CLI::App*, Action>> actions;
@@ -82,7 +115,7 @@ int parse_and_run(int argc, char** argv, const Command& program, const std::vect
   for (const Command& command : subcommands) declare(*app.add_subcommand(command.name, command.help), command);
   app.require_subcommand(0, 1);
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(own_command().rbegin(), std::prev(own_command().rend())));
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {
@@ -98,9 +131,9 @@ int parse_and_run(int argc, char** argv, const Command& program, const std::vect
 }  // namespace
 
 int run_main(int argc, char** argv, const Command& program, const std::vector<Command>& subcommands) {
-  own_command().assign(argv, argv + argc);
+  own_command() = with_whole_lists({argv, argv + argc});
   try {
-    return parse_and_run(argc, argv, program, subcommands);
+    return parse_and_run(program, subcommands);
   } catch (const InternalError& error) {
     report(std::string("internal fault: ") + error.what() +
            "\nthis is a bug in smelt; please report it with the command");

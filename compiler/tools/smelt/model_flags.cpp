@@ -1,35 +1,73 @@
 #include "compiler/tools/smelt/model_flags.h"
 
+#include <algorithm>
+#include <charconv>
+
+#include "compiler/doctor/probes.h"
 #include "compiler/emit/names.h"
-#include "compiler/formats/npy.h"
 #include "compiler/support/error.h"
+#include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
+#include "compiler/verify/data_set.h"
 
 namespace smelt {
 namespace {
 
-/// Reads NAME=VALUE into a map. A name may hold '=' itself, unless the value is a path.
-template <typename T>
-Flags::Handler assignment(const char* flag, std::map<std::string, T>& target,
-                          T (*parse)(const std::string&, const char*)) {
-  return [=, &target](const std::string& text) {
-    const size_t equals = std::is_same_v<T, Tensor> ? text.find('=') : text.rfind('=');
-    if (equals == std::string::npos || equals == 0) throw InputError("{} takes NAME=VALUE, not {}", flag, quote(text));
-    if (!target.emplace(text.substr(0, equals), parse(text.substr(equals + 1), flag)).second) {
-      throw InputError("{} is given twice for {}", flag, quote(text.substr(0, equals)));
-    }
-  };
-}
-
-Shape parse_shape(const std::string& text, const char* flag) {
+Shape parse_shape(const std::string& text) {
+  std::string list = lower_case(trimmed(text));
   Shape shape;
-  if (text.empty() || text == "scalar") return shape;
-  for (const std::string& part : split(replace_all(text, ",", "x"), 'x')) shape.push_back(parse_extent(part, flag));
+  if (list.empty() || list == "scalar") return shape;
+  for (const char* times : {"x", "\u00d7", "*"}) list = replace_all(list, times, ",");
+  for (const std::string& item : list_items(list)) shape.push_back(parse_extent(item, "--shape"));
   return shape;
 }
 
-Tensor read_constant(const std::string& path, const char* /*flag*/) {
-  return fs::path(path).extension() == ".pb" ? read_tensor_proto(path) : read_npy(path);
+/// [NAME=]SHAPE. A name may hold '=' itself.
+void add_shape(const std::string& text, std::map<std::string, Shape>& shapes) {
+  const size_t equals = text.rfind('=');
+  const std::string name = equals == std::string::npos ? "" : trimmed(text.substr(0, equals));
+  if (!shapes.emplace(name, parse_shape(text.substr(equals + 1))).second) {
+    throw InputError("--shape is given twice for {}", name.empty() ? "the only input" : quote(name));
+  }
+}
+
+/// A number, true or false, as a scalar.
+std::optional<Tensor> parse_number(const std::string& text) {
+  const std::string word = lower_case(trimmed(text));
+  if (word == "true" || word == "false") return Tensor::of_integers(DType::Bool, {}, {word == "true" ? 1 : 0});
+  const auto reads_as = [&](auto& number) {
+    const char* end = word.data() + word.size();
+    const auto [stop, error] = std::from_chars(word.data() + (word.starts_with('+') ? 1 : 0), end, number);
+    return error == std::errc() && stop == end;
+  };
+  if (int64_t integer = 0; reads_as(integer)) return Tensor::of_integers(DType::I64, {}, {integer});
+  if (double real = 0; reads_as(real)) return Tensor::of_reals(DType::F64, {}, {real});
+  return std::nullopt;
+}
+
+/// NAME=VALUE. A path may hold '=' itself.
+void add_constant(const std::string& text, ImportOptions& import) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos || equals == 0) throw InputError("--const takes NAME=VALUE, not {}", quote(text));
+  const std::string name = trimmed(text.substr(0, equals));
+  const std::string value = text.substr(equals + 1);
+  std::error_code missing;
+  const std::optional<Tensor> number = fs::is_regular_file(value, missing) ? std::nullopt : parse_number(value);
+  if (number) import.numbers.insert(name);
+  if (!import.constants.emplace(name, number ? *number : read_tensor_file(value)).second) {
+    throw InputError("--const is given twice for {}", quote(name));
+  }
+}
+
+/// The sources may be built elsewhere, so any architecture of CUDA 12 or 13 will do, as will one that nvcc has here.
+int existing_target(int sm) {
+  std::set<int> targets{75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121};
+  if (targets.contains(sm)) return sm;
+  if (const std::optional<doctor::Tool> nvcc = doctor::find_nvcc()) targets.merge(doctor::nvcc_targets(*nvcc));
+  if (targets.contains(sm)) return sm;
+  std::vector<std::string> names;
+  for (const int target : targets) names.push_back("sm_" + std::to_string(target));
+  throw InputError("--target sm_{} is no architecture that nvcc has\nthere are {}", sm, join(names, ", "));
 }
 
 void add_input_format(const std::string& text, std::map<std::string, InputFormat>& formats) {
@@ -46,7 +84,8 @@ void add_input_format(const std::string& text, std::map<std::string, InputFormat
 
 int parse_target(const std::string& text) {
   constexpr int kOldest = 75;
-  std::string digits = text.starts_with("sm_") ? text.substr(3) : "";
+  const std::string word = lower_case(trimmed(text));
+  std::string digits = word.starts_with("sm_") ? word.substr(3) : "";
   if (digits == "90a") digits = "90";
   const auto is_architecture = [](const std::string& number) {
     return number.size() >= 2 && number.size() <= 3 && number.find_first_not_of("0123456789") == std::string::npos &&
@@ -71,16 +110,18 @@ void ModelFlags::declare_import(Flags& flags) {
   };
   flags.option("MODEL", "FILE", take_path, "An .onnx or .onnxtxt file");
   flags.require("MODEL");
-  flags.repeated("--shape", "INPUT=1x3x224x224", assignment("--shape", import.shapes, parse_shape),
-                 "Fixes an input's shape");
+  flags.repeated(
+      "--shape", "[INPUT=]1x3x224x224", [this](const std::string& text) { add_shape(text, import.shapes); },
+      "Fixes an input's shape");
   flags.repeated(
       "--dim", "NAME=N[,N...]", [this](const std::string& text) { variants.add_dim(text, import.dims); },
       "Fixes an open dimension; a list gives a shape variant for each value");
   flags.repeated(
       "--variant", "NAME=N[,NAME=N...]", [this](const std::string& text) { variants.add_variant(text, import.dims); },
       "One shape variant, for dimensions that change together");
-  flags.repeated("--const", "INPUT=FILE", assignment("--const", import.constants, read_constant),
-                 "Makes an input a constant, from a .npy or .pb file");
+  flags.repeated(
+      "--const", "INPUT=VALUE", [this](const std::string& text) { add_constant(text, import); },
+      "Makes an input a constant: a number, true, false, or a .npy or .pb file");
   flags.repeated(
       "--trainable", "NAME", [this](const std::string& name) { import.trainable.insert(name); },
       "Keeps an initialiser that is one number among the weights, so that retraining may change it");
@@ -99,7 +140,7 @@ void ModelFlags::declare_compile(Flags& flags) {
   };
   flags.option("--name", "NAME", take_name, "Of the library, its symbols and the executable; default: from MODEL");
   flags.option(
-      "--target", "sm_NN", [this](const std::string& text) { compile.sm = parse_target(text); },
+      "--target", "sm_NN", [this](const std::string& text) { compile.sm = existing_target(parse_target(text)); },
       "The GPU architecture; default: that of the GPU present");
   flags.choice("--precision", kPrecisionNames, compile.precision,
                "Default tf32: the model's own types, with TF32 allowed in conv and matmul", &precision_given);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/support/error.h"
+#include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -16,7 +17,7 @@ constexpr size_t kMostVariants = 256;
 std::pair<std::string, std::string> split_assignment(const std::string& text, const char* flag) {
   const size_t equals = text.rfind('=');
   if (equals == std::string::npos || equals == 0) throw InputError("{} takes NAME=VALUE, not {}", flag, quote(text));
-  return {text.substr(0, equals), text.substr(equals + 1)};
+  return {trimmed(text.substr(0, equals)), text.substr(equals + 1)};
 }
 
 std::set<std::string> names_of(const DimValues& dims) {
@@ -28,7 +29,7 @@ std::set<std::string> names_of(const DimValues& dims) {
 }  // namespace
 
 int64_t parse_extent(const std::string& text, const char* flag) {
-  const int64_t extent = parse_integer(text, flag);
+  const int64_t extent = parse_integer(trimmed(text), flag);
   if (extent < 0) throw InputError("{}: the extent {} is negative", flag, extent);
   return extent;
 }
@@ -43,12 +44,13 @@ void VariantFlags::add_dim(const std::string& text, std::map<std::string, int64_
     throw InputError("--dim is given twice for {}\nfor several shapes, list them in one, as in --dim batch=1,8",
                      quote(name));
   }
-  if (list.find(',') == std::string::npos) {
-    fixed[name] = parse_extent(list, "--dim");
+  const std::vector<std::string> items = list_items(list);
+  if (items.size() <= 1) {
+    fixed[name] = parse_extent(items.empty() ? list : items[0], "--dim");
     return;
   }
   std::vector<DimValues> axis;
-  for (const std::string& part : split(list, ',')) {
+  for (const std::string& part : items) {
     const DimValues value{{name, parse_extent(part, "--dim")}};
     if (std::ranges::count(axis, value) > 0) throw InputError("--dim {} lists {} twice", quote(name), part);
     axis.push_back(value);
@@ -58,13 +60,14 @@ void VariantFlags::add_dim(const std::string& text, std::map<std::string, int64_
 
 void VariantFlags::add_variant(const std::string& text, const std::map<std::string, int64_t>& fixed) {
   DimValues dims;
-  for (const std::string& part : split(text, ',')) {
+  for (const std::string& part : list_items(text)) {
     const auto [name, extent] = split_assignment(part, "--variant");
     if (fixed.contains(name) || has(name) || names_of(dims).contains(name)) {
       throw InputError("--variant {} sets {}, which is set already", quote(text), quote(name));
     }
     dims.emplace_back(name, parse_extent(extent, "--variant"));
   }
+  if (dims.empty()) throw InputError("--variant takes NAME=VALUE, not {}", quote(text));
   for (const DimValues& earlier : listed_) {
     if (names_of(earlier) != names_of(dims)) {
       throw InputError("each --variant must set the same dimensions, unlike {} and {}", format_dim_values(earlier),

@@ -2,7 +2,6 @@
 #include <cmath>
 #include <memory>
 
-#include "compiler/formats/npy.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 #include "compiler/tools/smelt/model_flags.h"
@@ -32,8 +31,10 @@ Action declare_verify(Flags& flags) {
 
   const auto add_input = [=](const std::string& text) {
     const size_t equals = text.find('=');
-    if (equals == std::string::npos) throw InputError("--input takes NAME=FILE.npy, not {}", quote(text));
-    options->inputs[text.substr(0, equals)] = read_npy(text.substr(equals + 1));
+    std::error_code missing;
+    const bool is_named = equals != std::string::npos && !fs::exists(text, missing);
+    options->input_files.push_back(is_named ? InputFile{text.substr(0, equals), text.substr(equals + 1)}
+                                            : InputFile{"", text});
   };
   const auto set_seed = [=](const std::string& text) { options->seed = parse_integer(text, "--seed"); };
   const auto set_relative = [=](const std::string& text) {
@@ -43,7 +44,7 @@ Action declare_verify(Flags& flags) {
     options->absolute_tolerance = parse_tolerance(text, "--atol");
   };
   flags.option("--data", "DIR", options->data, "Inputs and expected outputs, in ONNX's test_data_set layout");
-  flags.repeated("--input", "NAME=FILE.npy", add_input, "An input, instead of a random one");
+  flags.repeated("--input", "[NAME=]FILE.npy", add_input, "An input, instead of a random one");
   flags.option("--seed", "N", set_seed, "For the random inputs and the shuffled order of steps (default: 0)");
   flags.option("--built", "DIR", options->built, "Run the executable that `smelt compile` left here, on the GPU");
   flags.option("--weights", "FILE", options->weights,

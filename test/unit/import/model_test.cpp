@@ -84,7 +84,7 @@ TEST(Attributes, AreNeverIgnored) {
   EXPECT_THAT(refusal("AveragePool <kernel_shape = [2], dilations = [2]>", 11),
               HasSubstr("has no attribute \"dilations\""));
   EXPECT_THAT(refusal("Gelu", 17), HasSubstr("opset 17 does not have this operator"));
-  EXPECT_THAT(refusal("Relu", 99), HasSubstr("opset 99 is not supported"));
+  EXPECT_THAT(refusal("Relu", 5), HasSubstr("opset 5 is not supported"));
 }
 
 TEST(Describe, ReportsWithoutThrowing) {
