@@ -7,7 +7,9 @@
 
 #include "compiler/bundle/libraries.h"
 #include "compiler/bundle/proof.h"
+#include "compiler/bundle/weights_check.h"
 #include "compiler/emit/manifest.h"
+#include "compiler/emit/output_folder.h"
 #include "compiler/gpu/cudnn_install.h"
 #include "compiler/support/error.h"
 #include "compiler/support/process.h"
@@ -58,32 +60,32 @@ void check_compatible(const BuiltModel& a, const BuiltModel& b) {
   }
 }
 
-/// Sorted, and relative to the folder.
-std::set<std::string> files_under(const fs::path& folder) {
-  std::set<std::string> files;
-  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    if (entry.is_symlink() || !entry.is_directory()) files.insert(entry.path().lexically_relative(folder));
-  }
-  return files;
-}
-
-/// The output may hold nothing but an earlier bundle's own files.
-void check_replaceable(const fs::path& output) {
-  if (!fs::exists(output)) return;
-  if (!fs::is_directory(output)) throw InputError("{} is a file\ngive -o a folder", quote(output.string()));
-  std::set<std::string> foreign = files_under(output);
-  if (fs::is_regular_file(output / kManifestName)) {
-    const Json manifest = Json::parse(read_file(output / kManifestName), nullptr, false);
+/// Gives the files of the earlier bundle, which are all that the output may hold.
+FileNames replaceable_files(const OutputFolder& output) {
+  const fs::path& folder = output.path();
+  if (!fs::exists(folder)) return {};
+  FileNames own = unfinished_files(folder);
+  if (fs::is_regular_file(folder / kManifestName)) {
+    const Json manifest = Json::parse(read_file(folder / kManifestName), nullptr, false);
+    if (manifest.is_discarded() && read_file(folder / kManifestName).find("bundle_format") != std::string::npos) {
+      throw InputError("{} is damaged\ndelete that bundle, or give -o another folder",
+                       quote((output.name() / kManifestName).string()));
+    }
     if (manifest.contains("bundle_format_version") && manifest.contains("files")) {
-      foreign.erase(kManifestName);
+      own.insert(kManifestName);
       for (const Json& file : manifest["files"]) {
-        if (file.contains("path") && file["path"].is_string()) foreign.erase(file["path"].get<std::string>());
+        if (file.contains("path") && file["path"].is_string()) own.insert(file["path"].get<std::string>());
       }
     }
   }
-  if (foreign.empty()) return;
-  throw InputError("{} holds {}, which is not part of a bundle\ngive -o a new or empty folder", quote(output.string()),
-                   quote(*foreign.begin()));
+  FileNames present = files_under(folder);
+  std::erase_if(present, [&](const std::string& file) { return output.is_work_file(file); });
+  for (const std::string& file : present) {
+    if (own.contains(file)) continue;
+    throw InputError("{} holds {}, which is not part of a bundle\ngive -o a new or empty folder",
+                     quote(output.name().string()), quote(file));
+  }
+  return present;
 }
 
 std::string sha256_of(const fs::path& file) {
@@ -165,6 +167,19 @@ class Bundler {
     }
   }
 
+  void copy_unless_changed(const BuiltModel& model, const std::vector<std::string>& paths) {
+    const FileLock lock(model.folder);  // No compile publishes meanwhile.
+    if (read_model(model.folder).manifest != model.manifest) {
+      throw EnvironmentError("{} was compiled again meanwhile\nbundle it again", quote(model.folder.string()));
+    }
+    for (const std::string& path : paths) {
+      const bool is_binary = path.starts_with("bin/") || path.starts_with("lib/");
+      if (model.manifest.embeds_weights ? is_binary : path == model.manifest.weights_path)
+        check_weights(model.folder / path, model.manifest);
+      copy(model.folder / path, path);
+    }
+  }
+
   Json add_model(const BuiltModel& model) {
     const Manifest& manifest = model.manifest;
     const std::string& name = manifest.name;
@@ -173,7 +188,7 @@ class Bundler {
     if (options_.as_libraries) {
       paths.insert(paths.end(), {"lib/lib" + name + ".so", "include/" + name + ".h", "python/" + name + ".py"});
     }
-    for (const std::string& path : paths) copy(model.folder / path, path);
+    copy_unless_changed(model, paths);
     report_.weight_bytes += static_cast<int64_t>(fs::file_size(model.folder / manifest.weights_path));
 
     // The executable is built from the library's very code, so it proves the library too.
@@ -213,18 +228,6 @@ class Bundler {
   BundleReport report_;
 };
 
-BundleReport stage_and_replace(const BundleOptions& options, std::vector<BuiltModel> models) {
-  fs::path output = fs::weakly_canonical(fs::absolute(options.output));
-  if (!output.has_filename()) output = output.parent_path();
-  fs::create_directories(output.parent_path());
-  const TemporaryDirectory staging(output.parent_path());
-  const BundleReport report = Bundler(options, std::move(models), staging.path() / "new").fill();
-  check_replaceable(output);
-  if (fs::exists(output)) fs::rename(output, staging.path() / "old");
-  fs::rename(staging.path() / "new", output);
-  return report;
-}
-
 }  // namespace
 
 BundleReport make_bundle(const BundleOptions& options) {
@@ -235,8 +238,11 @@ BundleReport make_bundle(const BundleOptions& options) {
       for (const BuiltModel& earlier : models) check_compatible(earlier, model);
       models.push_back(std::move(model));
     }
-    check_replaceable(options.output);
-    return stage_and_replace(options, std::move(models));
+    const OutputFolder output(options.output);
+    replaceable_files(output);
+    const BundleReport report = Bundler(options, std::move(models), output.staging()).fill();
+    output.publish(replaceable_files(output));
+    return report;
   } catch (const fs::filesystem_error& error) {
     throw EnvironmentError("cannot make the bundle: {}", error.what());
   }

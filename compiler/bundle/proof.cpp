@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/support/error.h"
+#include "compiler/support/paths.h"
 #include "compiler/support/process.h"
 #include "compiler/support/text.h"
 
@@ -51,7 +52,7 @@ std::vector<fs::path> loaded_libraries(const fs::path& logs) {
 
 Proof prove_self_contained(const fs::path& bundle, const std::string& name,
                            const std::vector<fs::path>& other_folders) {
-  const TemporaryDirectory decoys;
+  const TemporaryDirectory decoys(plain_temporary_directory());  // The loader splits its path at `:` and `;`.
   const TemporaryDirectory logs;
   write_decoys(decoys.path(), other_folders);
   std::string search_path = decoys.path();

@@ -13,6 +13,7 @@
 #include "compiler/support/child_process.h"
 #include "compiler/support/error.h"
 #include "compiler/support/hash.h"
+#include "compiler/support/paths.h"
 #include "compiler/support/process.h"
 #include "compiler/support/text.h"
 
@@ -207,10 +208,10 @@ std::optional<std::string> try_nvcc(const Tool& nvcc, const Tool& host_compiler,
   const fs::path success = cache_directory() / "toolchains" / fingerprint(key);
   if (is_file(success)) return std::nullopt;
 
-  const TemporaryDirectory scratch;
+  const TemporaryDirectory scratch(plain_temporary_directory());
   write_file(scratch.path() / "trial.cu", "__global__ void trial() {}\n");
   command.insert(command.end(), {"-c", scratch.path() / "trial.cu", "-o", scratch.path() / "trial.o"});
-  const ProcessResult result = run_process(command);
+  const ProcessResult result = run_process(command, {{"TMPDIR", scratch.path()}});
   if (result.status != 0) return result.output;
   try {
     write_file(success, key + "\n");

@@ -1,7 +1,8 @@
 #include "compiler/emit/emit.h"
 
-#include <set>
+#include <fstream>
 
+#include "compiler/emit/build.h"
 #include "compiler/emit/manifest.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -9,72 +10,89 @@
 namespace smelt {
 namespace {
 
-/// The files of a folder that smelt wrote or built.
-std::set<std::string> own_files(const fs::path& directory) {
+/// The files of a folder that smelt wrote or built. Nothing where the folder is smelt's, but has lost its manifest.
+std::optional<FileNames> own_files(const fs::path& directory) {
+  if (FileNames files = unfinished_files(directory); !files.empty()) return files;
   const std::optional<Manifest> manifest = read_manifest(directory);
-  if (!manifest) return {};
-  std::set<std::string> files(manifest->files.begin(), manifest->files.end());
+  if (!manifest) return has_generated_project(directory) ? std::nullopt : std::optional(FileNames());
+  FileNames files(manifest->files.begin(), manifest->files.end());
   for (const std::string& product : built_products(manifest->name)) files.insert(product);
   files.insert(kManifestName);
   return files;
 }
 
-bool holds(const fs::path& path, const std::string& contents) {
+/// It reads in blocks, since a weights file may be as large as the memory that is left.
+bool holds(const fs::path& path, std::string_view contents) {
   std::error_code missing;
-  return fs::file_size(path, missing) == contents.size() && read_file(path) == contents;
+  if (fs::is_symlink(path, missing) || fs::file_size(path, missing) != contents.size()) return false;
+  std::ifstream file(path, std::ios::binary);
+  for (char block[65536]; file.read(block, sizeof block).gcount() > 0; contents.remove_prefix(file.gcount())) {
+    if (!contents.starts_with(std::string_view(block, file.gcount()))) return false;
+  }
+  return contents.empty();
 }
 
-void refuse_foreign(const fs::path& directory, const std::string& path, const std::set<std::string>& own) {
+void refuse_foreign(const fs::path& directory, const std::string& path, const FileNames& own) {
   std::error_code missing;
   if (own.contains(path) || !fs::exists(fs::symlink_status(directory / path, missing))) return;
   throw InputError("{} is in the way, and smelt did not write it\nchoose another folder with -o, or move that file",
                    quote((directory / path).string()));
 }
 
-/// Also removes the folders that this leaves empty.
-void remove_stale(const fs::path& directory, const fs::path& path) {
-  std::error_code error;
-  fs::remove(directory / path, error);
-  if (error) throw EnvironmentError("cannot remove {}: {}", quote((directory / path).string()), error.message());
-  for (fs::path folder = path.parent_path(); !folder.empty(); folder = folder.parent_path()) {
-    if (fs::is_directory(fs::symlink_status(directory / folder, error))) fs::remove(directory / folder, error);
+void stage_and_publish(const Project& project, const OutputFolder& folder, bool builds) {
+  FileTree files = generate_sources(project);
+  std::string manifest = manifest_text(project, files);
+  files[kManifestName] = std::move(manifest);
+  const std::vector<std::string> products = built_products(project.program.name);
+  FileNames wanted(products.begin(), products.end());
+  for (const auto& [path, contents] : files) wanted.insert(path);
+  FileNames own = own_files(folder.name()).value_or(wanted);
+
+  bool is_same_program = true;
+  for (const std::string& product : products) refuse_foreign(folder.name(), product, own);
+  for (const auto& [path, contents] : files) {
+    if (holds(folder.path() / path, contents)) {
+      folder.keep(path);
+      continue;
+    }
+    refuse_foreign(folder.name(), path, own);
+    write_file(folder.staging() / path, contents);
+    is_same_program = is_same_program && path == kManifestName;
   }
+  files.clear();
+  // After an interrupted change, the products may be of other sources.
+  is_same_program = is_same_program && fs::exists(folder.path() / kManifestName);
+  for (const std::string& product : products) {
+    if (is_same_program && fs::exists(folder.path() / product)) folder.keep(product);
+  }
+
+  std::optional<StagedBuild> build;
+  if (builds) build.emplace(folder, products);
+  if (!builds && !is_same_program) own.merge(links_of_build_folder(folder.path()));
+  folder.publish(own);
+  if (build) build->finish();
 }
 
 }  // namespace
 
 void check_output_directory(const fs::path& directory) {
-  std::error_code missing;
-  if (fs::exists(directory, missing) && !fs::is_directory(directory, missing)) {
-    throw InputError("{} is a file\ngive -o a folder", quote(directory.string()));
-  }
-  const std::set<std::string> own = own_files(directory);
-  for (const char* path : {"CMakeLists.txt", kManifestName}) refuse_foreign(directory, path, own);
+  const std::optional<FileNames> own = own_files(directory);
+  if (!own) return;
+  for (const char* path : {"CMakeLists.txt", kManifestName}) refuse_foreign(directory, path, *own);
 }
 
-void emit_project(const std::vector<Variant>& variants, const fs::path& directory, const EmitOptions& options) {
-  const Program& program = variants.at(0).program;
-  check_model_name(program.name);
-  check_output_directory(directory);
-  const Project project(variants, options);
-  const FileTree sources = generate_sources(project);
-  const std::string manifest = manifest_text(project, sources);
-
-  const std::set<std::string> own = own_files(directory);
-  std::vector<std::string> changed;
-  for (const auto& [path, contents] : sources) {
-    if (holds(directory / path, contents)) continue;
-    refuse_foreign(directory, path, own);
-    changed.push_back(path);
+void emit_project(const std::vector<Variant>& variants, const OutputFolder& folder, const EmitOptions& options,
+                  bool builds) {
+  check_model_name(variants.at(0).program.name);
+  check_output_directory(folder.name());
+  try {
+    stage_and_publish(Project(variants, options), folder, builds);
+  } catch (const fs::filesystem_error& error) {
+    throw EnvironmentError("cannot write {}: {}", quote(folder.name().string()), error.code().message());
+  } catch (const EnvironmentError& error) {
+    throw EnvironmentError("{}",
+                           replace_all(error.what(), (folder.staging() / "").string(), (folder.name() / "").string()));
   }
-  for (const std::string& product : built_products(program.name)) refuse_foreign(directory, product, own);
-
-  // In this order, an interrupted run leaves neither a file that the manifest does not list nor an outdated binary.
-  for (const std::string& path : own) {
-    if (!changed.empty() && path != kManifestName && !sources.contains(path)) remove_stale(directory, path);
-  }
-  if (!holds(directory / kManifestName, manifest)) write_file(directory / kManifestName, manifest);
-  for (const std::string& path : changed) write_file(directory / path, sources.at(path));
 }
 
 }  // namespace smelt

@@ -32,17 +32,18 @@ struct EmitOptions {
   ModelNotes notes;
 };
 
-/// Writes the source tree of a model. The same variants give the same bytes.
+class OutputFolder;
+
+/// Writes the source tree of a model and, if it `builds`, its lib/ and bin/. The same variants give the same bytes.
 ///
-/// Over an earlier tree it removes what is stale, built products included, and leaves alone both unchanged files and
-/// files that it did not write. Where one of the latter is in the way, it changes nothing and throws an InputError.
-void emit_project(const std::vector<Variant>& variants, const fs::path& directory, const EmitOptions& options = {});
+/// The folder changes whole or not at all. Over an earlier tree it removes what is stale, built products included, and
+/// leaves alone both unchanged files and files that it did not write. Where one of the latter is in the way, it throws
+/// an InputError. A failed build throws an EnvironmentError that quotes its log.
+void emit_project(const std::vector<Variant>& variants, const OutputFolder& folder, const EmitOptions& options,
+                  bool builds);
 
-/// Throws the InputError of `emit_project` where the folder is plainly another project's. It is quick, so call it
-/// before tuning.
+/// Throws the InputError of `emit_project` where the folder is plainly another project's, or its manifest is damaged.
+/// It is quick, so call it before tuning.
 void check_output_directory(const fs::path& directory);
-
-/// Builds an emitted tree with CMake, into its lib/ and bin/. Throws an EnvironmentError that quotes the build's log.
-void build_project(const fs::path& directory);
 
 }  // namespace smelt

@@ -4,9 +4,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "compiler/emit/output_folder.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/support/error.h"
+#include "compiler/support/paths.h"
+#include "compiler/support/text.h"
 #include "compiler/support/version.h"
 
 namespace smelt {
@@ -150,8 +155,21 @@ void add_variant(const Project& project, size_t index, Json& manifest) {
   }
 }
 
-bool stays_inside(const fs::path& path) {
-  return path.is_relative() && std::ranges::none_of(path, [](const fs::path& part) { return part == ".."; });
+Manifest parse_manifest(const Json& json) {
+  return {
+      .name = json.at("name"),
+      .target = json.at("target"),
+      .min_driver = json.at("min_driver"),
+      .files = json.at("files"),
+      .weights_path = json.at("weights").at("file"),
+      .embeds_weights = json.at("weights").at("embedded"),
+      .weights_layout = json.at("weights").at("layout"),
+      .weight_bytes = json.at("weight_bytes"),
+      .variant_count = json.contains("variants") ? json.at("variants").size() : 1,
+      .cudnn_version = json.at("cudnn").at("version"),
+      .libraries = json.at("libraries"),
+      .library_folders = json.at("cudnn").at("library_folders"),
+  };
 }
 
 }  // namespace
@@ -198,30 +216,43 @@ std::string manifest_text(const Project& project, const FileTree& sources) {
   return manifest.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+bool has_generated_project(const fs::path& directory) {
+  std::string first_line;
+  std::getline(std::ifstream(directory / "CMakeLists.txt"), first_line);
+  return first_line.starts_with('#') && first_line.find(": a model compiled by smelt for sm_") != std::string::npos;
+}
+
+void refuse_damaged_manifest(const fs::path& directory, std::string_view cause) {
+  if (cause.starts_with("[json.")) cause.remove_prefix(cause.find(' ') + 1);
+  throw InputError("{} is damaged: {}\nrestore it from a copy, or delete it and compile the model again",
+                   quote((directory / kManifestName).string()), cause);
+}
+
+void refuse_unfinished(const fs::path& directory) {
+  if (unfinished_files(directory).empty()) return;
+  throw InputError("smelt was interrupted while it changed {}\nrun that command again", quote(directory.string()));
+}
+
 std::optional<Manifest> read_manifest(const fs::path& directory) {
+  refuse_unfinished(directory);
   std::error_code unreadable;
   if (!fs::is_regular_file(directory / kManifestName, unreadable)) return std::nullopt;
+  const std::string text = read_file(directory / kManifestName);
+  const bool is_ours = text.empty() || text.find("\"smelt_version\"") != std::string::npos;
+  if (!is_ours && !has_generated_project(directory)) return std::nullopt;
   try {
-    const Json json = Json::parse(read_file(directory / kManifestName));
-    Manifest manifest{
-        .name = json.at("name"),
-        .target = json.at("target"),
-        .min_driver = json.at("min_driver"),
-        .files = json.at("files"),
-        .weights_path = json.at("weights").at("file"),
-        .embeds_weights = json.at("weights").at("embedded"),
-        .weights_layout = json.at("weights").at("layout"),
-        .variant_count = json.contains("variants") ? json.at("variants").size() : 1,
-        .cudnn_version = json.at("cudnn").at("version"),
-        .libraries = json.at("libraries"),
-        .library_folders = json.at("cudnn").at("library_folders"),
-    };
-    const bool sound = json.contains("smelt_version") && identifier_part(manifest.name) == manifest.name &&
-                       stays_inside(manifest.weights_path) && std::ranges::all_of(manifest.files, stays_inside) &&
-                       std::ranges::all_of(manifest.libraries, stays_inside);
-    return sound ? std::optional(manifest) : std::nullopt;
-  } catch (const Json::exception&) {
-    return std::nullopt;
+    const Json json = Json::parse(text);
+    if (json.contains("bundle_format_version")) return std::nullopt;
+    Manifest manifest = parse_manifest(json);
+    if (identifier_part(manifest.name) != manifest.name)
+      refuse_damaged_manifest(directory, "its name is no identifier");
+    if (!stays_inside(manifest.weights_path) || !std::ranges::all_of(manifest.files, stays_inside) ||
+        !std::ranges::all_of(manifest.libraries, stays_inside)) {
+      refuse_damaged_manifest(directory, "it names a file outside its folder");
+    }
+    return manifest;
+  } catch (const Json::exception& error) {
+    refuse_damaged_manifest(directory, error.what());
   }
 }
 

@@ -20,13 +20,24 @@ struct Manifest {
   std::string weights_path;
   bool embeds_weights = true;
   std::string weights_layout;
+  int64_t weight_bytes = 0;
   size_t variant_count = 1;
   int64_t cudnn_version = 0;  ///< 0 without cuDNN.
   std::vector<std::string> libraries;
   std::vector<std::string> library_folders;
+
+  bool operator==(const Manifest&) const = default;
 };
 
-/// Nothing where the folder has no manifest that smelt wrote.
+/// Nothing where the folder has no manifest that smelt wrote. Throws one of the InputErrors below.
 std::optional<Manifest> read_manifest(const fs::path& directory);
+
+/// Names the folder's manifest as damaged, with the way out.
+[[noreturn]] void refuse_damaged_manifest(const fs::path& directory, std::string_view cause);
+/// Throws an InputError where a change to the folder was interrupted halfway.
+void refuse_unfinished(const fs::path& directory);
+
+/// Whether the folder's CMakeLists.txt is one that smelt generated.
+bool has_generated_project(const fs::path& directory);
 
 }  // namespace smelt

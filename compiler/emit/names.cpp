@@ -19,7 +19,7 @@ constexpr std::string_view kReservedNames =
     // Keywords of C++ and C, and names that their compilers or libraries define as macros or namespaces.
     " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class"
     " co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype "
-    "default"
+    "default defined"
     " delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long"
     " mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register"
     " reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch"
@@ -35,6 +35,17 @@ constexpr std::string_view kReservedNames =
     " pthread sched setjmp signal stdarg stdbool stddef stdint stdio stdlib string strings time unistd wchar wctype "
     "cuda"
     " cuda_runtime cudart cudnn c dl gcc m rt z ";
+
+/// The header declares NAME_OK, NAME_FAILURE, name_info and so on. With these prefixes, the headers that the runtime
+/// includes have those names already: R_OK, EXIT_FAILURE, Dl_info. The constants are in capitals whatever the name is.
+constexpr std::string_view kTakenConstantPrefixes[] = {"CUDNN_DATA", "CUDNN_TYPE", "EXIT", "F", "R", "W", "X"};
+constexpr std::string_view kTakenTypePrefixes[] = {"Dl", "dl_phdr"};
+
+bool is_reserved(const std::string& name) {
+  return kReservedNames.find(" " + name + " ") != std::string_view::npos ||
+         std::ranges::count(kTakenConstantPrefixes, upper_case(name)) > 0 ||
+         std::ranges::count(kTakenTypePrefixes, name) > 0;
+}
 
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 bool is_alphanumeric(char c) { return is_letter(c) || (c >= '0' && c <= '9'); }
@@ -95,7 +106,7 @@ std::string model_identifier(std::string_view text) {
   std::string name = identifier_part(text);
   if (name.empty() || !is_letter(name[0])) name = "model_" + name;
   name = identifier_part(name.substr(0, kLongestName));
-  return kReservedNames.find(" " + name + " ") == std::string_view::npos ? name : name + "_model";
+  return is_reserved(name) ? name + "_model" : name;
 }
 
 void check_model_name(std::string_view name) {
@@ -104,7 +115,7 @@ void check_model_name(std::string_view name) {
   throw Curable(
       InputError("{} cannot be a model's name: {}\ntry --name {}", quote(name),
                  usable == std::string(name) + "_model"
-                     ? "it is a keyword, or the name of a system header or library"
+                     ? "it is a keyword, or clashes with a system header or library"
                      : "a name is up to 100 letters and digits, a letter first, with single underscores between",
                  usable),
       Cure::set("--name", usable, "this command does"));

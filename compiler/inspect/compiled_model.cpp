@@ -150,10 +150,6 @@ CompiledModel read_model(const Json& manifest, const fs::path& folder, int64_t v
   return model;
 }
 
-[[noreturn]] void refuse_damaged(const fs::path& path, std::string_view cause) {
-  throw InputError("{} is damaged: {}\ncompile the model again", quote(path.string()), cause);
-}
-
 }  // namespace
 
 std::string CompiledModel::requirements() const {
@@ -188,6 +184,7 @@ int64_t CompiledModel::shipped_bytes() const {
 }
 
 CompiledModel read_compiled_model(const fs::path& folder, int64_t variant) {
+  refuse_unfinished(folder);
   const fs::path path = folder / kManifestName;
   std::error_code unreadable;
   if (!fs::is_regular_file(path, unreadable)) {
@@ -205,10 +202,9 @@ CompiledModel read_compiled_model(const fs::path& folder, int64_t variant) {
     }
     return read_model(manifest, folder, variant);
   } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception.type_error.302] type must be ..."
-    refuse_damaged(path, message.substr(message.find(' ') + 1));
+    refuse_damaged_manifest(folder, error.what());
   } catch (const Damage& damage) {
-    refuse_damaged(path, damage.what());
+    refuse_damaged_manifest(folder, damage.what());
   }
 }
 

@@ -81,9 +81,9 @@ Recipe read_recipe(const fs::path& folder) {
       recipe.variants.at(step.at("variant").get<size_t>()).steps.push_back(read_step(step));
     return recipe;
   } catch (const Json::exception& error) {
-    throw InputError("{} is damaged: {}\ncompile the model again", quote(path.string()), error.what());
+    refuse_damaged_manifest(folder, error.what());
   } catch (const std::out_of_range&) {
-    throw InputError("{} is damaged: a step belongs to no variant\ncompile the model again", quote(path.string()));
+    refuse_damaged_manifest(folder, "a step belongs to no variant");
   }
 }
 

@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 std::string read_file(const fs::path& path);
 
 /// Replaces the file in one step, so that a reader sees the old contents or the new. Creates its folder.
-/// Throws EnvironmentError.
+/// It writes through a symbolic link, a pipe or a device. Throws EnvironmentError.
 void write_file(const fs::path& path, std::string_view contents);
 
 /// Where rebuildable files are kept between runs: $SMELT_CACHE_DIR, $XDG_CACHE_HOME/smelt or ~/.cache/smelt.

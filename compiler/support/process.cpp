@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "compiler/support/error.h"
+#include "compiler/support/leftover.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -30,21 +31,76 @@ std::vector<std::string> inherited_environment_with(const std::map<std::string, 
   return entries;
 }
 
+/// Gives an errno. A `group` of 0 is a new one.
+int spawn(pid_t& child, const std::vector<std::string>& command, char* const* environment, pid_t group, int input,
+          int output) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    const int file = stream == STDIN_FILENO ? input : output;
+    if (file >= 0) posix_spawn_file_actions_adddup2(&actions, file, stream);
+    if (file < 0) posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  posix_spawnattr_setpgroup(&attributes, group);
+  const int error =
+      posix_spawnp(&child, command.at(0).c_str(), &actions, &attributes, null_terminated(command).data(), environment);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
+int wait_for(pid_t child) {
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  return status;
+}
+
+/// A process group that ends with this process, even after SIGKILL. Its leader is a shell that waits for a pipe from
+/// here to close, and then signals the group.
+class ChildGroup {
+ public:
+  ChildGroup() {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) throw EnvironmentError("cannot create a pipe: {}", std::strerror(errno));
+    char* const no_variables[] = {nullptr};
+    const int error = spawn(leader_, {"/bin/sh", "-c", "read line; kill 0"}, no_variables, 0, ends[0], -1);
+    close(ends[0]);
+    lifeline_ = ends[1];
+    if (error != 0) {
+      close(lifeline_);
+      throw EnvironmentError("cannot run /bin/sh: {}", std::strerror(error));
+    }
+    set_child_group(leader_);
+  }
+  ChildGroup(const ChildGroup&) = delete;
+  ChildGroup& operator=(const ChildGroup&) = delete;
+  ~ChildGroup() {
+    set_child_group(0);
+    kill(leader_, SIGKILL);
+    wait_for(leader_);
+    close(lifeline_);
+  }
+
+  pid_t id() const { return leader_; }
+
+ private:
+  pid_t leader_ = 0;
+  int lifeline_ = -1;
+};
+
 }  // namespace
 
 ProcessResult run_process(const std::vector<std::string>& command,
                           const std::map<std::string, std::string>& environment) {
+  const ChildGroup group;
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) throw EnvironmentError("cannot create a pipe: {}", std::strerror(errno));
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
   const std::vector<std::string> variables = inherited_environment_with(environment);
   pid_t child = 0;
-  const int error = posix_spawnp(&child, command.at(0).c_str(), &actions, nullptr, null_terminated(command).data(),
-                                 null_terminated(variables).data());
-  posix_spawn_file_actions_destroy(&actions);
+  const int error = spawn(child, command, null_terminated(variables).data(), group.id(), -1, ends[1]);
   close(ends[1]);
 
   ProcessResult result;
@@ -55,8 +111,7 @@ ProcessResult run_process(const std::vector<std::string>& command,
   }
   close(ends[0]);
   if (error != 0) throw EnvironmentError("cannot run {}: {}", quote(command[0]), std::strerror(error));
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  const int status = wait_for(child);
   result.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   return result;
 }

@@ -15,7 +15,7 @@ struct ProcessResult {
 };
 
 /// Runs a program from PATH, without a shell, and waits for it. `environment` overrides inherited variables.
-/// Throws EnvironmentError where it cannot be started.
+/// It and its children end when this process does. Throws EnvironmentError where it cannot be started.
 ProcessResult run_process(const std::vector<std::string>& command,
                           const std::map<std::string, std::string>& environment = {});
 

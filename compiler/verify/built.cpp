@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "compiler/emit/manifest.h"
 #include "compiler/formats/npy.h"
 #include "compiler/support/error.h"
 #include "compiler/support/process.h"
@@ -59,6 +60,7 @@ void run_executable(const std::vector<std::string>& command) {
 }  // namespace
 
 std::vector<BuiltModel> open_built_model(const fs::path& folder) {
+  refuse_unfinished(folder);
   const fs::path path = folder / "manifest.json";
   std::error_code ignored;
   if (!fs::exists(path, ignored)) {
@@ -85,7 +87,7 @@ std::vector<BuiltModel> open_built_model(const fs::path& folder) {
       variant.outputs = read_ports(entry.at("outputs"));
     }
   } catch (const Json::exception& error) {
-    throw InputError("{} is damaged: {}\ncompile the model again", quote(path.string()), error.what());
+    refuse_damaged_manifest(folder, error.what());
   }
   if (!fs::exists(built.executable, ignored)) {
     throw InputError("{} does not exist\ncompile the model without --no-build", quote(built.executable.string()));

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "compiler/support/cure.h"
+#include "compiler/support/leftover.h"
 #include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
 #include "compiler/support/version.h"
@@ -131,6 +132,7 @@ int parse_and_run(const Command& program, const std::vector<Command>& subcommand
 }  // namespace
 
 int run_main(int argc, char** argv, const Command& program, const std::vector<Command>& subcommands) {
+  clean_up_on_signals();
   own_command() = with_whole_lists({argv, argv + argc});
   try {
     return parse_and_run(program, subcommands);

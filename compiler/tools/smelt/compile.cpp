@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "compiler/doctor/doctor.h"
+#include "compiler/emit/output_folder.h"
 #include "compiler/emit/project.h"
 #include "compiler/import/variants.h"
 #include "compiler/support/error.h"
@@ -44,6 +45,7 @@ int compile(CompileFlags& flags) {
   std::vector<VariantGraph> graphs =
       import_variants(model.path, model.import, model.variants.combinations(), &flags.emit.notes.literals);
   const fs::path output = flags.output;
+  const OutputFolder folder(output);
   check_output_directory(output);
   doctor::require_health({.sm = model.compile.sm,
                           .cudnn_root = model.compile.cudnn_root,
@@ -52,8 +54,7 @@ int compile(CompileFlags& flags) {
                           .uses_cudnn = model.compile.cudnn != CudnnSet::None});
   const EmitOptions emit = emit_options(flags, graphs.front().graph);
   const std::vector<Variant> variants = compile_variants(std::move(graphs), model.compile);
-  emit_project(variants, output, emit);
-  if (!flags.no_build) build_project(output);
+  emit_project(variants, folder, emit, !flags.no_build);
 
   const Project project(variants, emit);
   const Program& program = project.program;

@@ -48,10 +48,7 @@ std::string report_for(const InspectFlags& flags) {
 
 void check_output(const InspectFlags& flags) {
   std::error_code missing;
-  const fs::file_status present = fs::symlink_status(flags.output, missing);
-  if (fs::exists(present) && !fs::is_regular_file(present)) {
-    throw InputError("-o {} is no plain file\nname one, or redirect standard output", quote(flags.output));
-  }
+  if (fs::is_directory(flags.output, missing)) throw InputError("-o {} is a folder\nname a file", quote(flags.output));
   for (const fs::path& source : {fs::path(flags.model.path), fs::path(flags.model.path) / kManifestName}) {
     if (fs::equivalent(flags.output, source, missing)) {
       throw InputError("-o {} would replace what is being inspected\ngive it another file", quote(flags.output));

@@ -5,6 +5,7 @@
 #include "compiler/memory/buffer_table.h"
 #include "compiler/support/cure.h"
 #include "compiler/support/files.h"
+#include "compiler/support/paths.h"
 #include "compiler/support/text.h"
 #include "compiler/tools/smelt/subcommand.h"
 
@@ -52,7 +53,8 @@ int run_pack(const PackOptions& options) {
   const memory::Packing packing = memory::pack(table.problem);
   if (options.capacity && packing.height > *options.capacity) refuse(packing, *options.capacity, peak);
   write_file(options.output, memory::format_buffer_table(table, packing));
-  fmt::print("packed {} buffers in {} bytes ({}); at most {} bytes are live at once\n", table.rows.size(),
+  fmt::print(is_standard_output(options.output) ? stderr : stdout,
+             "packed {} buffers in {} bytes ({}); at most {} bytes are live at once\n", table.rows.size(),
              packing.height, packing.height == packing.proven_bound ? "the least possible" : "not proven the least",
              peak);
   return kDone;

@@ -8,6 +8,7 @@
 
 #include "compiler/import/variants.h"
 #include "compiler/support/error.h"
+#include "compiler/support/paths.h"
 #include "compiler/support/text.h"
 #include "compiler/tools/smelt/model_flags.h"
 #include "compiler/tools/smelt/subcommand.h"
@@ -23,10 +24,10 @@ struct RefitFlags {
   std::vector<std::string> constants;
 };
 
-/// The only kind of file that is replaced is a weights file, or an empty one.
+/// The only kind of file that is replaced is a weights file, or an empty one. A pipe or device is written to.
 void check_output(const fs::path& path) {
   std::error_code missing;
-  if (!fs::exists(fs::symlink_status(path, missing))) return;
+  if (!fs::exists(path, missing) || fs::is_other(path, missing) || fs::is_symlink(follow_links(path))) return;
   if (fs::is_regular_file(path, missing)) {
     const runtime::WeightsHeader header;
     std::string start(sizeof header.magic, '\0');
@@ -67,10 +68,12 @@ int run(const RefitFlags& flags) {
   std::vector<VariantGraph> graphs = import_as_recorded(model, literals);
   const std::string contents = refit(recipe, std::move(graphs), literals, model.compile);
   write_file(flags.output, contents);
-  fmt::print("{}: {} of weights for {}, with the layout {}\n", flags.output, format_bytes(std::ssize(contents)),
-             recipe.name, recipe.layout);
+  std::FILE* const messages = is_standard_output(flags.output) ? stderr : stdout;
+  fmt::print(messages, "{}: {} of weights for {}, with the layout {}\n", flags.output,
+             format_bytes(std::ssize(contents)), recipe.name, recipe.layout);
   if (recipe.embeds_weights) {
     fmt::print(
+        messages,
         "{} has weights built in, and takes these only when given them: by --weights, or by weights_path in the API\n",
         recipe.name);
   }

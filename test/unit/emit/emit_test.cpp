@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "compiler/emit/manifest.h"
+#include "compiler/emit/output_folder.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 #include "test/unit/emit/samples/samples.h"
@@ -24,7 +25,7 @@ FileTree tree_of(const fs::path& directory) {
 }
 
 void emit_project(const Program& program, const fs::path& directory, const EmitOptions& options = {}) {
-  smelt::emit_project({{.program = program}}, directory, options);
+  smelt::emit_project({{.program = program}}, OutputFolder(directory), options, false);
 }
 
 FileTree emitted(const Program& program, const EmitOptions& options = {}) {
@@ -38,6 +39,8 @@ TEST(Names, AnyFileNameGivesAUsableModelName) {
                                                        {"3d", "model_3d"},
                                                        {"int", "int_model"},
                                                        {"math", "math_model"},
+                                                       {"r", "r_model"},
+                                                       {"Exit", "Exit_model"},
                                                        {"__a__b__", "a_b"},
                                                        {"\xe6\xa8\xa1", "model"},
                                                        {"", "model"},

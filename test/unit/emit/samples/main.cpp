@@ -2,6 +2,7 @@
 #include <map>
 
 #include "compiler/emit/emit.h"
+#include "compiler/emit/output_folder.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 #include "test/unit/emit/samples/samples.h"
@@ -23,10 +24,11 @@ int main(int argc, char** argv) {
     variant.program.sm = std::stoi(settings["sm"]);
     variant.multiprocessors = 132;
   }
+  clean_up_on_signals();
   try {
-    emit_project(variants, words.at(2),
-                 {settings["weights"] == "file" ? WeightStorage::File : WeightStorage::Embedded});
-    if (settings["build"] == "yes") build_project(words.at(2));
+    emit_project(variants, OutputFolder(words.at(2)),
+                 {settings["weights"] == "file" ? WeightStorage::File : WeightStorage::Embedded},
+                 settings["build"] == "yes");
     return kDone;
   } catch (const Error& error) {
     report(error.what());
