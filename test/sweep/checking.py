@@ -120,12 +120,16 @@ class Check:
                 raise StepError("PyTorch's autocast overflows too")
             if TOLERANCES[precision] < error <= limit_for(precision, own_error):
                 return
-        runtime_error = self.result.errors["onnxruntime"] = self.ask("onnx_runtime")["error"]
-        if runtime_error > TOLERANCES[precision]:
+        if self.onnx_runtime_error() > TOLERANCES[precision]:
             done = self.smelt("verify", precision, "--data", self.folder / "onnx_runtime", *flags)
             if done.returncode != DIFFERS:
                 raise CaseEnded(Outcome.MISEXPORTED, "smelt agrees with ONNX Runtime, and neither with PyTorch")
         raise CaseEnded(Outcome.WRONG, done.stdout[done.stdout.find('output "') :])
+
+    def onnx_runtime_error(self) -> float:
+        """NaN where it does not run the file."""
+        self.result.errors["onnxruntime"] = self.ask("onnx_runtime").get("error", math.nan)
+        return self.result.errors["onnxruntime"]
 
     def smelt(self, verb: str, precision: str, *flags: object) -> subprocess.CompletedProcess[str]:
         """Ends the case unless smelt did its work, which for `verify` may be to find a difference."""
@@ -150,6 +154,8 @@ class Check:
             log.write(f"$ {shlex.join(command)}\n{done.stdout}")
         if done.returncode == 0 or (verb, done.returncode) == ("verify", DIFFERS):
             return done
+        if done.returncode == REFUSED and not self.onnx_runtime_error() <= TOLERANCES["fp16"]:
+            raise CaseEnded(Outcome.NOT_EXPORTED, f"ONNX Runtime too fails on the file\n{done.stdout}")
         outcome = {REFUSED: Outcome.REFUSED, BAD_ENVIRONMENT: Outcome.UNCHECKED}.get(done.returncode, Outcome.CRASHED)
         last_lines = "\n".join(done.stdout.splitlines()[-8:])
         raise CaseEnded(outcome, f"smelt {verb} ended with status {done.returncode} in {precision}\n{last_lines}")

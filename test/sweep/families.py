@@ -37,4 +37,4 @@ FULL_SIZE = {
 FAMILIES = TRANSFORMERS | TIMM | FULL_SIZE
 
 # What CI runs: gates, parallel branches, windows, masks, and each kind of input.
-QUICK = ("llama", "bert", "t5", "whisper", "starnet", "repghost", "swin_transformer")
+QUICK = ("llama", "bert", "t5", "wav2vec2", "starnet", "speecht5_hifigan", "swin_transformer")

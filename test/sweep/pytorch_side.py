@@ -58,9 +58,12 @@ def onnx_runtime(family: Family, folder: Path) -> dict[str, object]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
     inputs = family.inputs(0)
-    results = session.run(family.outputs, {port.name: inputs[port.name] for port in session.get_inputs()})
+    try:
+        session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+        results = session.run(family.outputs, {port.name: inputs[port.name] for port in session.get_inputs()})
+    except Exception as error:  # ONNX Runtime's errors have no narrower base
+        return {"failure": str(error)}
     outputs = dict(zip(family.outputs, results, strict=True))
     write_test_data(folder / "onnx_runtime", inputs, outputs)
     return {"error": max(distances(outputs, run(build(family), family)))}

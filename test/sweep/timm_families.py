@@ -58,7 +58,7 @@ TIMM = {
     "fastvit": net("fastvit_sa12", embed_dims=(16, 32, 64, 128)),
     "focalnet": net("focalnet_tiny_srf", drop_path_rate=0.0),
     "gcvit": sized("gcvit_xxtiny", embed_dim=16),
-    "gemma4_vit": vit("gemma4_vit_167m", 96, head_dim=32, intermediate_size=96),
+    "gemma4_vit": vit("gemma4_vit_167m", 96, head_dim=32, intermediate_size=96, use_clipped_linears=False),
     "ghostnet": net("ghostnetv2_100"),
     "hardcorenas": net("hardcorenas_a"),
     "hgnet": net("hgnetv2_b0", drop_repeats=False),
