@@ -1,7 +1,10 @@
 """The jobs that need PyTorch or ONNX Runtime. Each runs in a process forked from one that has imported this file."""
 
+import os
 import traceback
 from pathlib import Path
+
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the exporter would start CUDA, which does not survive a fork
 
 import onnxruntime
 import torch
