@@ -81,7 +81,7 @@ TIMM = {
     "mlp_mixer": sized("mixer_s16_224"),
     "mlp_mixer_gmlp": sized("gmlp_ti16_224"),
     "mobilenetv3": net("mobilenetv3_small_050"),
-    "mobilenetv3_v4": net("mobilenetv4_hybrid_medium", 96),
+    "mobilenetv3_v4": net("mobilenetv4_conv_small", 96),
     "mobilenetv5": net("mobilenetv5_base", channel_multiplier=0.125),
     "mobilevit": net("mobilevit_xxs"),
     "mobilevit_v2": net("mobilevitv2_050"),
