@@ -72,12 +72,12 @@ std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const 
   std::vector<Group> groups = groups_worth_measuring(graph, allow_tf32);
   const size_t first_chain = groups.size();
   add_chains(graph, groups, [&](const Task& task) { return native::fuses(task, sm); });
-  const std::vector<bool> precise = find_precise_values(graph);
-  const auto is_precise_product = [&](int node) {
-    return is_contraction(graph.nodes[node]) && precise[graph.nodes[node].output()];
+  const std::vector<Precise> precise = find_precise_values(graph);
+  const auto needs_resolution = [&](int node) {
+    return is_contraction(graph.nodes[node]) && precise[graph.nodes[node].output()].resolution;
   };
   for (Group& group : groups) {
-    if (keep_fp32.matches(group.origins) || std::ranges::any_of(group.nodes, is_precise_product))
+    if (keep_fp32.matches(group.origins) || std::ranges::any_of(group.nodes, needs_resolution))
       group.task.allow_tf32 = false;
   }
   // A chain may have had its kernel only by way of TF32.

@@ -54,7 +54,7 @@ class Narrower {
       if ((graph_[node.output()].type != type_ && !looks_up) || is_contraction(node) || is_kept(node)) continue;
       for (const ValueId input : node.inputs) {
         Value& value = graph_[input];
-        if (!value.constant || !is_open(input) || !fits(input) || precise_[input] || value.size() < kLargeConstant)
+        if (!value.constant || !is_open(input) || !fits(input) || is_precise(input) || value.size() < kLargeConstant)
           continue;
         value.constant = value.constant->converted(type_);
         value.type = type_;
@@ -67,12 +67,13 @@ class Narrower {
     return compute_type(graph_[id].type) == DType::F32 && !uses_.is_input(id) && !uses_.is_output(id);
   }
 
+  bool is_precise(ValueId id) const { return precise_[id].resolution || (precise_[id].range && type_ == DType::F16); }
   bool is_huge(ValueId id) const { return overflows(peaks_[id], type_); }
   bool fits(ValueId id) const { return !is_huge(id) && !underflows(peaks_[id], type_); }
   bool is_kept(const Node& node) const { return keep_fp32_.matches(node.origins); }
 
   bool runs_narrow(const Node& node) const {
-    if (!is_contraction(node) || is_huge(node.output()) || precise_[node.output()] || is_kept(node)) return false;
+    if (!is_contraction(node) || is_huge(node.output()) || is_precise(node.output()) || is_kept(node)) return false;
     // A bias that small is lost in the sum, but weights that small would lose their own bits.
     return std::all_of(node.inputs.begin(), node.inputs.begin() + 2,
                        [&](ValueId id) { return !graph_[id].constant || fits(id); });
@@ -95,7 +96,7 @@ class Narrower {
     if (is_contraction(node)) return runs_narrow(node);
     const auto is_narrow = [&](ValueId input) { return graph_[input].type == type_; };
     const bool only_moves = node.is<Concat>() || is_movement(node);
-    if (precise_[output]) return only_moves && std::ranges::all_of(node.inputs, is_narrow);
+    if (is_precise(output)) return only_moves && std::ranges::all_of(node.inputs, is_narrow);
     if (wanted_[output]) return true;
     if (node.is<Concat>()) return std::ranges::all_of(node.inputs, is_narrow);
     const auto feeds_arithmetic = [&](int reader) {
@@ -111,7 +112,7 @@ class Narrower {
   DType type_;
   const NodeFilter& keep_fp32_;
   std::vector<double> peaks_;
-  std::vector<bool> precise_;
+  std::vector<Precise> precise_;
   std::vector<bool> wanted_;  ///< Read by a contraction that runs narrow.
 };
 

@@ -15,9 +15,10 @@ constexpr double kSafeAddend = 1.0 / 64;
 
 /// A set of these is passed from the readers of a value to its producer.
 using Needs = unsigned;
-constexpr Needs kResolution = 1;  ///< A small absolute error.
-constexpr Needs kRange = 2;       ///< A small relative error, however small the value.
-constexpr Needs kLogit = 4;       ///< The same as kResolution if the value is a sum, and otherwise nothing.
+constexpr Needs kResolution = 1;           ///< A small absolute error.
+constexpr Needs kInnerRange = 8;           ///< As kRange, but from too far off to be worth a layer in f32.
+constexpr Needs kRange = 2 | kInnerRange;  ///< A small relative error, however small the value.
+constexpr Needs kLogit = 4;                ///< The same as kResolution if the value is a sum, and otherwise nothing.
 
 /// What an instruction needs of its operand number `place`, given what is needed of its result.
 Needs need_of_operand(const Expr& expr, const Instr& instr, size_t place, Needs needs) {
@@ -35,7 +36,8 @@ Needs need_of_operand(const Expr& expr, const Instr& instr, size_t place, Needs 
     case Op::Log: return kRange;
     case Op::Div: return place == 1 ? needs | kRange : needs;
     case Op::Pow:
-      if (!is_literal || last.real < 0) return needs | kRange;
+      if (!is_literal) return needs | kInnerRange;
+      if (last.real < 0) return needs | kRange;
       return last.real < 1 ? needs : needs & ~kRange;
     case Op::Mul: return instr.args[0] == instr.args[1] ? needs & ~kRange : needs;
     case Op::Add:
@@ -76,6 +78,14 @@ bool is_geometry(const Graph& graph, const Node& node) {
   return conv != nullptr && !conv->transposed && element_count(weights) <= kMostGeometryTerms * weights[0];
 }
 
+/// Those of the readers' needs that a contraction takes on, and asks of its operands in turn.
+Needs needs_of_product(const Graph& graph, const Node& node, Needs asked) {
+  if (node.is<Attention>()) return 0;
+  const bool has_weights = graph[node.inputs[0]].constant || graph[node.inputs[1]].constant;
+  const bool needs_range = (asked & kRange) == kRange || ((asked & kInnerRange) != 0 && !has_weights);
+  return (is_geometry(graph, node) ? asked & kResolution : 0) | (needs_range ? kInnerRange : 0);
+}
+
 bool is_sum(const Node& node) {
   return node.is<Map>() && std::ranges::any_of(node.as<Map>()->expr.code, [](const Instr& instr) {
            return is_float(instr.type) && (instr.op == Op::Add || instr.op == Op::Sub);
@@ -84,22 +94,23 @@ bool is_sum(const Node& node) {
 
 }  // namespace
 
-std::vector<bool> find_precise_values(const Graph& graph) {
+std::vector<Precise> find_precise_values(const Graph& graph) {
   std::vector<Needs> needs(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     Needs& own = needs[node->output()];
-    if (is_contraction(*node)) own &= !node->is<Attention>() && is_geometry(graph, *node) ? kResolution : 0;
+    if (is_contraction(*node)) own = needs_of_product(graph, *node, own);
     if ((own & kLogit) != 0 && is_sum(*node)) own |= kResolution;
 
     std::vector<Needs> inputs(node->inputs.size(), own);
+    if (node->is<Reduce>() || node->is<Pool>()) inputs = {own & (~kRange | kInnerRange)};
     if (node->is<Map>()) inputs = needs_of_inputs(node->as<Map>()->expr, own, inputs.size());
     if (node->is<Softmax>()) inputs = {kLogit};
     if (node->is<Attention>()) std::fill(inputs.begin() + Attention::kFirstTerm, inputs.end(), kLogit);
     if (node->is<Norm>() || node->is<Recurrent>()) continue;
     for (size_t i = 0; i < inputs.size(); ++i) needs[node->inputs[i]] |= inputs[i];
   }
-  std::vector<bool> precise;
-  for (const Needs of_value : needs) precise.push_back((of_value & (kResolution | kRange)) != 0);
+  std::vector<Precise> precise;
+  for (const Needs of_value : needs) precise.push_back({(of_value & kResolution) != 0, (of_value & kRange) != 0});
   return precise;
 }
 
