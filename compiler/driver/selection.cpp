@@ -102,6 +102,7 @@ MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session
   std::map<int, Group> halves = take_halves(measured.graph, measured.groups);
   measure(measured.groups);
 
+  const std::vector<Precise> precise = find_precise_values(measured.graph);
   std::set<int> wanted_nodes;  // A Map can be in two pairs, such as those of two products that it adds.
   for (size_t index = 0; index < measured.groups.size(); ++index) {
     const Group& whole = measured.groups[index];
@@ -109,6 +110,9 @@ MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session
         !session.asks_cudnn(halves.at(whole.nodes[0]).task, measured.measurements[index])) {
       continue;
     }
+    // Stored by itself, what is added to a residual stream might overflow.
+    const ValueId product = measured.graph.nodes[whole.nodes[0]].output();
+    if (precise[whole.operands.back()].headroom && measured.graph[product].type == DType::F16) continue;
     wanted_nodes.insert(whole.nodes.begin(), whole.nodes.end());
   }
   std::vector<Group> wanted;

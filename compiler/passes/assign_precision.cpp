@@ -67,7 +67,9 @@ class Narrower {
     return compute_type(graph_[id].type) == DType::F32 && !uses_.is_input(id) && !uses_.is_output(id);
   }
 
-  bool is_precise(ValueId id) const { return precise_[id].resolution || (precise_[id].range && type_ == DType::F16); }
+  bool is_precise(ValueId id) const {
+    return precise_[id].resolution || ((precise_[id].range || precise_[id].headroom) && type_ == DType::F16);
+  }
   bool is_huge(ValueId id) const { return overflows(peaks_[id], type_); }
   bool fits(ValueId id) const { return !is_huge(id) && !underflows(peaks_[id], type_); }
   bool is_kept(const Node& node) const { return keep_fp32_.matches(node.origins); }

@@ -19,6 +19,7 @@ constexpr Needs kResolution = 1;           ///< A small absolute error.
 constexpr Needs kInnerRange = 8;           ///< As kRange, but from too far off to be worth a layer in f32.
 constexpr Needs kRange = 2 | kInnerRange;  ///< A small relative error, however small the value.
 constexpr Needs kLogit = 4;                ///< The same as kResolution if the value is a sum, and otherwise nothing.
+constexpr Needs kStream = 16;              ///< Headroom if the value is a sum.
 
 /// What an instruction needs of its operand number `place`, given what is needed of its result.
 Needs need_of_operand(const Expr& expr, const Instr& instr, size_t place, Needs needs) {
@@ -96,21 +97,26 @@ bool is_sum(const Node& node) {
 
 std::vector<Precise> find_precise_values(const Graph& graph) {
   std::vector<Needs> needs(graph.values.size());
+  std::vector<Precise> precise(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     Needs& own = needs[node->output()];
     if (is_contraction(*node)) own = needs_of_product(graph, *node, own);
     if ((own & kLogit) != 0 && is_sum(*node)) own |= kResolution;
+    precise[node->output()].headroom = (own & kStream) != 0 && is_sum(*node);
 
     std::vector<Needs> inputs(node->inputs.size(), own);
     if (node->is<Reduce>() || node->is<Pool>()) inputs = {own & (~kRange | kInnerRange)};
     if (node->is<Map>()) inputs = needs_of_inputs(node->as<Map>()->expr, own, inputs.size());
     if (node->is<Softmax>()) inputs = {kLogit};
     if (node->is<Attention>()) std::fill(inputs.begin() + Attention::kFirstTerm, inputs.end(), kLogit);
-    if (node->is<Norm>() || node->is<Recurrent>()) continue;
+    if (node->is<Norm>()) inputs = {node->as<Norm>()->centred ? 0 : kStream};
+    if (node->is<Recurrent>()) continue;
     for (size_t i = 0; i < inputs.size(); ++i) needs[node->inputs[i]] |= inputs[i];
   }
-  std::vector<Precise> precise;
-  for (const Needs of_value : needs) precise.push_back({(of_value & kResolution) != 0, (of_value & kRange) != 0});
+  for (size_t id = 0; id < needs.size(); ++id) {
+    precise[id].resolution = (needs[id] & kResolution) != 0;
+    precise[id].range = (needs[id] & kRange) != 0;
+  }
   return precise;
 }
 

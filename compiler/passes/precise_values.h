@@ -11,6 +11,8 @@ struct Precise {
   bool resolution = false;
   /// It may be *tiny* and still matter: a divisor, and the argument of a logarithm.
   bool range = false;
+  /// It may be *huge*: a residual stream, a sum on its way into an RMS norm. Those of T5 and Gemma pass 65504.
+  bool headroom = false;
 };
 
 /// For each value. A need passes on to the values that one is computed from, back to a layer that can absorb the
