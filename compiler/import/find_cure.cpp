@@ -14,8 +14,8 @@ namespace {
 using Dimension = DeclaredPort::Dimension;
 using Kind = FlagEdit::Kind;
 
-/// The sides of an image to try, until the model takes one.
-constexpr int64_t kSides[] = {kUsualSide, 256, 64, 1};
+/// The sides of an image, or the widths of a decoder's heads, to try until the model takes one.
+constexpr int64_t kSides[] = {kUsualSide, 256, 64, 128, 1};
 
 /// Options, and the edits that lead to them.
 struct Proposal {
