@@ -51,7 +51,7 @@ def generate(seed: int, max_layers: int) -> tuple[Graph, list[Tensor]]:
                 finite = y.value[np.isfinite(y.value)]
                 require(0 < y.rank <= 6 and 3 * finite.size > y.value.size and np.abs(finite).max() < MAX_MAGNITUDE)
                 g.results.append(x := y)
-    read = {name for node in g.nodes for name in node.input}
+    read = {name for node in g.nodes for name in node.input} - {x.name}
     return g, [t for t in dict.fromkeys(g.results) if t not in g.inputs and (t.name not in read or g.chance(0.1))]
 
 
