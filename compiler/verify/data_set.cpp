@@ -70,7 +70,7 @@ Tensors read_ports(const fs::path& folder, const std::string& kind, const std::v
 }
 
 std::string input_for(const InputFile& file, std::vector<DeclaredPort> inputs, const ImportOptions& options) {
-  const std::string name = file.name.empty() ? file.path.stem().string() : file.name;
+  std::string name = file.name.empty() ? file.path.stem().string() : file.name;
   if (has_port(inputs, name)) return name;
   if (!file.name.empty()) {
     throw InputError("--input names {}, but the model has no such input\nit has {}", quote(name), names_of(inputs));
