@@ -179,6 +179,8 @@ def group_query_attention(phase, packed, rotary, window, softcap, sink, has_bias
         "smooth_softmax": int(sink == "zero"),
     }
     why = "only its GPU kernels take q_norm_weight" if qk_norm else ""
+    if phase == "padded prompt" and has_bias and isinstance(window, int):
+        why = "with a window and a bias, its rows for the padding differ"
     return Case("GroupQueryAttention", inputs, [merge(y), *present], attributes, constants=(6,), runtime_differs=why)
 
 
