@@ -24,9 +24,6 @@ EXPORTERS = ("torchscript", "dynamo")
 
 
 def parse_options() -> argparse.Namespace:
-    def path(text: str) -> Path:
-        return Path(text).resolve()
-
     parser = argparse.ArgumentParser("sweep", description=__doc__, epilog="families: " + ", ".join(FAMILIES))
     add = parser.add_argument
     add("families", nargs="*", metavar="FAMILY", help="default: all but the full-size smollm2 and raft_small")
@@ -34,7 +31,7 @@ def parse_options() -> argparse.Namespace:
     add("--exporter", choices=(*EXPORTERS, "both"), default="both")
     add("--gpu", action="store_true", help="compile tuned in fp16, and check the executable")
     add("--smelt", default=str(ROOT / "build/bin/smelt"), metavar="PROGRAM")
-    add("--work", type=path, default=ROOT / "build/sweep", metavar="DIR", help="exports are kept here, and reused")
+    add("--work", type=Path, default=ROOT / "build/sweep", metavar="DIR", help="exports are kept here, and reused")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="exports checked at once")
     add("--timeout", type=float, default=900, metavar="SECONDS", help="for each step of a case, waits included")
     options = parser.parse_intermixed_args()
@@ -50,7 +47,8 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"there is no program {options.smelt}; run ./dev build, or give --smelt")
     if missing := [name for name in forked.PACKAGES if not importlib.util.find_spec(name)]:
         parser.error(f"{sys.executable} lacks {', '.join(missing)}; install them with pip")
-    options.gpu_lock = path(os.environ.get("SMELT_GPU_LOCK") or str(options.work / "gpu.lock"))
+    options.work = options.work.resolve()
+    options.gpu_lock = Path(os.environ.get("SMELT_GPU_LOCK") or options.work / "gpu.lock").resolve()
     return options
 
 
