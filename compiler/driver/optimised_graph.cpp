@@ -9,9 +9,9 @@
 
 namespace smelt {
 
-OptimisedGraph::OptimisedGraph(Graph imported, bool channels_last, const CompileOptions& options)
+OptimisedGraph::OptimisedGraph(Graph imported, bool channels_last, const CompileOptions& options, Pipeline passes_for)
     : channels_last_(channels_last), keep_fp32_(options.keep_fp32, imported) {
-  const std::vector<Pass> passes = pipeline(imported, {options.precision, channels_last, keep_fp32_});
+  const std::vector<Pass> passes = passes_for(imported, {options.precision, channels_last, keep_fp32_});
   const auto first_of_layout = std::ranges::find(passes, "separate-concat-inputs", &Pass::name);
   layout_passes_.assign(first_of_layout, passes.end());
   graph_ = split_oversized(run_passes(std::move(imported), {passes.begin(), first_of_layout}));

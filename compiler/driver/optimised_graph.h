@@ -10,7 +10,9 @@ namespace smelt {
 /// A graph that has been through every pass but those that give it layouts, and may still be cut into pieces.
 class OptimisedGraph {
  public:
-  OptimisedGraph(Graph imported, bool channels_last, const CompileOptions& options);
+  using Pipeline = std::vector<Pass> (*)(const Graph&, const PipelineOptions&);
+
+  OptimisedGraph(Graph imported, bool channels_last, const CompileOptions& options, Pipeline passes_for = pipeline);
 
   const Graph& graph() const { return graph_; }
   const NodeFilter& keep_fp32() const { return keep_fp32_; }

@@ -8,9 +8,7 @@
 #include "compiler/recognise/norms.h"
 
 namespace smelt {
-namespace {
 
-/// The type that the flag asks float values to be stored in, or none to keep the model's own.
 std::optional<DType> storage_type(Precision precision) {
   switch (precision) {
     case Precision::FP32: return DType::F32;
@@ -19,8 +17,6 @@ std::optional<DType> storage_type(Precision precision) {
     default: return std::nullopt;
   }
 }
-
-}  // namespace
 
 std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
   const std::optional<DType> type = storage_type(options.precision);

@@ -19,6 +19,9 @@ struct Pass {
   std::function<Graph(Graph)> run;
 };
 
+/// The type that the flag asks float values to be stored in, or none to keep the model's own.
+std::optional<DType> storage_type(Precision precision);
+
 /// The passes that take an imported graph to a laid-out one, in order. Some come more than once.
 std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options);
 

@@ -23,24 +23,25 @@ bool is_sum(const Node& node) {
 }
 
 /// Whether a Map may give values far larger or smaller than those it reads.
-bool amplifies(const Node& node) {
+bool amplifies(const Node& node, bool counts_division) {
   if (!node.is<Map>()) return false;
   const Expr& expr = node.as<Map>()->expr;
   return std::ranges::any_of(expr.code, [&](const Instr& instr) {
     return instr.op == Op::Exp || instr.op == Op::Pow || (instr.op == Op::Mul && instr.args[0] == instr.args[1]) ||
-           (instr.op == Op::Div && is_float(instr.type) && expr[instr.args[1]].op != Op::Constant);
+           (counts_division && instr.op == Op::Div && is_float(instr.type) && expr[instr.args[1]].op != Op::Constant);
   });
 }
 
 class Narrower {
  public:
-  Narrower(Graph& graph, DType type, const NodeFilter& keep_fp32)
+  Narrower(Graph& graph, DType type, const NodeFilter& keep_fp32, bool by_purpose)
       : graph_(graph),
         uses_(graph),
         type_(type),
         keep_fp32_(keep_fp32),
+        by_purpose_(by_purpose),
         peaks_(estimate_peaks(graph)),
-        precise_(find_precise_values(graph)),
+        precise_(by_purpose ? find_precise_values(graph) : std::vector<Precise>(graph.values.size())),
         wanted_(graph.values.size()) {
     find_wanted_values();
   }
@@ -71,7 +72,8 @@ class Narrower {
     return precise_[id].resolution || ((precise_[id].range || precise_[id].headroom) && type_ == DType::F16);
   }
   bool is_huge(ValueId id) const { return overflows(peaks_[id], type_); }
-  bool fits(ValueId id) const { return !is_huge(id) && !underflows(peaks_[id], type_); }
+  bool is_tiny(double peak) const { return by_purpose_ && underflows(peak, type_); }
+  bool fits(ValueId id) const { return !is_huge(id) && !is_tiny(peaks_[id]); }
   bool is_kept(const Node& node) const { return keep_fp32_.matches(node.origins); }
 
   bool runs_narrow(const Node& node) const {
@@ -104,8 +106,8 @@ class Narrower {
     const auto feeds_arithmetic = [&](int reader) {
       return graph_.nodes[reader].is<Map>() || is_sum(graph_.nodes[reader]);
     };
-    if (amplifies(node) && std::ranges::all_of(uses_.consumers(output), feeds_arithmetic)) return false;
-    if (!only_moves && underflows(peaks_[output] / kSpread, type_)) return false;
+    if (amplifies(node, by_purpose_) && std::ranges::all_of(uses_.consumers(output), feeds_arithmetic)) return false;
+    if (!only_moves && is_tiny(peaks_[output] / kSpread)) return false;
     return std::ranges::any_of(node.inputs, [&](ValueId input) { return is_narrow(input) && !graph_[input].constant; });
   }
 
@@ -113,6 +115,7 @@ class Narrower {
   Uses uses_;
   DType type_;
   const NodeFilter& keep_fp32_;
+  bool by_purpose_;
   std::vector<double> peaks_;
   std::vector<Precise> precise_;
   std::vector<bool> wanted_;  ///< Read by a contraction that runs narrow.
@@ -131,8 +134,8 @@ void widen(Graph& graph, const NodeFilter& keep_fp32) {
 
 }  // namespace
 
-Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter& keep_fp32) {
-  type ? Narrower(graph, *type, keep_fp32).run() : widen(graph, keep_fp32);
+Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter& keep_fp32, bool by_purpose) {
+  type ? Narrower(graph, *type, keep_fp32, by_purpose).run() : widen(graph, keep_fp32);
   return graph;
 }
 

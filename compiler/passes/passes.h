@@ -97,8 +97,9 @@ Graph align_epilogues(Graph graph);
 /// With a 16-bit type, the operands and results of Conv, MatMul and Attention take it, as does what follows from them,
 /// except for sums, for values that may not fit (magnitudes.h) and for those that need more bits (precise_values.h).
 /// Arithmetic stays F32 throughout. Without a type, the values keep their own. In any case, the results of the nodes in
-/// `keep_fp32` are F32.
-Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter& keep_fp32 = {});
+/// `keep_fp32` are F32. Without `by_purpose` it guards only against overflow, as smelt 0.1 did.
+Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter& keep_fp32 = {},
+                       bool by_purpose = true);
 
 /// Spells out a Recurrent turn by turn, where its weights or its batch are too large for the recurrent kernel. Each
 /// turn then has the whole GPU and its tensor cores. No fusion may follow, or each turn would need kernels of its own.

@@ -10,6 +10,7 @@
 #include "compiler/emit/weights_file.h"
 #include "compiler/lower/extract.h"
 #include "compiler/refit/released_layouts.h"
+#include "compiler/refit/released_passes.h"
 #include "compiler/refit/weight_block.h"
 #include "compiler/support/cure.h"
 #include "compiler/support/text.h"
@@ -49,6 +50,7 @@ Matches match_by_origin(const Graph& graph, const std::vector<Recipe::Step>& ste
   std::map<std::pair<std::string, std::set<std::string>>, std::pair<std::map<int, Group>, std::map<int, size_t>>> alike;
   for (Group& group : groups_to_measure(graph, allow_tf32, keep_fp32, sm)) {
     const int last = group.nodes.back();
+    group.task.allow_tf32 = allow_tf32 && !keep_fp32.matches(group.origins);
     auto& groups = alike[identity(source_of(group).task, group.origins)].first;
     groups.emplace(last, std::move(group));
   }
@@ -95,7 +97,8 @@ class Refitter {
       for (const Origin& origin : node.origins) onnx_nodes.emplace(origin.name, origin.op_type);
     }
     const std::vector<Cut>& cuts = recorded.lowering.cuts;
-    const OptimisedGraph optimised(std::move(imported), recorded.lowering.channels_last, options_);
+    const OptimisedGraph optimised(std::move(imported), recorded.lowering.channels_last, options_,
+                                   recipe_.smelt_version.starts_with("0.1.") ? pipeline_of_first_release : pipeline);
     const bool is_same_graph = optimised.lowering(cuts).structure == recorded.lowering.structure;
     if (!is_same_graph) find_changed_literals(optimised.graph());
     // Cuts mean nothing in another graph. Without any, the steps can show where the difference is.
