@@ -11,6 +11,7 @@ dependencies:
   - inja=3.5
   - libonnx=1.22
   - libprotobuf=7.35
+  - miniz=3.1
   - nlohmann_json=3.12
   - xxhash=0.8
   # smelt-audit

@@ -11,14 +11,16 @@ namespace smelt {
 // The two enumerations list the types in the same order.
 static_assert(static_cast<int>(DType::F64) == static_cast<int>(runtime::ElementType::F64));
 
-Tensor read_npy(const fs::path& path) {
+Tensor read_npy(const fs::path& path) { return parse_npy(read_file(path), quote(path.string())); }
+
+Tensor parse_npy(std::string contents, const std::string& subject) {
   try {
-    const runtime::Array array = runtime::parse_npy(read_file(path));
+    const runtime::Array array = runtime::parse_npy(std::move(contents));
     Tensor tensor(static_cast<DType>(array.type), array.shape);
     std::ranges::copy(array.bytes, tensor.data<char>());
     return tensor;
   } catch (const runtime::NpyError& error) {
-    throw InputError("{} {}", quote(path.string()), error.what());
+    throw InputError("{} {}", subject, error.what());
   }
 }
 

@@ -9,6 +9,9 @@ namespace smelt {
 /// Throws InputError.
 Tensor read_npy(const fs::path& path);
 
+/// The same from a file's contents. `subject` names them in an error.
+Tensor parse_npy(std::string contents, const std::string& subject);
+
 /// Throws EnvironmentError.
 void write_npy(const fs::path& path, const Tensor& tensor);
 

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/formats/npy.h"
+#include "compiler/formats/npz.h"
 #include "compiler/support/error.h"
 #include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
@@ -69,6 +71,38 @@ Tensors read_ports(const fs::path& folder, const std::string& kind, const std::v
   return tensors;
 }
 
+/// The arrays for some ports, whose names are added to `taken`. The first `skipped` unnamed ones are for other ports.
+Tensors take_arrays(const Tensors& arrays, const std::string& kind, const std::vector<DeclaredPort>& ports,
+                    size_t skipped, std::set<std::string>& taken) {
+  Tensors tensors;
+  for (size_t index = 0; index < ports.size(); ++index) {
+    for (const std::string& name :
+         {ports[index].name, fmt::format("{}_{}", kind, index), fmt::format("arr_{}", skipped + index)}) {
+      if (!arrays.contains(name)) continue;
+      tensors.emplace(ports[index].name, arrays.at(name));
+      taken.insert(name);
+      break;
+    }
+  }
+  return tensors;
+}
+
+DataSet read_archive(const fs::path& path, const ModelDescription& model) {
+  const Tensors arrays = read_npz(path);
+  if (arrays.empty()) throw InputError("{} holds no arrays", quote(path.string()));
+  std::set<std::string> taken;
+  DataSet data{take_arrays(arrays, "input", model.inputs, 0, taken),
+               take_arrays(arrays, "output", model.outputs, model.inputs.size(), taken)};
+  if (taken.empty() && arrays.size() == 1 && model.inputs.size() == 1)
+    return {{{model.inputs[0].name, arrays.begin()->second}}};
+  for (const auto& [name, array] : arrays) {
+    if (taken.contains(name)) continue;
+    throw InputError("{} holds the array {}, which is for no input or output\nthe model takes {} and gives {}",
+                     quote(path.string()), quote(name), names_of(model.inputs), names_of(model.outputs));
+  }
+  return data;
+}
+
 std::string input_for(const InputFile& file, std::vector<DeclaredPort> inputs, const ImportOptions& options) {
   std::string name = file.name.empty() ? file.path.stem().string() : file.name;
   if (has_port(inputs, name)) return name;
@@ -83,37 +117,51 @@ std::string input_for(const InputFile& file, std::vector<DeclaredPort> inputs, c
 
 }  // namespace
 
-Tensor read_tensor_file(const fs::path& path) {
-  return has_extension(path, ".pb") ? read_tensor_proto(path) : read_npy(path);
+Tensor read_tensor_file(const fs::path& path, const std::string& name) {
+  if (!has_extension(path, ".npz")) return has_extension(path, ".pb") ? read_tensor_proto(path) : read_npy(path);
+  const Tensors arrays = read_npz(path);
+  if (arrays.contains(name)) return arrays.at(name);
+  if (arrays.size() == 1) return arrays.begin()->second;
+  throw InputError("{} holds {} arrays, and none is named {}", quote(path.string()), arrays.size(), quote(name));
 }
 
 Tensors read_input_files(const std::vector<InputFile>& files, const ModelDescription& model,
                          const ImportOptions& options) {
   Tensors inputs;
   for (const InputFile& file : files) {
+    if (file.name.empty() && has_extension(file.path, ".npz")) {
+      for (const auto& [name, tensor] : read_archive(file.path, model).inputs) inputs[name] = tensor;
+      continue;
+    }
     const std::string name = input_for(file, model.inputs, options);
     if (file.name.empty() && inputs.contains(name)) throw InputError("--input is given twice for {}", quote(name));
-    inputs[name] = read_tensor_file(file.path);
+    inputs[name] = read_tensor_file(file.path, name);
   }
   return inputs;
 }
 
 std::vector<fs::path> find_data_sets(const fs::path& folder) {
+  if (has_extension(folder, ".npz")) return {folder};
   if (std::vector<fs::path> sets = numbered(folder, "test_data_set_", {""}); !sets.empty()) return sets;
   if (port_files(folder, "input").empty() && port_files(folder, "output").empty()) {
     throw InputError(
         "{} holds no test data\n--data takes a folder with input_0.pb, output_0.pb and so on, or with "
-        "test_data_set_0",
+        "test_data_set_0, or a .npz file",
         quote(folder.string()));
   }
   return {folder};
 }
 
 DataSet read_data_set(const fs::path& folder, const ModelDescription& model) {
-  DataSet data{read_ports(folder, "input", model.inputs), read_ports(folder, "output", model.outputs)};
+  const bool is_archive = has_extension(folder, ".npz");
+  DataSet data = is_archive
+                     ? read_archive(folder, model)
+                     : DataSet{read_ports(folder, "input", model.inputs), read_ports(folder, "output", model.outputs)};
   for (size_t index = 0; !data.outputs.empty() && index < model.outputs.size(); ++index) {
-    if (!data.outputs.contains(model.outputs[index].name))
-      throw InputError("{} lacks output_{}.pb", quote(folder.string()), index);
+    const std::string& name = model.outputs[index].name;
+    if (data.outputs.contains(name)) continue;
+    throw InputError("{} lacks {}", quote(folder.string()),
+                     is_archive ? "the output " + quote(name) : fmt::format("output_{}.pb", index));
   }
   return data;
 }

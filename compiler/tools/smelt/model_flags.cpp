@@ -54,7 +54,7 @@ void add_constant(const std::string& text, ImportOptions& import) {
   std::error_code missing;
   const std::optional<Tensor> number = fs::is_regular_file(value, missing) ? std::nullopt : parse_number(value);
   if (number) import.numbers.insert(name);
-  if (!import.constants.emplace(name, number ? *number : read_tensor_file(value)).second) {
+  if (!import.constants.emplace(name, number ? *number : read_tensor_file(value, name)).second) {
     throw InputError("--const is given twice for {}", quote(name));
   }
 }
@@ -121,7 +121,7 @@ void ModelFlags::declare_import(Flags& flags) {
       "One shape variant, for dimensions that change together");
   flags.repeated(
       "--const", "INPUT=VALUE", [this](const std::string& text) { add_constant(text, import); },
-      "Makes an input a constant: a number, true, false, or a .npy or .pb file");
+      "Makes an input a constant: a number, true, false, or a .npy, .npz or .pb file");
   flags.repeated(
       "--trainable", "NAME", [this](const std::string& name) { import.trainable.insert(name); },
       "Keeps an initialiser that is one number among the weights, so that retraining may change it");

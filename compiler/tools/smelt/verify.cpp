@@ -43,7 +43,8 @@ Action declare_verify(Flags& flags) {
   const auto set_absolute = [=](const std::string& text) {
     options->absolute_tolerance = parse_tolerance(text, "--atol");
   };
-  flags.option("--data", "DIR", options->data, "Inputs and expected outputs, in ONNX's test_data_set layout");
+  flags.option("--data", "DIR|FILE", options->data,
+               "Inputs and expected outputs, in ONNX's test_data_set layout or a .npz file");
   flags.repeated("--input", "[NAME=]FILE.npy", add_input, "An input, instead of a random one");
   flags.option("--seed", "N", set_seed, "For the random inputs and the shuffled order of steps (default: 0)");
   flags.option("--built", "DIR", options->built, "Run the executable that `smelt compile` left here, on the GPU");
