@@ -32,10 +32,8 @@ struct Driver {
   DriverRoutine<Context*> pop = find<Context*>("cuCtxPopCurrent_v2");
 };
 
-const Driver& driver() {
-  static const Driver routines;
-  return routines;
-}
+/// Set by `context_on`, from which every Context comes. So a run never has to load it.
+const Driver* driver = nullptr;
 
 void check_driver_result(int result) { check(static_cast<cudaError_t>(result), "use the GPU"); }
 
@@ -44,14 +42,16 @@ std::mutex capture_mutex;
 }  // namespace
 
 Context context_on(int device) {
+  static const Driver routines;
+  [[maybe_unused]] static const bool is_set = (driver = &routines) != nullptr;
   Context context = nullptr;
-  check_driver_result(driver().get_current(&context));
+  check_driver_result(driver->get_current(&context));
   int current = -1;
   if (context != nullptr) check(cudaGetDevice(&current), "find the current GPU");
   if (current == device) return context;
   int handle = 0;
-  check_driver_result(driver().get_device(&handle, device));
-  check_driver_result(driver().retain_primary(&context, handle));
+  check_driver_result(driver->get_device(&handle, device));
+  check_driver_result(driver->retain_primary(&context, handle));
   return context;
 }
 
@@ -59,15 +59,15 @@ ContextScope::ContextScope(Context context) : ContextScope(context, std::nothrow
 
 ContextScope::ContextScope(Context context, std::nothrow_t) noexcept {
   Context current = nullptr;
-  result_ = driver().get_current(&current);
+  result_ = driver->get_current(&current);
   if (result_ != 0 || current == context) return;
-  result_ = driver().push(context);
+  result_ = driver->push(context);
   pushed_ = result_ == 0;
 }
 
 ContextScope::~ContextScope() {
   Context popped = nullptr;
-  if (pushed_) driver().pop(&popped);
+  if (pushed_) driver->pop(&popped);
 }
 
 CaptureLock::CaptureLock() : own_(capture_mutex), file_(open("/proc/self/fd", O_RDONLY | O_CLOEXEC)) {
