@@ -1,6 +1,7 @@
 #include "compiler/import/model_file.h"
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <limits>
 
@@ -73,18 +74,22 @@ void refuse_deep_text(std::string_view text) {
 }
 
 OnnxModel parse_model(const fs::path& path) {
-  const std::string contents = read_file(path);
   if (has_extension(path, ".onnxtxt")) {
-    refuse_deep_text(contents);
-    return parse_text_model(contents, path);
+    const std::string text = read_file(path);
+    refuse_deep_text(text);
+    return parse_text_model(text, path);
   }
-  if (std::optional<OnnxModel> model = parse_binary_model(contents, path)) return std::move(*model);
+  // As a stream, so that the weights are in memory once.
+  std::ifstream stream(path, std::ios::binary);
+  const int first_byte = stream.peek();
+  if (!stream) throw InputError("cannot read {}: {}", quote(path.string()), std::strerror(errno));
+  if (std::optional<OnnxModel> model = parse_binary_model(stream, path)) return std::move(*model);
   // Writers put the field ir_version first.
-  if (contents.starts_with('\x08')) {
+  if (first_byte == '\x08' && fs::is_regular_file(path)) {
     throw InputError(
         "{} is truncated or damaged: it begins as an ONNX model does, but its {} bytes do not parse\n"
         "export or download it again (subgraphs nested more than {} deep do not parse either)",
-        quote(path.string()), contents.size(), kMostNesting);
+        quote(path.string()), fs::file_size(path), kMostNesting);
   }
   throw InputError(
       "{} is not an ONNX model\nsmelt reads binary .onnx files, and ONNX's text syntax from .onnxtxt files",

@@ -120,7 +120,7 @@ struct Schema {
 // All that needs libonnx, in onnx_proto.cpp.
 
 /// Nothing where the bytes are no ModelProto. `source` is the file that they came from.
-std::optional<OnnxModel> parse_binary_model(std::string_view bytes, const fs::path& source);
+std::optional<OnnxModel> parse_binary_model(std::istream& bytes, const fs::path& source);
 /// Throws InputError with the parser's message.
 OnnxModel parse_text_model(const std::string& text, const fs::path& source);
 std::optional<OnnxTensor> parse_tensor(std::string_view bytes, const fs::path& source);

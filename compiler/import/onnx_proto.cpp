@@ -266,9 +266,9 @@ onnx::TypeProto type_proto(const std::optional<TensorType>& type) {
 
 }  // namespace
 
-std::optional<OnnxModel> parse_binary_model(std::string_view bytes, const fs::path& source) {
+std::optional<OnnxModel> parse_binary_model(std::istream& bytes, const fs::path& source) {
   onnx::ModelProto proto;
-  if (!proto.ParseFromString(bytes) || !proto.has_graph()) return std::nullopt;
+  if (!proto.ParseFromIstream(&bytes) || !proto.has_graph()) return std::nullopt;
   return Converter{source}.model(proto);
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/ir/tensor.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "compiler/support/error.h"
@@ -27,6 +28,19 @@ void copy_axes(const Shape& shape, size_t axis, const Word* from, const Dims& fr
   const int64_t to_stride = to_strides[axis];
   if (axis + 1 == shape.size()) {
     for (int64_t i = 0; i < extent; ++i) to[i * to_stride] = from[i * from_stride];
+    return;
+  }
+  if (axis + 2 == shape.size() && (from_strides.back() > 1 || to_strides.back() > 1)) {
+    // A transposition goes in strips, whose cache lines serve several rows.
+    constexpr int64_t kStrip = 16;
+    const int64_t from_step = from_strides.back();
+    const int64_t to_step = to_strides.back();
+    for (int64_t first = 0; first < shape.back(); first += kStrip) {
+      const int64_t end = std::min(first + kStrip, shape.back());
+      for (int64_t i = 0; i < extent; ++i) {
+        for (int64_t j = first; j < end; ++j) to[i * to_stride + j * to_step] = from[i * from_stride + j * from_step];
+      }
+    }
     return;
   }
   for (int64_t i = 0; i < extent; ++i) {

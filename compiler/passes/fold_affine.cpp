@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "compiler/ir/access.h"
 #include "compiler/ir/map_builder.h"
@@ -89,9 +90,13 @@ std::vector<double> channel_peaks(const Graph& graph, const Node& node, int64_t 
   const int64_t groups = is_transposed ? conv->groups : 1;
   const int64_t run = conv == nullptr ? 1 : element_count({shape.begin() + (is_transposed ? 2 : 1), shape.end()});
   std::vector<double> peaks(channels);
-  for (int64_t first = 0; first < weights.size(); first += run) {
-    double& peak = peaks[first / (weights.size() / groups) * (channels / groups) + first / run % (channels / groups)];
-    for (int64_t i = first; i < first + run; ++i) peak = std::max(peak, std::abs(weights.real(i)));
+  const int64_t per_group = channels / groups;
+  for (int64_t group = 0, i = 0; group < groups; ++group) {
+    while (i < weights.size() / groups * (group + 1)) {
+      for (double& peak : std::span(peaks).subspan(group * per_group, per_group)) {
+        for (const int64_t end = i + run; i < end; ++i) peak = std::max(peak, std::abs(weights.real(i)));
+      }
+    }
   }
   return peaks;
 }
