@@ -6,7 +6,6 @@
 
 #include "compiler/driver/optimised_graph.h"
 #include "compiler/driver/plan.h"
-#include "compiler/driver/slow_steps.h"
 #include "compiler/driver/target.h"
 #include "compiler/lower/weight_pool.h"
 #include "compiler/support/error.h"
@@ -144,7 +143,6 @@ std::vector<Variant> compile_variants(std::vector<VariantGraph> graphs, const Co
   }
   pool.finish(variants);
   untuned.tell(session.target());
-  if (const std::string warning = describe_slow_steps(variants); !warning.empty()) report(warning);
   report_device_memory(variants);
   return variants;
 }

@@ -1,4 +1,5 @@
 #include "compiler/driver/compile.h"
+#include "compiler/driver/slow_steps.h"
 
 #include <fmt/format.h>
 
@@ -54,6 +55,7 @@ int compile(CompileFlags& flags) {
                           .uses_cudnn = model.compile.cudnn != CudnnSet::None});
   const EmitOptions emit = emit_options(flags, graphs.front().graph);
   const std::vector<Variant> variants = compile_variants(std::move(graphs), model.compile);
+  if (const std::string warning = describe_slow_steps(variants); !warning.empty()) report(warning);
   emit_project(variants, folder, emit, !flags.no_build);
 
   const Project project(variants, emit);
