@@ -1,4 +1,4 @@
-"""Writes a model whose untuned steps arrange their weights in the ways that those of ../0.1 do not: `model.py FILE`.
+"""Writes a model whose untuned steps arrange their weights in the ways that ../0.1 lacks: `model.py FILE`.
 
 smelt 0.1 compiled it with `--name net --precision fp16 --target sm_90 --no-build`.
 """
@@ -25,7 +25,7 @@ TEXT = """
 g (float[1,16,16,16,16] volume, float[1,16,6,6] image, float[1,6,9,9] pair, float[5,1,16] sequence,
    float[1,2,5,16] tokens, bool[1,1,5,5] mask, float[1,2048] row)
     => (float[1,16,16,16,16] a, float[1,8,13,13] b, float[1,6,7,7] c, float[5,1,1,8] d, float[1,2,5,3] e, float[1,3] f)
-  <float zero = {0}, float lowest = {-inf}> {
+  <float zero = {0}, float lowest = {-inf}, float fill = {-1e9}, bool[1,1,1,5] fixed = {1, 1, 1, 0, 0}, int64[1] last = {-1}> {
   a = Conv <pads = [1, 1, 1, 1, 1, 1]> (volume, volume_w)
   b = ConvTranspose <strides = [2, 2]> (image, up_w)
   c = Conv <group = 2> (pair, thin_w)
@@ -33,13 +33,23 @@ g (float[1,16,16,16,16] volume, float[1,16,6,6] image, float[1,6,9,9] pair, floa
   queries = MatMul (tokens, query_w)
   keys = Transpose <perm = [0, 1, 3, 2]> (tokens)
   scores = MatMul (queries, keys)
-  bias = Where (mask, zero, lowest)
+  bias = Where (fixed, zero, lowest)
   logits = Add (scores, bias)
   weights = Softmax (logits)
   dead = IsNaN (weights)
   guarded = Where (dead, zero, weights)
   attended = MatMul (guarded, tokens)
-  e = MatMul (attended, head_w)
+  second = MatMul (attended, keys)
+  filled = Where (mask, second, fill)
+  shares = Softmax (filled)
+  mixed = MatMul (shares, tokens)
+  update = MatMul (mixed, query_w)
+  stream = Add (update, tokens)
+  squares = Mul (stream, stream)
+  power = ReduceMean (squares, last)
+  size = Sqrt (power)
+  normed = Div (stream, size)
+  e = MatMul (normed, head_w)
   f = MatMul (row, long_w)
 }
 """
