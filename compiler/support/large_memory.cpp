@@ -78,7 +78,7 @@ SharedBytes map_bytes(const fs::path& file, int64_t offset, int64_t size) {
 
 void note_traffic(int64_t size) {
   static std::atomic<int64_t> traffic = 0;
-  if (size < kLargeBlock || (traffic += size) < kTrafficPerRelease) return;
+  if (size < kLargeBlock || traffic.fetch_add(size) + size < kTrafficPerRelease) return;
   traffic = 0;
   const std::scoped_lock lock(mappings().mutex);
   for (const auto& [start, length] : mappings().sizes) madvise(start, length, MADV_DONTNEED);

@@ -7,6 +7,7 @@ from pathlib import Path
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the exporter would start CUDA, which does not survive a fork
 
 import onnxruntime
+import timm
 import torch
 from torch import nn
 
@@ -27,6 +28,8 @@ def distances(actual: Arrays, expected: Arrays) -> list[float]:
 
 
 def export(family: Family, folder: Path) -> dict[str, object]:
+    if family.library == "timm" and not timm.is_model(family.model):
+        return {"failure": f"timm {timm.__version__} has no {family.model}"}
     net = build(family)
     inputs, outputs = family.inputs(0), run(net, family)
     write_test_data(folder / "test_data_set_0", inputs, outputs)

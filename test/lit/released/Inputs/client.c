@@ -32,8 +32,8 @@ int main(void) {
   for (int variant = 0; variant < info->variant_count; ++variant) {
     const net_tensor_info* input = net_get_input(variant, 0);
     const net_tensor_info* output = net_get_output(variant, 0);
-    printf("variant %d: %s has %zu bytes of type %d, %s has %zu\n", variant, input->name, input->bytes, (int)input->type,
-           output->name, output->bytes);
+    printf("variant %d: %s has %zu bytes of type %d, %s has %zu\n", variant, input->name, input->bytes,
+           (int)input->type, output->name, output->bytes);
   }
   const net_status status = run(info);
   printf("status %d\n", (int)status);

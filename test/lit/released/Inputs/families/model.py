@@ -25,7 +25,8 @@ TEXT = """
 g (float[1,16,16,16,16] volume, float[1,16,6,6] image, float[1,6,9,9] pair, float[5,1,16] sequence,
    float[1,2,5,16] tokens, bool[1,1,5,5] mask, float[1,2048] row)
     => (float[1,16,16,16,16] a, float[1,8,13,13] b, float[1,6,7,7] c, float[5,1,1,8] d, float[1,2,5,3] e, float[1,3] f)
-  <float zero = {0}, float lowest = {-inf}, float fill = {-1e9}, bool[1,1,1,5] fixed = {1, 1, 1, 0, 0}, int64[1] last = {-1}> {
+  <float zero = {0}, float lowest = {-inf}, float fill = {-1e9}, bool[1,1,1,5] fixed = {1, 1, 1, 0, 0},
+   int64[1] last = {-1}> {
   a = Conv <pads = [1, 1, 1, 1, 1, 1]> (volume, volume_w)
   b = ConvTranspose <strides = [2, 2]> (image, up_w)
   c = Conv <group = 2> (pair, thin_w)
