@@ -88,6 +88,20 @@ FileNames replaceable_files(const OutputFolder& output) {
   return present;
 }
 
+/// cuDNN takes from the host a part that it asks for and that the bundle lacks.
+void refuse_missing_parts(const fs::path& graph_library, std::set<std::string> settled) {
+  // These are bundled where a plan needs them, and the runtime's CUDNN_LIB_CONFIG sees to the first two elsewhere.
+  settled.insert(
+      {"libcudnn_engines_precompiled.so.9", "libcudnn_heuristic.so.9", "libcudnn_engines_runtime_compiled.so.9"});
+  for (const std::string& part : requested_cudnn_parts(graph_library)) {
+    if (settled.contains(part)) continue;
+    throw EnvironmentError(
+        "the cuDNN in {} asks for {}, which the model was compiled without, so a bundle would take the host's\n"
+        "compile with a cuDNN that has this file, such as 9.21, with 9.19, or with --cudnn none",
+        quote(graph_library.parent_path().string()), part);
+  }
+}
+
 std::string sha256_of(const fs::path& file) {
   const ProcessResult result = run_process({"sha256sum", "--zero", "--", file});
   if (result.status != 0) throw EnvironmentError("cannot hash {}: {}", quote(file.string()), result.output);
@@ -136,19 +150,13 @@ class Bundler {
     for (const auto& [soname, source] : find_libraries(sonames, cudnn_version, folders_)) {
       copy(source, fs::path(kLibraryFolder) / soname);
       add_licences(soname, source);
-      if (soname.starts_with("libcudnn_")) link_full_name(soname, soname, cudnn_version);
+      // cuDNN asks for its parts by their full version first, and would so find the host's where it has the same one.
+      if (soname.starts_with("libcudnn_")) {
+        const std::string full_name = soname.substr(0, soname.rfind('.') + 1) + cudnn_version_text(cudnn_version);
+        fs::create_symlink(soname, root_ / kLibraryFolder / full_name);
+      }
+      if (soname == kGraphLibrary) refuse_missing_parts(source, sonames);
     }
-    if (!sonames.contains(kGraphLibrary)) return;
-    // A part that the bundle lacks leads to a library that is loaded already, which gives cuDNN no engines.
-    for (const std::string& part : requested_cudnn_parts(root_ / kLibraryFolder / kGraphLibrary)) {
-      if (!sonames.contains(part)) link_full_name(part, kGraphLibrary, cudnn_version);
-    }
-  }
-
-  /// cuDNN asks for each of its parts by the full version first. Where that fails, it takes any that the host has.
-  void link_full_name(const std::string& part, const std::string& target, int64_t cudnn_version) {
-    const std::string full_name = part.substr(0, part.rfind('.') + 1) + cudnn_version_text(cudnn_version);
-    fs::create_symlink(target, root_ / kLibraryFolder / full_name);
   }
 
   void add_licences(const std::string& soname, const fs::path& source) {

@@ -79,12 +79,6 @@ class Refitter {
     for (size_t index = 0; index < graphs.size(); ++index)
       repeat(std::move(graphs[index].graph), recipe_.variants[index]);
     if (!block_.is_full()) refuse("its weights would be laid out in another way");
-    if (uncompared_ > 0) {
-      report(fmt::format(
-          "smelt {} made {} step(s) without weights in another way, so a change to their attributes would go unseen\n"
-          "check the new weights with `smelt verify --built`",
-          recipe_.smelt_version, uncompared_));
-    }
     return weights_file(recipe_.layout, block_.bytes());
   }
 
@@ -92,10 +86,6 @@ class Refitter {
   void repeat(Graph imported, const Recipe::Variant& recorded) {
     check_ports("inputs", imported, imported.inputs, recorded.inputs);
     check_ports("outputs", imported, imported.outputs, recorded.outputs);
-    std::set<std::pair<std::string, std::string>> onnx_nodes;
-    for (const Node& node : imported.nodes) {
-      for (const Origin& origin : node.origins) onnx_nodes.emplace(origin.name, origin.op_type);
-    }
     const std::vector<Cut>& cuts = recorded.lowering.cuts;
     const OptimisedGraph optimised(std::move(imported), recorded.lowering.channels_last, options_,
                                    recipe_.smelt_version.starts_with("0.1.") ? pipeline_of_first_release : pipeline);
@@ -111,20 +101,16 @@ class Refitter {
     if (other_passes)
       matches = match_by_origin(graph, recorded.steps, options_.precision == Precision::TF32, optimised.keep_fp32(),
                                 recipe_.sm);
-    const auto is_still_there = [&](const Origin& origin) {
-      return onnx_nodes.contains({origin.name, origin.op_type});
-    };
+    std::set<int> covered;
     for (size_t index = 0; index < matches.size(); ++index) {
-      const Recipe::Step& step = recorded.steps[index];
-      if (matches[index]) continue;
-      if (!other_passes || !step.weights.empty() || !std::ranges::all_of(step.origins, is_still_there))
-        refuse_step(step, index, "has changed");
-      ++uncompared_;
+      if (!matches[index]) refuse_step(recorded.steps[index], index, "has changed");
+      covered.insert(matches[index]->nodes.begin(), matches[index]->nodes.end());
     }
-    if (!is_same_graph && !other_passes) refuse("its graph is another");
-    for (size_t index = 0; index < matches.size(); ++index) {
-      if (matches[index]) place_weights(graph, *matches[index], recorded.steps[index], index);
-    }
+    const auto runs = [&](const Node& node) { return must_run(graph, node); };
+    if ((!is_same_graph && !other_passes) || std::ranges::count_if(graph.nodes, runs) != std::ssize(covered))
+      refuse("its graph is another");
+    for (size_t index = 0; index < matches.size(); ++index)
+      place_weights(graph, *matches[index], recorded.steps[index], index);
   }
 
   void place_weights(const Graph& graph, const Group& group, const Recipe::Step& step, size_t index) {
@@ -196,7 +182,6 @@ class Refitter {
   const CompileOptions& options_;
   std::vector<std::string> changed_literals_;
   WeightBlock block_;
-  int uncompared_ = 0;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #   driver/       libcuda.so.1, which that runtime loads
 #   cudnn/        reports version 9.19.0
 #   other-cudnn/  reports version 9.14.0
+#   incomplete-cudnn/  reports version 9.19.0, and asks for a part that it lacks
 set(mock ${PROJECT_BINARY_DIR}/test/mock)
 
 add_library(mock_driver SHARED driver.cpp)
@@ -28,9 +29,9 @@ set_target_properties(mock_cudnn_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_custom_target(mock_cudnn)
 function(mock_cudnn_installation folder version)
   foreach(library cudnn cudnn_graph cudnn_engines_runtime_compiled cudnn_engines_precompiled)
-    set(target mock_${version}_${library})
+    set(target mock_${folder}_${library})
     add_library(${target} SHARED version.c $<$<STREQUAL:${library},cudnn>:$<TARGET_OBJECTS:mock_cudnn_code>>)
-    target_compile_definitions(${target} PRIVATE MOCK_VERSION=${version})
+    target_compile_definitions(${target} PRIVATE MOCK_VERSION=${version} ${ARGN})
     target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${library} SOVERSION 9 LINKER_LANGUAGE CXX
                           LIBRARY_OUTPUT_DIRECTORY ${mock}/${folder}/lib
@@ -41,3 +42,4 @@ function(mock_cudnn_installation folder version)
 endfunction()
 mock_cudnn_installation(cudnn 91900)
 mock_cudnn_installation(other-cudnn 91400)
+mock_cudnn_installation(incomplete-cudnn 91900 MOCK_LACKS_PART)
