@@ -61,7 +61,13 @@ class BiasOnly {
     node.inputs.push_back(once("bias", terms, [&] {
       const auto at_zero = [&](std::vector<Scalar> x) {
         x.insert(x.begin(), x[0].builder->real(0, type));
-        return logit_of(attention, x);
+        const Scalar bias = logit_of(attention, x);
+        const Instr last = bias.instr();
+        const auto operand = [&](int place) { return Scalar{bias.builder, last.args[place]}; };
+        // The fill came last.
+        const bool is_turned =
+            last.op == Op::Select && operand(1).instr().op == Op::Constant && operand(1).instr().real <= kMasking;
+        return is_turned ? select(!operand(0), operand(2), operand(1)) : bias;
       };
       return elementwise(graph, terms, at_zero, type);
     }));
