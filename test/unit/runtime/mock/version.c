@@ -5,8 +5,8 @@
 
 size_t cudnnGetVersion(void) { return MOCK_VERSION; }
 
-/// With MOCK_LACKS_PART: as the graph library of cuDNN 9.20.0.48 does, asks the loader for a part that the installation lacks: by the full
-/// version, and then by any. Gives 0 where it gets one of another version.
+/// With MOCK_LACKS_PART: as the graph library of cuDNN 9.20.0.48 does, asks the loader for a part that the installation
+/// lacks: by the full version, and then by any. Gives 0 where it gets one of another version.
 int mock_load_optional_part(void) {
 #ifdef MOCK_LACKS_PART
   static const char* volatile const name = "libcudnn_engines_tensor_ir.so";
