@@ -62,12 +62,12 @@ class BiasOnly {
       const auto at_zero = [&](std::vector<Scalar> x) {
         x.insert(x.begin(), x[0].builder->real(0, type));
         const Scalar bias = logit_of(attention, x);
-        const Instr last = bias.instr();
-        const auto operand = [&](int place) { return Scalar{bias.builder, last.args[place]}; };
+        if (bias.instr().op != Op::Select) return bias;
+        Index args;
+        for (const int arg : bias.instr().args) args.push_back({bias.builder, arg});
         // The fill came last.
-        const bool is_turned =
-            last.op == Op::Select && operand(1).instr().op == Op::Constant && operand(1).instr().real <= kMasking;
-        return is_turned ? select(!operand(0), operand(2), operand(1)) : bias;
+        const bool is_turned = args[1].instr().op == Op::Constant && args[1].instr().real <= kMasking;
+        return is_turned ? select(!args[0], args[2], args[1]) : bias;
       };
       return elementwise(graph, terms, at_zero, type);
     }));
