@@ -20,7 +20,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # Every folder of compiler/ that has a CMakeLists.txt is a library or a program.
-file(GLOB_RECURSE components CONFIGURE_DEPENDS compiler/*/CMakeLists.txt)
+file(GLOB_RECURSE components CONFIGURE_DEPENDS compiler/CMakeLists.txt compiler/*/CMakeLists.txt)
 foreach(component IN LISTS components)
   cmake_path(GET component PARENT_PATH folder)
   add_subdirectory(${folder})

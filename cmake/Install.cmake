@@ -30,7 +30,7 @@ smelt_install_program(smelt smelt)
 if(TARGET smelt-audit)  # It brings LLVM along, so it is installed only on request: --component audit.
   smelt_install_program(smelt-audit audit EXCLUDE_FROM_ALL)
   # Clang's own headers, which it expects beside its library.
-  get_directory_property(llvm_libraries DIRECTORY compiler/audit DEFINITION LLVM_LIBRARY_DIR)
+  get_directory_property(llvm_libraries DIRECTORY compiler/tools/audit DEFINITION LLVM_LIBRARY_DIR)
   install(DIRECTORY ${llvm_libraries}/clang DESTINATION lib/smelt COMPONENT audit EXCLUDE_FROM_ALL)
 endif()
 install(EXPORT smelt NAMESPACE smelt:: FILE smeltTargets.cmake DESTINATION lib/cmake/smelt COMPONENT smelt)

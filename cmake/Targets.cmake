@@ -6,9 +6,17 @@ target_compile_options(smelt_options INTERFACE -Wall -Wextra -Wno-sign-compare -
 # disengaged std::optional and std::variant storage that never happen (GCC bug 80635).
 target_compile_options(smelt_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>)
 
-# smelt_library(NAME [dependency...]): the static library smelt_NAME, from every .cpp file in this folder.
+# smelt_library(NAME [dependency...]): the static library smelt_NAME, from every .cpp file in this folder and in its
+# subfolders that have no CMakeLists.txt. A tool's main.cpp or subcommand.cpp belongs to a program instead.
 function(smelt_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/(main|subcommand)\\.cpp$")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    if(NOT folder STREQUAL CMAKE_CURRENT_SOURCE_DIR AND EXISTS ${folder}/CMakeLists.txt)
+      list(REMOVE_ITEM sources ${source})
+    endif()
+  endforeach()
   add_library(smelt_${name} STATIC ${sources})
   target_link_libraries(smelt_${name} PUBLIC smelt_options ${ARGN})
 endfunction()

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "compiler/program/candidate.h"
-#include "compiler/program/task.h"
+#include "compiler/ir/program/candidate.h"
+#include "compiler/ir/program/task.h"
 
 namespace smelt {
 

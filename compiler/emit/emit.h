@@ -3,7 +3,7 @@
 #include <map>
 
 #include "compiler/emit/names.h"
-#include "compiler/program/variant.h"
+#include "compiler/ir/program/variant.h"
 #include "compiler/support/files.h"
 
 namespace smelt {

@@ -9,10 +9,10 @@
 #include "compiler/emit/step_blocks.h"
 #include "compiler/emit/weights_file.h"
 #include "compiler/support/checked.h"
+#include "compiler/support/templates/embedded.h"
+#include "compiler/support/templates/render.h"
 #include "compiler/support/text.h"
 #include "compiler/support/version.h"
-#include "compiler/templates/embedded.h"
-#include "compiler/templates/render.h"
 #include "runtime/executable/npy.h"
 
 namespace smelt {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/program/program.h"
+#include "compiler/ir/program/program.h"
 
 namespace smelt {
 

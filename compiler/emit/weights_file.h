@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/program/variant.h"
+#include "compiler/ir/program/variant.h"
 
 namespace smelt {
 

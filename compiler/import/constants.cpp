@@ -5,7 +5,7 @@
 
 #include "compiler/import/limits.h"
 #include "compiler/import/model_file.h"
-#include "compiler/reference/evaluate.h"
+#include "compiler/ir/reference/evaluate.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/text.h"
 

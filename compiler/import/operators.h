@@ -6,8 +6,8 @@
 #include "compiler/import/domains.h"
 #include "compiler/import/node_context.h"
 
-/// The table of ONNX operators. To add one, write its function in the file of its family (op_*.cpp), add a row to the
-/// table at the end of that file, and regenerate docs/operators.md with `smelt operators`.
+/// The table of ONNX operators. To add one, write its function in the file of its family in operators/, add a row to
+/// the table at the end of that file, and regenerate docs/operators.md with `smelt operators`.
 namespace smelt::importer {
 
 struct Operator {

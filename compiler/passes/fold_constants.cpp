@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "compiler/ir/origins.h"
+#include "compiler/ir/reference/evaluate.h"
 #include "compiler/passes/passes.h"
-#include "compiler/reference/evaluate.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 

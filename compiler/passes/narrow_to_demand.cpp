@@ -3,7 +3,7 @@
 #include "compiler/ir/map_builder.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
-#include "compiler/split/demand.h"
+#include "compiler/passes/split/demand.h"
 
 namespace smelt {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "compiler/ir/origins.h"
-#include "compiler/reference/evaluate.h"
+#include "compiler/ir/reference/evaluate.h"
 #include "compiler/support/error.h"
 
 namespace smelt {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/program/task.h"
+#include "compiler/ir/program/task.h"
 #include "compiler/tune/records.h"
 
 /// Making use of the records that another version of smelt wrote.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/gpu/device.h"
+#include "compiler/backends/gpu/device.h"
 
 namespace smelt {
 

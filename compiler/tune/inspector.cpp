@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "compiler/support/error.h"
-#include "compiler/templates/render.h"
+#include "compiler/support/templates/render.h"
 
 namespace smelt {
 namespace {

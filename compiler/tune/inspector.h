@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "compiler/gpu/device.h"
+#include "compiler/backends/gpu/device.h"
 
 namespace smelt {
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "compiler/program/candidate.h"
+#include "compiler/ir/program/candidate.h"
 
 /// Candidates and measurements as tuning records spell them. Members at their default are left out.
 namespace smelt {

@@ -4,8 +4,8 @@
 #include <deque>
 
 #include "compiler/backends/cudnn/cudnn_backend.h"
-#include "compiler/gpu/cudnn_install.h"
-#include "compiler/gpu/shared_library.h"
+#include "compiler/backends/gpu/cudnn_install.h"
+#include "compiler/backends/gpu/shared_library.h"
 #include "compiler/support/child_process.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"

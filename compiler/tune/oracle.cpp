@@ -1,7 +1,7 @@
 #include "compiler/tune/oracle.h"
 
 #include "compiler/backends/native/native.h"
-#include "compiler/lower/extract.h"
+#include "compiler/plan/lower/extract.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/error.h"
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "compiler/gpu/device.h"
-#include "compiler/program/candidate.h"
+#include "compiler/backends/gpu/device.h"
+#include "compiler/ir/program/candidate.h"
 
 namespace smelt {
 

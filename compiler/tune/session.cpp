@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "compiler/backends/cudnn/cudnn_backend.h"
+#include "compiler/backends/gpu/cudnn_install.h"
 #include "compiler/backends/native/native.h"
 #include "compiler/backends/native/native_backend.h"
-#include "compiler/gpu/cudnn_install.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/support/child_process.h"
 #include "compiler/support/cure.h"

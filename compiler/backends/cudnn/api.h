@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compiler/backends/cudnn/op_graph.h"
-#include "compiler/gpu/shared_library.h"
+#include "compiler/backends/gpu/shared_library.h"
 
 namespace smelt::cudnn {
 

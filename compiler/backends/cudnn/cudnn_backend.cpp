@@ -7,8 +7,8 @@
 
 #include "compiler/backends/cudnn/api.h"
 #include "compiler/backends/cudnn/knobs.h"
-#include "compiler/gpu/cudnn_install.h"
-#include "compiler/gpu/nvrtc.h"
+#include "compiler/backends/gpu/cudnn_install.h"
+#include "compiler/backends/gpu/nvrtc.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 

@@ -4,7 +4,7 @@
 
 #include "compiler/backends/backend.h"
 #include "compiler/backends/cudnn/op_graph.h"
-#include "compiler/gpu/device.h"
+#include "compiler/backends/gpu/device.h"
 
 /// Candidates from cuDNN's graph API. One is an engine with its knobs, and the Form in which the task is put to it.
 namespace smelt::cudnn {

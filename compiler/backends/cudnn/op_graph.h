@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/program/program.h"
+#include "compiler/ir/program/program.h"
 
 /// A task in the terms of cuDNN's graph API, as plain data. Making one needs neither cuDNN nor a GPU.
 namespace smelt::cudnn {

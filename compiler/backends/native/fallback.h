@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "compiler/program/options.h"
-#include "compiler/program/task.h"
+#include "compiler/ir/program/options.h"
+#include "compiler/ir/program/task.h"
 
 namespace smelt::native {
 

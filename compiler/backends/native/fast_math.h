@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compiler/ir/expr_builder.h"
-#include "compiler/program/task.h"
+#include "compiler/ir/program/task.h"
 
 /// Where a kernel takes division, Exp, Sigmoid, Tanh and Erf from templates/kernels/fast_math.cuh.
 namespace smelt::native {

@@ -8,8 +8,8 @@
 
 #include "compiler/support/cure.h"
 #include "compiler/support/process.h"
-#include "compiler/templates/embedded.h"
-#include "compiler/templates/render.h"
+#include "compiler/support/templates/embedded.h"
+#include "compiler/support/templates/render.h"
 
 namespace smelt {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "compiler/program/program.h"
+#include "compiler/ir/program/program.h"
 
 namespace smelt {
 

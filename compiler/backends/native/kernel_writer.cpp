@@ -11,8 +11,8 @@
 #include "compiler/backends/native/fast_math.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/hash.h"
+#include "compiler/support/templates/render.h"
 #include "compiler/support/text.h"
-#include "compiler/templates/render.h"
 
 namespace smelt::native {
 namespace {

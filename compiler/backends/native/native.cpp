@@ -9,9 +9,9 @@
 #include "compiler/ir/origins.h"
 #include "compiler/support/error.h"
 #include "compiler/support/hash.h"
+#include "compiler/support/templates/embedded.h"
 #include "compiler/support/text.h"
 #include "compiler/support/version.h"
-#include "compiler/templates/embedded.h"
 
 namespace smelt::native {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compiler/program/program.h"
+#include "compiler/ir/program/program.h"
 
 /// smelt's own CUDA kernels, generated for one task at a time. Nothing here needs a GPU.
 namespace smelt::native {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "compiler/backends/backend.h"
-#include "compiler/gpu/device.h"
+#include "compiler/backends/gpu/device.h"
 
 namespace smelt::native {
 

@@ -7,10 +7,10 @@
 
 #include "compiler/backends/cudnn/op_graph.h"
 #include "compiler/backends/native/native.h"
-#include "compiler/driver/pipeline.h"
-#include "compiler/driver/selection.h"
 #include "compiler/import/import.h"
 #include "compiler/ir/print.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/plan/selection.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 

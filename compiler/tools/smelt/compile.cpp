@@ -1,16 +1,16 @@
-#include "compiler/driver/compile.h"
-#include "compiler/driver/slow_steps.h"
+#include "compiler/compile.h"
+#include "compiler/plan/slow_steps.h"
 
 #include <fmt/format.h>
 
 #include <memory>
 
-#include "compiler/doctor/doctor.h"
 #include "compiler/emit/output_folder.h"
 #include "compiler/emit/project.h"
 #include "compiler/import/variants.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
+#include "compiler/tools/doctor/doctor.h"
 #include "compiler/tools/smelt/model_flags.h"
 #include "compiler/tools/smelt/subcommand.h"
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <charconv>
 
-#include "compiler/doctor/probes.h"
 #include "compiler/emit/names.h"
 #include "compiler/support/error.h"
 #include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
-#include "compiler/verify/data_set.h"
+#include "compiler/tools/doctor/probes.h"
+#include "compiler/tools/verify/data_set.h"
 
 namespace smelt {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/driver/options.h"
 #include "compiler/import/import.h"
+#include "compiler/plan/options.h"
 #include "compiler/tools/common/command_line.h"
 #include "compiler/tools/smelt/variant_flags.h"
 

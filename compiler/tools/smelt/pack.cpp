@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "compiler/memory/buffer_table.h"
+#include "compiler/plan/memory/buffer_table.h"
 #include "compiler/support/cure.h"
 #include "compiler/support/files.h"
 #include "compiler/support/paths.h"

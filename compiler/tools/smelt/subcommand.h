@@ -4,7 +4,8 @@
 
 namespace smelt {
 
-/// Each file of this folder adds its subcommand to `smelt` by defining one of these at namespace scope.
+/// A file of this folder, or a tool's subcommand.cpp, adds a subcommand to `smelt` by
+/// defining one of these at namespace scope.
 struct Subcommand {
   explicit Subcommand(Command command) { all().push_back(std::move(command)); }
 

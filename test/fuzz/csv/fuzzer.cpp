@@ -1,4 +1,4 @@
-#include "compiler/memory/buffer_table.h"
+#include "compiler/plan/memory/buffer_table.h"
 #include "compiler/support/error.h"
 
 /// Any bytes are refused, or pack validly into a table that reads back as the same problem.

@@ -3,11 +3,11 @@
 #include <gtest/gtest.h>
 
 #include "compiler/backends/native/native.h"
-#include "compiler/driver/fit_engines.h"
-#include "compiler/driver/pipeline.h"
-#include "compiler/driver/plan.h"
-#include "compiler/split/split.h"
-#include "compiler/verify/check.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/passes/split/split.h"
+#include "compiler/plan/fit_engines.h"
+#include "compiler/plan/plan.h"
+#include "compiler/tools/verify/check.h"
 #include "test/unit/fit/networks.h"
 #include "test/unit/random_graphs/layers.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/driver/pipeline.h"
-#include "compiler/driver/selection.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/plan/selection.h"
 #include "compiler/support/error.h"
 #include "test/unit/random_graphs/layers.h"
 

@@ -1,15 +1,15 @@
-#include "compiler/split/split.h"
+#include "compiler/passes/split/split.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
-#include "compiler/driver/compile.h"
+#include "compiler/compile.h"
 #include "compiler/ir/print.h"
+#include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/verify.h"
-#include "compiler/reference/evaluate.h"
 #include "compiler/support/error.h"
-#include "compiler/verify/check.h"
+#include "compiler/tools/verify/check.h"
 #include "test/unit/fit/networks.h"
 #include "test/unit/random_graphs/layers.h"
 

@@ -1,4 +1,4 @@
-#include "compiler/formats/npy.h"
+#include "compiler/support/formats/npy.h"
 
 #include <gmock/gmock.h>
 

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "compiler/import/import.h"
+#include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/verify.h"
-#include "compiler/reference/evaluate.h"
 #include "compiler/support/error.h"
 
 namespace smelt {

@@ -1,4 +1,4 @@
-#include "compiler/memory/buffer_table.h"
+#include "compiler/plan/memory/buffer_table.h"
 
 #include <gmock/gmock.h>
 

@@ -1,8 +1,8 @@
-#include "compiler/memory/packing.h"
+#include "compiler/plan/memory/packing.h"
 
 #include <gmock/gmock.h>
 
-#include "compiler/memory/search.h"
+#include "compiler/plan/memory/search.h"
 #include "compiler/support/error.h"
 #include "test/unit/memory/problems.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "compiler/memory/packing.h"
+#include "compiler/plan/memory/packing.h"
 
 namespace smelt::memory {
 

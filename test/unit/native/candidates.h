@@ -4,8 +4,8 @@
 
 #include "compiler/backends/native/native.h"
 #include "compiler/backends/native/native_backend.h"
-#include "compiler/driver/pipeline.h"
-#include "compiler/lower/groups.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/plan/lower/groups.h"
 #include "compiler/tune/oracle.h"
 #include "compiler/tune/trial.h"
 #include "test/unit/tune/host_device.h"

@@ -1,4 +1,4 @@
-#include "compiler/gpu/nvrtc.h"
+#include "compiler/backends/gpu/nvrtc.h"
 #include "compiler/ir/map_builder.h"
 #include "test/unit/native/candidates.h"
 

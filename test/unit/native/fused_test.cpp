@@ -1,8 +1,8 @@
 // The kernels for products and chains, on shapes that fill no tile. Each runs on the CPU, through the tuner's checks.
 
 #include "compiler/backends/native/product.h"
-#include "compiler/driver/selection.h"
 #include "compiler/ir/map_builder.h"
+#include "compiler/plan/selection.h"
 #include "test/unit/native/candidates.h"
 
 namespace smelt {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <string>
 
-#include "compiler/reference/evaluate.h"
+#include "compiler/ir/reference/evaluate.h"
 
 namespace smelt {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compiler/ir/map_builder.h"
-#include "compiler/verify/sample.h"
+#include "compiler/tools/verify/sample.h"
 
 namespace smelt {
 

@@ -7,12 +7,12 @@
 #include <set>
 
 #include "compiler/backends/native/host_runner.h"
-#include "compiler/driver/compile.h"
+#include "compiler/compile.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"
 #include "compiler/support/files.h"
 #include "compiler/support/text.h"
-#include "compiler/verify/check.h"
+#include "compiler/tools/verify/check.h"
 #include "test/unit/random_graphs/layers.h"
 
 namespace smelt {

@@ -1,1 +1,1 @@
-smelt_unit_test(recognise smelt_recognise smelt_verify)
+smelt_unit_test(recognise smelt_passes smelt_verify)

@@ -1,4 +1,4 @@
-#include "compiler/recognise/attention.h"
+#include "compiler/passes/recognise/attention.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "compiler/recognise/norms.h"
+#include "compiler/passes/recognise/norms.h"
 
 #include "test/unit/recognise/rewrite_test.h"
 

@@ -4,10 +4,10 @@
 
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/print.h"
+#include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/verify.h"
-#include "compiler/reference/evaluate.h"
-#include "compiler/verify/compare.h"
-#include "compiler/verify/sample.h"
+#include "compiler/tools/verify/compare.h"
+#include "compiler/tools/verify/sample.h"
 
 namespace smelt {
 

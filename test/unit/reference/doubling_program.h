@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/ir/map_builder.h"
-#include "compiler/program/program.h"
+#include "compiler/ir/program/program.h"
 
 namespace smelt {
 

@@ -1,4 +1,4 @@
-#include "compiler/reference/run_program.h"
+#include "compiler/ir/reference/run_program.h"
 
 #include <gmock/gmock.h>
 

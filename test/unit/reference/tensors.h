@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "compiler/reference/evaluate.h"
+#include "compiler/ir/reference/evaluate.h"
 
 namespace smelt {
 

@@ -2,10 +2,10 @@
 
 #include "compiler/backends/cudnn/api.h"
 #include "compiler/backends/cudnn/knobs.h"
-#include "compiler/driver/pipeline.h"
-#include "compiler/gpu/cudnn_install.h"
+#include "compiler/backends/gpu/cudnn_install.h"
 #include "compiler/ir/map_builder.h"
-#include "compiler/lower/groups.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/plan/lower/groups.h"
 #include "compiler/support/child_process.h"
 
 namespace smelt::cudnn {

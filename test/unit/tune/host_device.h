@@ -4,8 +4,8 @@
 #include <cstring>
 #include <mutex>
 
+#include "compiler/backends/gpu/device.h"
 #include "compiler/backends/native/host_runner.h"
-#include "compiler/gpu/device.h"
 
 namespace smelt {
 

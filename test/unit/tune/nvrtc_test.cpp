@@ -1,11 +1,11 @@
-#include "compiler/gpu/nvrtc.h"
+#include "compiler/backends/gpu/nvrtc.h"
 
 #include <gtest/gtest.h>
 
 #include "compiler/backends/native/native.h"
-#include "compiler/driver/pipeline.h"
 #include "compiler/ir/map_builder.h"
-#include "compiler/lower/groups.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/plan/lower/groups.h"
 
 namespace smelt {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "compiler/backends/native/native.h"
 #include "compiler/backends/native/native_backend.h"
-#include "compiler/driver/pipeline.h"
 #include "compiler/ir/map_builder.h"
-#include "compiler/lower/groups.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/plan/lower/groups.h"
 #include "compiler/support/error.h"
 #include "compiler/tune/trial.h"
 #include "test/unit/tune/host_device.h"

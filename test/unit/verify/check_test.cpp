@@ -1,4 +1,4 @@
-#include "compiler/verify/check.h"
+#include "compiler/tools/verify/check.h"
 
 #include <gmock/gmock.h>
 

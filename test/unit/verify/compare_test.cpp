@@ -1,4 +1,4 @@
-#include "compiler/verify/compare.h"
+#include "compiler/tools/verify/compare.h"
 
 #include <gmock/gmock.h>
 

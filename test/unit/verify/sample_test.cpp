@@ -1,4 +1,4 @@
-#include "compiler/verify/sample.h"
+#include "compiler/tools/verify/sample.h"
 
 #include <gmock/gmock.h>
 

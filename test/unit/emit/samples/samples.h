@@ -1,7 +1,7 @@
 // Small hand-made programs. They let the emitter and the runtime be tested apart from the compiler.
 #pragma once
 
-#include "compiler/program/variant.h"
+#include "compiler/ir/program/variant.h"
 
 namespace smelt::samples {
 

@@ -3,12 +3,12 @@
 // a runtime-compiled engine and a precompiled one, which is not deterministic. Any other step takes 1,
 // but for a chain, which is no match for its parts.
 #include "compiler/backends/cudnn/cudnn_backend.h"
+#include "compiler/backends/gpu/cudnn_install.h"
 #include "compiler/backends/native/native.h"
-#include "compiler/driver/pipeline.h"
-#include "compiler/driver/selection.h"
-#include "compiler/gpu/cudnn_install.h"
 #include "compiler/import/import.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/plan/selection.h"
 #include "compiler/tune/records.h"
 
 namespace smelt {

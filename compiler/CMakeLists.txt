@@ -1,0 +1,1 @@
+smelt_library(compile smelt_plan)

@@ -1,0 +1,93 @@
+#include "compiler/backends/gpu/nvrtc.h"
+
+#include <fmt/format.h>
+#include <nvrtc.h>
+
+#include "compiler/backends/gpu/cudnn_install.h"
+#include "compiler/backends/gpu/shared_library.h"
+#include "compiler/support/error.h"
+#include "compiler/support/hash.h"
+#include "compiler/support/templates/embedded.h"
+
+namespace smelt {
+
+struct KernelCompiler::Api {
+  SharedLibrary library;
+  SMELT_ROUTINE(nvrtcCreateProgram);
+  SMELT_ROUTINE(nvrtcDestroyProgram);
+  SMELT_ROUTINE(nvrtcCompileProgram);
+  SMELT_ROUTINE(nvrtcGetProgramLogSize);
+  SMELT_ROUTINE(nvrtcGetProgramLog);
+  SMELT_ROUTINE(nvrtcGetCUBINSize);
+  SMELT_ROUTINE(nvrtcGetCUBIN);
+  std::vector<std::string> header_names;
+  std::vector<std::string> header_texts;
+};
+
+namespace {
+
+std::vector<const char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<const char*> pointers;
+  for (const std::string& text : strings) pointers.push_back(text.c_str());
+  return pointers;
+}
+
+std::string version_of(const SharedLibrary& nvrtc) {
+  int major = 0;
+  int minor = 0;
+  reinterpret_cast<decltype(&nvrtcVersion)>(nvrtc.symbol("nvrtcVersion"))(&major, &minor);
+  return fmt::format("{}.{}", major, minor);
+}
+
+}  // namespace
+
+fs::path preload_nvrtc(const fs::path& cudnn_directory) {
+  const std::optional<fs::path> path = find_nvrtc(cudnn_directory);
+  if (!path)
+    throw EnvironmentError("cannot find NVRTC (libnvrtc.so)\nput the CUDA Toolkit's nvcc on PATH, or set CUDA_HOME");
+  const fs::path builtins = path->parent_path() / ("libnvrtc-builtins.so." + version_of(SharedLibrary(*path)));
+  if (fs::exists(builtins)) const SharedLibrary preloaded(builtins);
+  return *path;
+}
+
+KernelCompiler::KernelCompiler(int sm, const fs::path& cudnn_directory)
+    : architecture_(fmt::format("--gpu-architecture=sm_{}{}", sm, sm == 90 ? "a" : "")) {
+  auto api = std::make_shared<Api>(Api{SharedLibrary(preload_nvrtc(cudnn_directory))});
+  std::string context = version_of(api->library) + architecture_;
+  for (const auto& [name, text] : embedded_files()) {
+    if (!name.starts_with("templates/kernels/") || !name.ends_with(".cuh")) continue;
+    api->header_names.push_back(fs::path(name).filename());
+    api->header_texts.emplace_back(text);
+    context += text;
+  }
+  context_ = fingerprint(context);
+  api_ = std::move(api);
+}
+
+std::string KernelCompiler::compile(const KernelCode& kernel) const {
+  std::string source;
+  for (const std::string& header : kernel.headers) source += fmt::format("#include \"{}\"\n", header);
+  source += "extern \"C\" " + kernel.source;
+  const fs::path cached = cache_directory() / "kernels" / (fingerprint(context_ + source) + ".cubin");
+  if (std::error_code absent; fs::exists(cached, absent)) return read_file(cached);
+
+  nvrtcProgram program = nullptr;
+  api_->nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(api_->header_names.size()),
+                           c_strings(api_->header_texts).data(), c_strings(api_->header_names).data());
+  const std::unique_ptr<nvrtcProgram, decltype(api_->nvrtcDestroyProgram)> owner(&program, api_->nvrtcDestroyProgram);
+  const char* options[] = {architecture_.c_str(), "--std=c++17", "--device-as-default-execution-space"};
+  size_t size = 0;
+  if (api_->nvrtcCompileProgram(program, std::size(options), options) != NVRTC_SUCCESS) {
+    api_->nvrtcGetProgramLogSize(program, &size);
+    std::string log(size, '\0');
+    api_->nvrtcGetProgramLog(program, log.data());
+    throw EnvironmentError("NVRTC could not compile {}: {}", kernel.name, log.c_str());
+  }
+  api_->nvrtcGetCUBINSize(program, &size);
+  std::string cubin(size, '\0');
+  api_->nvrtcGetCUBIN(program, cubin.data());
+  write_file(cached, cubin);
+  return cubin;
+}
+
+}  // namespace smelt

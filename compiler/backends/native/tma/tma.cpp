@@ -1,0 +1,210 @@
+// Products on Hopper whose tiles come through the copy engine, so that the warpgroups only multiply. It takes constant
+// weights, and a matrix or a convolution that is neither grouped nor transposed.
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "compiler/backends/native/tma/tiling.h"
+#include "compiler/support/checked.h"
+
+namespace smelt::native {
+namespace {
+
+/// The limits of a tensor map.
+constexpr int64_t kLargestExtent = INT32_MAX / 2;
+constexpr int64_t kLargestStride = int64_t{1} << 38;
+constexpr int64_t kLargestWindowStep = 8;
+/// The range of a window's corners, by the number of spatial axes. Its taps may reach twice as far.
+constexpr int64_t kLargestCorner[] = {0, 32767, 127, 15};
+/// Some drivers make faulty maps with windows for a smaller tensor.
+constexpr int64_t kLeastWindowedBytes = int64_t{128} << 10;
+/// The weights' rows are dealt out in sets of this many. See column_in_row.
+constexpr int64_t kColumnSet = 32;
+
+TensorLayout start_layout(const Product& product, ValueId id, int rank) {
+  TensorLayout layout{product.task.operand_of(id), static_cast<int>(size_of(product.type)), rank};
+  layout.box[0] = product.step_depth();
+  return layout;
+}
+
+TensorLayout weights_layout(const Product& product, const Product::Term& term, int64_t columns) {
+  const int64_t depth = term.channels * term.taps;
+  TensorLayout layout = start_layout(product, term.node.inputs[1], 5);
+  std::ranges::copy(Dims{depth, 2, 4, 4, product.columns / kColumnSet}, layout.extents);
+  std::ranges::transform(Dims{1, 8, 2, kColumnSet}, layout.strides,
+                         [&](int64_t rows) { return rows * depth * layout.element_bytes; });
+  std::ranges::copy(Dims{2, 4, 4, columns / kColumnSet}, layout.box + 1);
+  return layout;
+}
+
+/// For an input whose rows are the result's, and evenly spaced.
+std::optional<TensorLayout> matrix_layout(const Product& product, const Product::Term& term, int64_t rows) {
+  const Value& x = product.task.graph[term.node.inputs[0]];
+  const Conv* conv = term.node.as<Conv>();
+  if (conv != nullptr && !is_pointwise(*conv)) return std::nullopt;
+  int64_t stride = 0;
+  int64_t count = 1;
+  for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
+    if (axis == product.inner || x.shape[axis] == 1) continue;
+    if (count == 1) stride = x.layout->strides[axis];
+    if (x.layout->strides[axis] != stride * count) return std::nullopt;
+    count *= x.shape[axis];
+  }
+  if (stride < term.channels || stride > kLargestStride) return std::nullopt;
+  TensorLayout layout = start_layout(product, term.node.inputs[0], 2);
+  std::ranges::copy(Dims{term.channels, count}, layout.extents);
+  layout.strides[0] = stride * layout.element_bytes;
+  layout.box[1] = rows;
+  return layout;
+}
+
+std::optional<TensorLayout> windows_layout(const Product& product, const Product::Term& term, int64_t rows) {
+  const Value& x = product.task.graph[term.node.inputs[0]];
+  const Conv* conv = term.node.as<Conv>();
+  // A tap's last step is filled up with zeros, which must not be most of the work.
+  if (conv == nullptr || x.byte_size() < kLeastWindowedBytes ||
+      3 * term.channels < 2 * round_up(term.channels, product.step_depth()))
+    return std::nullopt;
+  const Window& window = conv->window;
+  const int64_t spatial = x.rank() - 2;
+  TensorLayout layout = start_layout(product, term.node.inputs[0], static_cast<int>(x.rank()));
+  layout.has_windows = true;
+  layout.extents[0] = term.channels;
+  layout.box[1] = rows;
+  int64_t least_stride = term.channels;
+  for (int64_t place = 1; place < x.rank(); ++place) {
+    const int64_t axis = place <= spatial ? x.rank() - place : 0;
+    const int64_t stride = x.shape[axis] > 1 ? x.layout->strides[axis] : least_stride;
+    if (stride < least_stride || stride > kLargestStride || x.shape[axis] > kLargestExtent) return std::nullopt;
+    least_stride = stride * x.shape[axis];
+    layout.extents[place] = x.shape[axis];
+    layout.strides[place - 1] = stride * layout.element_bytes;
+    if (axis == 0) continue;
+    const int64_t first = -window.pads_begin[axis - 2];
+    const int64_t last = window.pads_end[axis - 2] - (window.reach(axis - 2) - 1);
+    if (std::max({std::abs(first), std::abs(last), window.reach(axis - 2) / 2}) > kLargestCorner[spatial] ||
+        window.strides[axis - 2] > kLargestWindowStep)
+      return std::nullopt;
+    layout.steps[place] = window.strides[axis - 2];
+    layout.first[place - 1] = static_cast<int>(first);
+    layout.last[place - 1] = static_cast<int>(last);
+  }
+  return layout;
+}
+
+std::optional<TensorLayout> rows_layout(const Product& product, const Product::Term& term, int64_t rows) {
+  const std::optional<TensorLayout> matrix = matrix_layout(product, term, rows);
+  return matrix ? matrix : windows_layout(product, term, rows);
+}
+
+/// A map holds its tensor's address, so the tensor cannot be the caller's.
+bool has_maps(const Product& product, const Product::Term& term) {
+  const Task& task = product.task;
+  const Conv* conv = term.node.as<Conv>();
+  return task.operands[task.operand_of(term.node.inputs[0])].kind == Operand::Kind::Arena &&
+         is_weight(task, term.node.inputs[1]) && (conv == nullptr || !conv->transposed) &&
+         rows_layout(product, term, 64);
+}
+
+class TmaKernel {
+ public:
+  TmaKernel(const Product& product, const Knobs& knobs)
+      : product_(product),
+        tiling_(product, knobs),
+        writer_(product, tiling_,
+                {{"row", product.rows}, {"column", product.columns}, {"step", tiling_.steps * tiling_.split}}) {}
+
+  Kernel write() {
+    nlohmann::json data = writer_.describe(tiling_.holding(), tiling_.spare_registers() / 8);
+    int64_t first = 0;
+    for (const Product::Term& term : product_.terms) {
+      const int64_t end = first + tma_steps(product_, term);
+      data["terms"].push_back(
+          {{"first", first}, {"end", end}, {"copy_rows", copy_rows(term)}, {"copy_weights", copy_weights(term)}});
+      first = end;
+    }
+    data.update({{"stages", tiling_.stages},
+                 {"resident", tiling_.resident},
+                 {"steps", tiling_.steps},
+                 {"stride", tiling_.blocks / tiling_.split}});
+    const Launch launch{.items = tiling_.blocks,
+                        .team = tiling_.threads(),
+                        .whole_blocks = true,
+                        .shared_bytes = tiling_.shared_bytes(),
+                        .header = "tma.cuh",
+                        .cluster = tiling_.split,
+                        .uses_tensor_cores = true};
+    Kernel kernel = writer_.finish("tma", launch, data);
+    kernel.code.tensor_maps = std::move(maps_);
+    return kernel;
+  }
+
+ private:
+  int64_t steps_per_tap(const Product::Term& term) const { return ceil_div(term.channels, product_.step_depth()); }
+  Scalar tap(const Product::Term& term) {
+    return term.taps > 1 ? writer_.quotient(writer_.variable("step"), steps_per_tap(term)) : writer_.integer(0);
+  }
+  Scalar channel(const Product::Term& term) {
+    return (writer_.variable("step") - tap(term) * steps_per_tap(term)) * product_.step_depth();
+  }
+
+  /// A call that takes a new map, and then each list of coordinates as an array.
+  std::string copy(const char* function, const TensorLayout& layout, const std::vector<Index>& lists) {
+    std::string call = fmt::format("{}(to, barrier, maps[{}]", function, maps_.size());
+    maps_.push_back(layout);
+    Index values;
+    for (const Index& list : lists) {
+      call += fmt::format(", {{{{{}}}}}", fmt::join(std::vector<std::string>(list.size(), "int({})"), ", "));
+      values.insert(values.end(), list.begin(), list.end());
+    }
+    return writer_.compute(values, call + ");", false);
+  }
+
+  std::string copy_rows(const Product::Term& term) {
+    const TensorLayout layout = rows_layout(product_, term, tiling_.rows).value();
+    if (!layout.has_windows) return copy("copy_box", layout, {{channel(term), writer_.variable("row")}});
+    const Window& window = term.node.as<Conv>()->window;
+    const Index position = writer_.result_position(writer_.variable("row"), writer_.integer(0));
+    const Index taps = writer_.unflatten(tap(term), window.size);
+    Index start{channel(term)};
+    Index offsets;
+    for (auto axis = std::ssize(taps) - 1; axis >= 0; --axis) {
+      start.push_back(position[axis + 2] * window.strides[axis] - window.pads_begin[axis]);
+      offsets.push_back(taps[axis] * window.dilations[axis]);
+    }
+    start.push_back(position[0]);
+    return copy("copy_windows", layout, {start, offsets});
+  }
+
+  /// Where a tap's last step runs on into the next tap's weights, they meet zeros.
+  std::string copy_weights(const Product::Term& term) {
+    const Scalar zero = writer_.integer(0);
+    return copy("copy_box", weights_layout(product_, term, tiling_.columns),
+                {{tap(term) * term.channels + channel(term), zero, zero, zero,
+                  writer_.quotient(writer_.variable("column"), kColumnSet)}});
+  }
+
+  const Product& product_;
+  TmaTiling tiling_;
+  ProductWriter writer_;
+  std::vector<TensorLayout> maps_;
+};
+
+std::vector<Knobs> offer(const Task& task, int sm) {
+  const std::optional<Product> product = sm == 90 ? product_of(task) : std::nullopt;
+  const bool suits =
+      product && !product->prologue && product->groups == 1 && product->columns % kColumnSet == 0 &&
+      product->rows < kLargestExtent &&
+      std::ranges::all_of(product->terms, [&](const Product::Term& term) { return has_maps(*product, term); });
+  return suits ? tma_tilings(*product) : std::vector<Knobs>();
+}
+
+Kernel generate(const Task& task, const Knobs& knobs) { return TmaKernel(product_of(task).value(), knobs).write(); }
+
+}  // namespace
+
+const Family kTma{"tma", never_plain, offer, generate};
+
+}  // namespace smelt::native

@@ -1,1 +1,0 @@
-smelt_library(driver smelt_passes smelt_recognise smelt_split smelt_lower smelt_tune)

@@ -1,0 +1,71 @@
+#include "compiler/passes/pipeline.h"
+
+#include <algorithm>
+
+#include "compiler/ir/verify.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/recognise/attention.h"
+#include "compiler/passes/recognise/norms.h"
+
+namespace smelt {
+
+std::optional<DType> storage_type(Precision precision) {
+  switch (precision) {
+    case Precision::FP32: return DType::F32;
+    case Precision::FP16: return DType::F16;
+    case Precision::BF16: return DType::BF16;
+    default: return std::nullopt;
+  }
+}
+
+std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
+  const std::optional<DType> type = storage_type(options.precision);
+  const bool uses_tensor_cores = options.precision != Precision::FP32 && options.channels_last;
+  const bool has_halves = type ? is_half(*type) : std::ranges::any_of(graph.values, is_half, &Value::type);
+  const int64_t channels_per_load = has_halves ? 8 : 4;
+  const auto unless = [](bool skip, const std::function<Graph(Graph)>& pass) { return skip ? std::identity() : pass; };
+
+  return {
+      {"isolate-outputs", isolate_outputs},
+      {"fold-constants", fold_constants},
+      {"merge-duplicates", merge_duplicates},
+      {"recognise-norms", recognise_norms},
+      {"recognise-attention", recognise_attention},
+      {"fold-constants", fold_constants},
+      {"fold-affine", [=](Graph g) { return fold_affine(std::move(g), type); }},
+      {"narrow-to-demand", narrow_to_demand},
+      {"space-to-depth", unless(!uses_tensor_cores, space_to_depth)},
+      {"detach-transposed-bias", detach_transposed_bias},
+      {"pad-channels",
+       unless(!uses_tensor_cores, [=](Graph g) { return pad_channels(std::move(g), channels_per_load); })},
+      {"split-reductions", split_reductions},
+      {"nest-concats", nest_concats},
+      {"separate-vectors", separate_vectors},
+      {"inline-concats", inline_concats},
+      {"fuse-maps", fuse_maps},
+      {"merge-siblings", merge_siblings},
+      {"fuse-maps", fuse_maps},
+      {"reorder-rows", reorder_rows},
+      {"fuse-maps", fuse_maps},
+      {"align-epilogues", align_epilogues},
+      {"fuse-maps", fuse_maps},
+      {"fold-constants", fold_constants},
+      {"assign-precision", [=](Graph g) { return assign_precision(std::move(g), type, options.keep_fp32); }},
+      {"unroll-recurrent", unroll_recurrent},
+      {"unify-operand-types", unify_operand_types},
+      {"separate-concat-inputs", separate_concat_inputs},
+      {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), options.channels_last); }},
+      {"view-offsets", view_offsets},
+  };
+}
+
+Graph run_passes(Graph graph, const std::vector<Pass>& passes) {
+  verify(graph, "import");
+  for (const Pass& pass : passes) {
+    graph = pass.run(std::move(graph));
+    verify(graph, pass.name);
+  }
+  return graph;
+}
+
+}  // namespace smelt

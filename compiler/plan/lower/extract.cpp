@@ -1,0 +1,70 @@
+#include "compiler/plan/lower/extract.h"
+
+#include <map>
+#include <numeric>
+
+namespace smelt {
+namespace {
+
+Dims weight_order(const Graph& graph, const Node& reader, ValueId weight) {
+  Dims order = identity_order(graph[weight].rank());
+  const Dims& result_strides = graph[reader.output()].layout->strides;
+  if (reader.is<Conv>() && order.size() > 1) {
+    const bool channels_last = result_strides[1] == 1 || graph[reader.output()].shape[1] == 1;
+    return channels_last ? channels_last_order(order.size()) : order;
+  }
+  if (reader.is<MatMul>() && weight == reader.inputs[1]) std::swap(order.back(), order.end()[-2]);
+  if (reader.is<Map>() && order.size() == result_strides.size()) return order_of(result_strides);
+  return order;
+}
+
+Operand describe_operand(const Graph& graph, const Uses& uses, ValueId id) {
+  const Value& value = graph[id];
+  if (value.constant) return {Operand::Kind::Weight};
+  const ValueId storage = value.layout->storage;
+  return {uses.is_input(storage) || uses.is_output(storage) ? Operand::Kind::Caller : Operand::Kind::Arena,
+          std::gcd(value.layout->offset * size_of(value.type), kAccessAlignment)};
+}
+
+}  // namespace
+
+Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes, bool allow_tf32) {
+  Group group{.nodes = std::move(nodes), .task = {.allow_tf32 = allow_tf32}};
+  Graph& part = group.task.graph;
+  std::map<ValueId, ValueId> local;
+  const auto add_value = [&](ValueId id, Dims strides) {
+    const Value& value = graph[id];
+    const ValueId added = local[id] = part.add_value(value.type, value.shape);
+    for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] = value.shape[axis] == 1 ? 0 : strides[axis];
+    part[added].name = value.name;
+    part[added].layout = Layout{std::move(strides), added};
+    return added;
+  };
+  const auto add_operand = [&](std::vector<Port>& ports, ValueId id) {
+    ports.push_back({"", local.at(id)});
+    group.operands.push_back(id);
+    group.task.operands.push_back(describe_operand(graph, uses, id));
+  };
+
+  for (const int index : group.nodes) {
+    const Node& original = graph.nodes[index];
+    Node node{.op = original.op, .origins = original.origins};
+    for (const ValueId input : original.inputs) {
+      if (!local.contains(input)) {
+        const Value& value = graph[input];
+        add_value(input, value.constant ? dense_strides(value.shape, weight_order(graph, original, input))
+                                        : value.layout->strides);
+        add_operand(part.inputs, input);
+      }
+      node.inputs.push_back(local.at(input));
+    }
+    for (const ValueId output : original.outputs)
+      node.outputs.push_back(add_value(output, graph[output].layout->strides));
+    part.nodes.push_back(std::move(node));
+    merge_origins(group.origins, original.origins);
+  }
+  for (const ValueId output : graph.nodes[group.nodes.back()].outputs) add_operand(part.outputs, output);
+  return group;
+}
+
+}  // namespace smelt

@@ -1,0 +1,164 @@
+#include "compiler/plan/plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/plan/fit_engines.h"
+#include "compiler/plan/fit_splits.h"
+#include "compiler/plan/optimised_graph.h"
+#include "compiler/support/cure.h"
+#include "compiler/support/text.h"
+
+namespace smelt {
+namespace {
+
+constexpr int kMostAttempts = 4;
+/// Where frugal candidates are this much slower than the fastest, smaller pieces are tuned too.
+constexpr double kMostSlowdown = 1.2;
+/// Fewer channels than this do not fill one load of the tensor cores.
+constexpr int64_t kFewChannels = 8;
+/// The other layout doubles the tuning, so it is tried only where this share of the time is at stake.
+constexpr double kLeastShareAtStake = 0.25;
+
+/// Plans a graph in one of the two layouts.
+class Planner {
+ public:
+  Planner(Graph graph, bool channels_last, const CompileOptions& options, TuningSession& session)
+      : options_(options), session_(session), optimised_(std::move(graph), channels_last, options) {}
+
+  /// Nothing where the arena cannot be made to fit.
+  std::optional<Plan> run() {
+    if (!options_.max_memory) return tune({});
+    const int64_t limit = *options_.max_memory;
+    if (fits_by_chains_alone(limit)) {
+      if (Plan plan = tune({}); plan.draft.program.arena_bytes <= limit) return plan;
+    }
+    splits_.emplace(optimised_.graph(), optimised_.layout_passes());
+    // The drafts assume the plain kernels' memory. Where the real candidates need more, the pieces must be smaller.
+    int64_t target = limit;
+    for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+      const std::optional<std::vector<Cut>> cuts = splits_->plan(target);
+      if (!cuts) break;
+      Plan plan = tune(*cuts);
+      const int64_t arena = plan.draft.program.arena_bytes;
+      if (arena <= limit) return with_room_for_fast_engines(std::move(plan), *cuts);
+      if (attempt == 0) tuned_arena_ = arena;
+      target -= (arena - limit) << attempt;
+    }
+    return std::nullopt;
+  }
+
+  [[noreturn]] void refuse() {
+    const int64_t limit = options_.max_memory.value();
+    const SplitPlanner::Refusal refusal =
+        tuned_arena_ ? SplitPlanner::Refusal{*tuned_arena_,
+                                             fmt::format("with the workspaces that its steps need, it takes {} bytes",
+                                                         *tuned_arena_)}
+                     : splits_->explain_refusal(limit);
+    throw Curable(InputError("the arena does not fit in --max-memory {}\n{}", format_bytes(limit), refusal.reason),
+                  Cure::set("--max-memory", std::to_string(refusal.enough), "this command allows that much"));
+  }
+
+ private:
+  /// Splits are planned without chains, which store none of the values inside them.
+  bool fits_by_chains_alone(int64_t limit) const {
+    const auto fits = [&](std::optional<int> chains_for) {
+      const MeasuredGraph guessed = guess_graph(optimised_.lay_out({}), chains_for);
+      return find_lifetimes(guessed.graph, sketch_steps(guessed, select_fastest(guessed, {}))).peak <= limit;
+    };
+    return !fits(std::nullopt) && fits(session_.target().sm);
+  }
+
+  Plan with_room_for_fast_engines(Plan plan, const std::vector<Cut>& cuts) {
+    const Selection fastest = select_with_memory(plan.measured, allowance_of(plan), std::nullopt);
+    if (fastest.untimed_steps > 0 || plan.selection.time_us <= kMostSlowdown * fastest.time_us) return plan;
+    // What the fastest need is taken to shrink with the pieces.
+    const int64_t needed = find_lifetimes(plan.measured.graph, sketch_steps(plan.measured, fastest)).peak;
+    const double factor = static_cast<double>(*options_.max_memory) / static_cast<double>(needed);
+    const auto finer =
+        splits_->plan(static_cast<int64_t>(factor * static_cast<double>(plan.draft.program.arena_bytes)));
+    if (!finer || *finer == cuts) return plan;
+    Plan other = tune(*finer);
+    const bool wins = other.draft.program.arena_bytes <= *options_.max_memory && other.selection.untimed_steps == 0 &&
+                      other.selection.time_us < plan.selection.time_us;
+    return std::move(wins ? other : plan);
+  }
+
+  Allowance allowance_of(const Plan& plan) const {
+    return {choose_libraries(plan.library_options, options_.cudnn).selection.libraries, options_.deterministic};
+  }
+
+  Plan tune(const std::vector<Cut>& cuts) {
+    for (const Cut& cut : cuts) {
+      trace(fmt::format("nodes {} to {} of {} are split: {} by batch, {} in space", cut.first, cut.end - 1,
+                        optimised_.graph().nodes.size(), cut.batch_pieces, cut.space_pieces));
+    }
+    Plan plan{measure_graph(optimised_.lay_out(cuts), options_.precision == Precision::TF32, session_,
+                            optimised_.keep_fp32())};
+    plan.lowering = optimised_.lowering(cuts);
+    plan.library_options = library_options(plan.measured, session_.target(), options_.deterministic);
+    for (LibraryOption& option : plan.library_options) {
+      if (!options_.max_memory) break;
+      // Libraries are compared by what they give within the limit.
+      const Libraries allowed = option.selection.libraries;
+      option.selection = select_with_memory(plan.measured, {allowed, options_.deterministic}, options_.max_memory);
+      option.selection.libraries = allowed;
+    }
+    const Allowance allowance = allowance_of(plan);
+    // The limit is on the packed arena, which may be a little above the peak of live bytes.
+    std::optional<int64_t> peak = options_.max_memory;
+    for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+      plan.selection = select_with_memory(plan.measured, allowance, peak);
+      plan.draft = draft_program(plan.measured, plan.selection);
+      const Program& program = plan.draft.program;
+      if (!peak || program.arena_bytes <= *options_.max_memory || program.arena_lower_bound_bytes > *peak) break;
+      peak = program.arena_lower_bound_bytes - (program.arena_bytes - *options_.max_memory);
+    }
+    return plan;
+  }
+
+  const CompileOptions& options_;
+  TuningSession& session_;
+  OptimisedGraph optimised_;
+  std::optional<SplitPlanner> splits_;
+  std::optional<int64_t> tuned_arena_;
+};
+
+bool may_prefer_channels_first(const Task& task, Precision precision) {
+  const Node& node = task.anchor();
+  // Between the caller's buffers there is no layout to choose.
+  if (!node.is<Conv>() || std::ranges::count(task.operands, Operand::Kind::Arena, &Operand::kind) == 0) return false;
+  const Value& input = task.graph[node.inputs[0]];
+  const bool has_few_channels = std::min(input.shape[1], task.graph[node.output()].shape[1]) < kFewChannels;
+  const bool is_volume = input.rank() == 5;
+  if (is_half(input.type)) return is_volume && has_few_channels;
+  return precision == Precision::FP32 || is_volume || has_few_channels;
+}
+
+}  // namespace
+
+bool channels_first_may_win(const MeasuredGraph& measured, const Selection& selection, Precision precision) {
+  double at_stake = 0;
+  for (const StepSketch& step : sketch_steps(measured, selection)) {
+    if (may_prefer_channels_first(*step.task, precision)) at_stake += step.choice->time_us;
+  }
+  return selection.untimed_steps == 0 && at_stake > kLeastShareAtStake * selection.time_us;
+}
+
+Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& session) {
+  Planner planner(graph, true, options, session);
+  std::optional<Plan> plan = planner.run();
+  if (!plan) planner.refuse();
+  if (!channels_first_may_win(plan->measured, plan->selection, options.precision)) return std::move(*plan);
+
+  std::optional<Plan> other = Planner(std::move(graph), false, options, session).run();
+  if (!other || other->selection.untimed_steps > 0) return std::move(*plan);
+  const bool wins = other->selection.time_us < plan->selection.time_us;
+  report(
+      fmt::format("with their conversions, channels last take {:.1f} us and channels first {:.1f} us: channels go {}",
+                  plan->selection.time_us, other->selection.time_us, wins ? "first" : "last"));
+  return std::move(wins ? *other : *plan);
+}
+
+}  // namespace smelt

@@ -1,1 +1,0 @@
-smelt_library(recognise smelt_passes)

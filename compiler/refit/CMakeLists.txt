@@ -1,1 +1,0 @@
-smelt_library(refit smelt_driver smelt_emit)

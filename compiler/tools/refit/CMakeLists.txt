@@ -1,0 +1,1 @@
+smelt_library(refit smelt_compile smelt_emit)

@@ -1,0 +1,2 @@
+smelt_library(verify smelt_reference smelt_import smelt_formats smelt_compile smelt_native smelt_emit)
+target_link_libraries(smelt_verify PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,120 @@
+#include "compiler/tools/verify/built.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "compiler/emit/manifest.h"
+#include "compiler/support/error.h"
+#include "compiler/support/formats/npy.h"
+#include "compiler/support/process.h"
+#include "compiler/support/text.h"
+
+namespace smelt {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::vector<BuiltModel::PortFile> read_ports(const Json& list) {
+  std::vector<BuiltModel::PortFile> ports;
+  for (const Json& port : list) {
+    ports.push_back(
+        {port.at("name").get<std::string>(), port.at("shape").get<Shape>(), port.at("file").get<std::string>()});
+  }
+  return ports;
+}
+
+template <typename Ports>
+std::string sorted_names(const Ports& ports) {
+  std::vector<std::string> names;
+  for (const auto& port : ports) names.push_back(quote(port.name));
+  std::ranges::sort(names);
+  return names.empty() ? "none" : join(names, ", ");
+}
+
+void require_same_ports(const char* kind, const std::vector<BuiltModel::PortFile>& built,
+                        const std::vector<Port>& model) {
+  if (sorted_names(built) == sorted_names(model)) return;
+  throw InputError(
+      "the executable has the {} {}, but the model has {}\ngive the model and the --const flags that it "
+      "was compiled with",
+      kind, sorted_names(built), sorted_names(model));
+}
+
+fs::path file_of(const std::vector<BuiltModel::PortFile>& built, const Port& port) {
+  return std::ranges::find(built, port.name, &BuiltModel::PortFile::name)->file;
+}
+
+void run_executable(const std::vector<std::string>& command) {
+  ProcessResult result = run_process(command);
+  if (result.status == kDone) return;
+  if (result.output.ends_with('\n')) result.output.pop_back();
+  const std::string message =
+      fmt::format("{} ended with status {}\n{}", quote(command[0]), result.status, result.output);
+  if (result.status == kInputRefused) throw InputError("{}", message);
+  if (result.status == kBadEnvironment || result.status == 127) throw EnvironmentError("{}", message);
+  throw InternalError("{}", message);
+}
+
+}  // namespace
+
+std::vector<BuiltModel> open_built_model(const fs::path& folder) {
+  refuse_unfinished(folder);
+  const fs::path path = folder / "manifest.json";
+  std::error_code ignored;
+  if (!fs::exists(path, ignored)) {
+    throw InputError("{} has no manifest.json\n--built takes a folder that `smelt compile` wrote",
+                     quote(folder.string()));
+  }
+  BuiltModel built;
+  std::vector<BuiltModel> variants;
+  try {
+    const Json manifest = Json::parse(read_file(path));
+    built.executable = fs::absolute(folder) / "bin" / manifest.at("name").get<std::string>();
+    const auto* precision = std::ranges::find(kPrecisionNames, manifest.at("precision").get<std::string>());
+    if (precision == std::end(kPrecisionNames)) throw InputError("{} has an unknown precision", quote(path.string()));
+    built.precision = static_cast<Precision>(precision - kPrecisionNames);
+    built.inputs = read_ports(manifest.at("inputs"));
+    built.outputs = read_ports(manifest.at("outputs"));
+    built.input_formats = manifest.value("input_formats", built.input_formats);
+    built.is_cut = manifest.value("cut", false);
+    for (const Json& entry : manifest.value("variants", Json::array())) {
+      BuiltModel& variant = variants.emplace_back(built);
+      for (const auto& [name, extent] : entry.at("dims").items())
+        variant.dims.emplace_back(name, extent.get<int64_t>());
+      variant.inputs = read_ports(entry.at("inputs"));
+      variant.outputs = read_ports(entry.at("outputs"));
+    }
+  } catch (const Json::exception& error) {
+    refuse_damaged_manifest(folder, error.what());
+  }
+  if (!fs::exists(built.executable, ignored)) {
+    throw InputError("{} does not exist\ncompile the model without --no-build", quote(built.executable.string()));
+  }
+  return variants.empty() ? std::vector{built} : variants;
+}
+
+std::vector<Tensor> run_built_model(const BuiltModel& built, const Graph& graph, const std::vector<Tensor>& inputs,
+                                    const std::string& weights) {
+  require_same_ports("inputs", built.inputs, graph.inputs);
+  require_same_ports("outputs", built.outputs, graph.outputs);
+  const TemporaryDirectory scratch;
+  const fs::path results = scratch.path() / "outputs";
+  std::vector<std::string> command{built.executable, "--output-dir", results};
+  if (!weights.empty()) command.insert(command.end(), {"--weights", weights});
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const fs::path file = scratch.path() / fmt::format("input_{}.npy", i);
+    write_npy(file, inputs[i]);
+    // The executable also knows an input by its file's stem, which unlike its name can hold no "=" or NUL.
+    const fs::path label = file_of(built.inputs, graph.inputs[i]).stem();
+    command.insert(command.end(), {"--input", label.string() + "=" + file.string()});
+  }
+  run_executable(command);
+
+  std::vector<Tensor> outputs;
+  for (const Port& port : graph.outputs) outputs.push_back(read_npy(results / file_of(built.outputs, port)));
+  return outputs;
+}
+
+}  // namespace smelt

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/program/options.h"
+#include "compiler/ir/variant_graph.h"
+#include "compiler/support/files.h"
+
+namespace smelt {
+
+/// One variant of the executable that `smelt compile` left in a folder, as its manifest describes it.
+struct BuiltModel {
+  struct PortFile {
+    std::string name;
+    Shape shape;
+    std::string file;  ///< The name of its .npy file.
+  };
+
+  fs::path executable;
+  Precision precision = Precision::TF32;
+  DimValues dims;
+  std::vector<PortFile> inputs;
+  std::vector<PortFile> outputs;
+  std::map<std::string, std::string> input_formats;
+  bool is_cut = false;
+};
+
+/// Each variant. Throws InputError.
+std::vector<BuiltModel> open_built_model(const fs::path& folder);
+
+/// Runs the executable on the inputs of `graph`, and gives the outputs in the graph's order. Throws InputError where
+/// the two have different ports, and passes the executable's status 2 or 3 on as the error with that status.
+/// `weights` is a weights file, or empty.
+std::vector<Tensor> run_built_model(const BuiltModel& built, const Graph& graph, const std::vector<Tensor>& inputs,
+                                    const std::string& weights);
+
+}  // namespace smelt

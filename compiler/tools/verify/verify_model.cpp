@@ -1,0 +1,177 @@
+#include "compiler/tools/verify/verify_model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/backends/native/host_runner.h"
+#include "compiler/compile.h"
+#include "compiler/emit/names.h"
+#include "compiler/ir/reference/evaluate.h"
+#include "compiler/passes/node_filter.h"
+#include "compiler/support/error.h"
+#include "compiler/support/formats/npy.h"
+#include "compiler/support/text.h"
+#include "compiler/tools/verify/cases.h"
+#include "compiler/tools/verify/check.h"
+#include "compiler/tools/verify/data_set.h"
+#include "compiler/tools/verify/overflow.h"
+
+namespace smelt {
+namespace {
+
+/// The given data in the graph's order, completed by the reference evaluator.
+Sample make_sample(const Graph& graph, const DataSet& data, uint64_t seed) {
+  if (data.inputs.empty() && data.outputs.empty()) return seeded_sample(graph, seed);
+  Sample sample;
+  for (const Port& port : graph.inputs) {
+    if (!data.inputs.contains(port.name)) {
+      throw InputError("there is no data for input {}\ngive it with --input NAME=FILE.npy", quote(port.name));
+    }
+    sample.inputs.push_back(data.inputs.at(port.name));
+  }
+  if (data.outputs.empty()) {
+    sample.outputs = reference::evaluate(graph, sample.inputs);
+  } else {
+    for (const Port& port : graph.outputs) sample.outputs.push_back(data.outputs.at(port.name));
+  }
+  return sample;
+}
+
+void write_outputs(const fs::path& folder, const Graph& graph, const std::vector<Tensor>& outputs) {
+  std::vector<std::string> names;
+  for (const Port& port : graph.outputs) names.push_back(port.name);
+  const std::vector<std::string> labels = file_labels(names);
+  for (size_t i = 0; i < outputs.size(); ++i) write_npy(folder / (labels[i] + ".npy"), outputs[i]);
+}
+
+/// The data's outputs are those of the whole model, so they serve a cut one only if it has no others.
+void drop_outputs_unless_all(DataSet& data, const Graph& graph) {
+  const auto is_given = [&](const Port& port) { return data.outputs.contains(port.name); };
+  if (!std::ranges::all_of(graph.outputs, is_given)) data.outputs.clear();
+}
+
+class Verifier {
+ public:
+  explicit Verifier(const Case& subject)
+      : options_(subject.options), built_(subject.built), program_(subject.program) {}
+
+  bool verify(DataSet data) const {
+    const Graph graph = import_model(options_.model, import_options(data));
+    drop_outputs_unless_all(data, graph);
+    const Sample sample = make_sample(graph, data, options_.seed);
+    const Precision precision = built_ && !options_.precision_given ? built_->precision : options_.compile.precision;
+    const Tolerance tolerance{options_.relative_tolerance.value_or(default_tolerance(precision, graph)),
+                              options_.absolute_tolerance};
+    Verdict verdict =
+        built_ ? check_on_gpu(graph, sample, tolerance)
+               : check_on_cpu(program_ ? *program_ : compile_graph(graph, options_.compile), graph, sample, tolerance);
+    if (!verdict.agrees && precision == Precision::FP16) verdict.report += advice_on_range(graph, sample, tolerance);
+    fmt::print("{}{}: {} against {}, in {} with --rtol {:g}\n", verdict.report, verdict.agrees ? "passed" : "FAILED",
+               built_                  ? "the executable"
+               : options_.host_kernels ? "the kernels on the CPU"
+                                       : "the program on the CPU",
+               data.outputs.empty() ? "the unoptimised graph" : "the data", name_of(precision), tolerance.relative);
+    if (!options_.output_directory.empty()) write_outputs(options_.output_directory, graph, verdict.outputs);
+    return verdict.agrees;
+  }
+
+ private:
+  ImportOptions import_options(const DataSet& data) const {
+    ImportOptions import = options_.import;
+    import.samples = data.inputs;
+    if (!built_) return import;
+    if (import.formats.empty()) {
+      for (const auto& [name, text] : built_->input_formats) import.formats[name] = parse_input_format(text);
+    }
+    if (import.outputs.empty() && built_->is_cut) {
+      for (const BuiltModel::PortFile& port : built_->outputs) import.outputs.push_back(port.name);
+    }
+    for (const BuiltModel::PortFile& port : built_->inputs) {
+      if (built_->input_formats.contains(port.name)) {
+        import.frame_shapes[port.name] = port.shape;
+      } else if (data.inputs.empty() && import.dims.empty()) {
+        import.shapes.try_emplace(port.name, port.shape);
+      }
+    }
+    return import;
+  }
+
+  Verdict check_on_gpu(const Graph& graph, const Sample& sample, const Tolerance& tolerance) const {
+    Verdict verdict = check_outputs(graph.outputs, run_built_model(*built_, graph, sample.inputs, options_.weights),
+                                    sample.outputs, tolerance);
+    if (!verdict.agrees) verdict.report += "to look for the first step that departs, verify without --built\n";
+    return verdict;
+  }
+
+  Verdict check_on_cpu(const Program& program, const Graph& graph, const Sample& sample,
+                       const Tolerance& tolerance) const {
+    return check_program(program, graph, sample, tolerance,
+                         options_.host_kernels ? host_kernel_runner(program) : reference::StepRunner(), options_.seed);
+  }
+
+  /// Empty where all tensors are within fp16's range. Without --built, the advice has been tried.
+  std::string advice_on_range(const Graph& graph, const Sample& sample, const Tolerance& tolerance) const {
+    std::vector<std::string> nodes = nodes_beyond_fp16(graph, sample.inputs);
+    const NodeFilter kept(options_.compile.keep_fp32, graph);
+    std::erase_if(nodes, [&](const std::string& name) { return kept.matches({{.name = name}}); });
+    if (nodes.empty()) return "";
+    const std::string cause =
+        fmt::format("on these inputs, {} node(s) have tensors beyond the range of fp16\n", nodes.size());
+    Cure cure{.effect = "this command keeps them in fp32, and passes"};
+    add_list(cure.edits, FlagEdit::Kind::Add, "--keep-fp32", nodes);
+    if (built_) return cause + "compile with " + shell_command(edit_command({}, cure.edits)) + ", or in bf16\n";
+
+    CompileOptions compile = options_.compile;
+    compile.keep_fp32.insert(compile.keep_fp32.end(), nodes.begin(), nodes.end());
+    try {
+      if (check_on_cpu(compile_graph(graph, compile), graph, sample, tolerance).agrees)
+        return cause + corrected_command(cure) + "\n";
+    } catch (const InputError& error) {
+      return cause + "--keep-fp32 for them is refused: " + error.what() + "\n";
+    }
+    return cause + "--keep-fp32 for them is not enough\n";
+  }
+
+  const VerifyOptions& options_;
+  const std::optional<BuiltModel>& built_;
+  const std::optional<Program>& program_;
+};
+
+bool verify_variants(const VerifyOptions& options, const DataSet& data) {
+  const std::vector<Case> cases = find_cases(options, data.inputs);
+  size_t failures = 0;
+  for (const Case& subject : cases) {
+    if (!subject.title.empty()) fmt::print("{}\n", subject.title);
+    failures += Verifier(subject).verify(data) ? 0 : 1;
+  }
+  if (cases.size() > 1) fmt::print("{} of {} variants passed\n", cases.size() - failures, cases.size());
+  return failures == 0;
+}
+
+}  // namespace
+
+bool verify_model(const VerifyOptions& options) {
+  if (!options.built.empty() && options.host_kernels) {
+    throw InputError("--built runs on the GPU and --host-kernels on the CPU\ngive one of them");
+  }
+  if (options.built.empty() && !options.weights.empty()) throw InputError("--weights is for the executable of --built");
+  if (options.data.empty() && options.input_files.empty()) return verify_variants(options, {});
+  ImportOptions whole = options.import;
+  whole.outputs.clear();
+  const ModelDescription model = describe_model(options.model, whole);
+  const DataSet given{read_input_files(options.input_files, model, options.import)};
+  if (options.data.empty()) return verify_variants(options, given);
+
+  const std::vector<fs::path> folders = find_data_sets(options.data);
+  bool agrees = true;
+  for (const fs::path& folder : folders) {
+    if (folders.size() > 1) fmt::print("{}\n", folder.filename().string());
+    DataSet data = read_data_set(folder, model);
+    for (const auto& [name, tensor] : given.inputs) data.inputs[name] = tensor;
+    agrees = verify_variants(options, data) && agrees;
+  }
+  return agrees;
+}
+
+}  // namespace smelt

@@ -1,2 +1,0 @@
-smelt_library(verify smelt_reference smelt_import smelt_formats smelt_driver smelt_native smelt_emit)
-target_link_libraries(smelt_verify PRIVATE nlohmann_json::nlohmann_json)
