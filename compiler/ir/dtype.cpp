@@ -1,36 +1,10 @@
 #include "compiler/ir/dtype.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 
 namespace smelt {
-namespace {
-
-struct TypeInfo {
-  std::string_view name;
-  int64_t size;
-};
-
-constexpr std::array<TypeInfo, 13> kTypes{{{"bool", 1},
-                                           {"i8", 1},
-                                           {"i16", 2},
-                                           {"i32", 4},
-                                           {"i64", 8},
-                                           {"u8", 1},
-                                           {"u16", 2},
-                                           {"u32", 4},
-                                           {"u64", 8},
-                                           {"f16", 2},
-                                           {"bf16", 2},
-                                           {"f32", 4},
-                                           {"f64", 8}}};
-
-}  // namespace
-
-std::string_view name_of(DType type) { return kTypes[static_cast<size_t>(type)].name; }
-int64_t size_of(DType type) { return kTypes[static_cast<size_t>(type)].size; }
 
 float f16_to_float(uint16_t bits) {
   const uint32_t sign = (bits & 0x8000U) << 16;
@@ -61,7 +35,7 @@ uint16_t float_to_bf16(float value) {
 
 int64_t wrap_integer(int64_t value, DType type) {
   if (type == DType::Bool) return value != 0 ? 1 : 0;
-  const int64_t unused_bits = 64 - 8 * size_of(type);
+  const int64_t unused_bits = 64 - bits_of(type);
   const uint64_t top = static_cast<uint64_t>(value) << unused_bits;
   return is_unsigned(type) ? static_cast<int64_t>(top >> unused_bits) : static_cast<int64_t>(top) >> unused_bits;
 }
@@ -69,7 +43,7 @@ int64_t wrap_integer(int64_t value, DType type) {
 int64_t saturate_to_integer(double value, DType type) {
   if (type == DType::Bool) return value != 0 ? 1 : 0;
   if (std::isnan(value)) return 0;
-  const int value_bits = static_cast<int>(8 * size_of(type)) - (is_unsigned(type) ? 0 : 1);
+  const int value_bits = static_cast<int>(bits_of(type)) - (is_unsigned(type) ? 0 : 1);
   const double limit = std::ldexp(1.0, value_bits);
   if (value >= limit) return static_cast<int64_t>(~uint64_t{0} >> (64 - value_bits));
   if (is_unsigned(type)) return static_cast<int64_t>(static_cast<uint64_t>(std::max(value, 0.0)));

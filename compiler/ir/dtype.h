@@ -5,17 +5,39 @@
 
 namespace smelt {
 
-/// Element types. A Bool takes one byte, 0 or 1.
+/// Element types. The numbers are those of the C API, so a new type goes at the end, here and in kTypeTraits.
 enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64 };
 
-/// "bool", "i64", "bf16" and so on.
-std::string_view name_of(DType type);
-int64_t size_of(DType type);
+struct TypeTraits {
+  enum class Kind : uint8_t { Bool, Signed, Unsigned, Float };
 
-constexpr bool is_float(DType type) { return type >= DType::F16; }
-constexpr bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
-constexpr bool is_integer(DType type) { return type >= DType::I8 && type <= DType::U64; }
-constexpr bool is_unsigned(DType type) { return type >= DType::U8 && type <= DType::U64; }
+  std::string_view name;
+  Kind kind;
+  int64_t bits;  ///< That an element takes in memory. A Bool takes a byte, which is 0 or 1.
+};
+
+inline constexpr TypeTraits kTypeTraits[] = {
+    {"bool", TypeTraits::Kind::Bool, 8},     {"i8", TypeTraits::Kind::Signed, 8},
+    {"i16", TypeTraits::Kind::Signed, 16},   {"i32", TypeTraits::Kind::Signed, 32},
+    {"i64", TypeTraits::Kind::Signed, 64},   {"u8", TypeTraits::Kind::Unsigned, 8},
+    {"u16", TypeTraits::Kind::Unsigned, 16}, {"u32", TypeTraits::Kind::Unsigned, 32},
+    {"u64", TypeTraits::Kind::Unsigned, 64}, {"f16", TypeTraits::Kind::Float, 16},
+    {"bf16", TypeTraits::Kind::Float, 16},   {"f32", TypeTraits::Kind::Float, 32},
+    {"f64", TypeTraits::Kind::Float, 64},
+};
+
+constexpr const TypeTraits& traits_of(DType type) { return kTypeTraits[static_cast<size_t>(type)]; }
+constexpr std::string_view name_of(DType type) { return traits_of(type).name; }
+constexpr int64_t bits_of(DType type) { return traits_of(type).bits; }
+/// The whole bytes that hold `count` elements side by side.
+constexpr int64_t size_of(DType type, int64_t count = 1) {
+  return count / 8 * bits_of(type) + (count % 8 * bits_of(type) + 7) / 8;
+}
+
+constexpr bool is_float(DType type) { return traits_of(type).kind == TypeTraits::Kind::Float; }
+constexpr bool is_half(DType type) { return is_float(type) && bits_of(type) == 16; }
+constexpr bool is_unsigned(DType type) { return traits_of(type).kind == TypeTraits::Kind::Unsigned; }
+constexpr bool is_integer(DType type) { return traits_of(type).kind == TypeTraits::Kind::Signed || is_unsigned(type); }
 
 /// F16 and BF16 only describe storage: their arithmetic is done in F32.
 constexpr DType compute_type(DType stored) { return is_half(stored) ? DType::F32 : stored; }
