@@ -42,7 +42,7 @@ struct Untuned {
     if (target.gpu.empty()) {
       report(fmt::format(
           "nothing was tuned: there is no sm_{} GPU here and no record for one, so all steps are native kernels",
-          target.sm));
+          target.model.sm));
     } else {
       report(fmt::format("{} of {} steps were not tuned: {} is not here, and the records lack them", guessed, steps,
                          target.gpu));
@@ -110,7 +110,6 @@ Variant compile_variant(Graph graph, const CompileOptions& options, TuningSessio
   pool.add(plan.measured.graph, operands, variant);
   Program& program = variant.program;
   program.name = options.name;
-  program.sm = target.sm;
   program.precision = options.precision;
   program.gpu = target.gpu;
   variant.multiprocessors = target.multiprocessors;

@@ -61,7 +61,7 @@ void check_driver() {
   }
 }
 
-int choose_device(int requested, int sm) {
+int choose_device(int requested, int sm, bool exact) {
   int count = 0;
   if (const cudaError_t result = cudaGetDeviceCount(&count); result != cudaSuccess) {
     cudaGetLastError();
@@ -76,12 +76,29 @@ int choose_device(int requested, int sm) {
   int minor = 0;
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device), "query the GPU");
   check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device), "query the GPU");
-  if (const int found = major * 10 + minor; found != sm) {
+  if (const int found = major * 10 + minor; exact ? found != sm : major != sm / 10 || found < sm) {
     throw Error(Status::WrongDevice,
                 "this model was compiled for sm_%d, but GPU %d is sm_%d\ncompile it again with --target sm_%d", sm,
                 device, found, found);
   }
   return device;
+}
+
+void reserve_shared_bytes(const void* kernel, unsigned bytes, int device) {
+  if (bytes == 0) return;
+  int most = 0;
+  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device), "query the GPU");
+  if (bytes > static_cast<unsigned>(most)) {
+    throw Error(
+        Status::WrongDevice,
+        "this model was tuned for %u bytes of shared memory per block, but GPU %d has %d\ncompile it again on this GPU",
+        bytes, device, most);
+  }
+  cudaFuncAttributes attributes = {};
+  check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
+  if (static_cast<int>(bytes) <= attributes.maxDynamicSharedSizeBytes) return;
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes)),
+        "reserve shared memory");
 }
 
 int count_multiprocessors(int device) {

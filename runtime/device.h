@@ -39,8 +39,11 @@ bool is_capturing(cudaStream_t stream);
 
 /// Throws unless a driver is installed that this CUDA runtime works with.
 void check_driver();
-/// Gives `requested`, or the thread's current device for -1. Throws unless that GPU has compute capability `sm`.
-int choose_device(int requested, int sm);
+/// Gives `requested`, or the thread's current device for -1. Throws unless that GPU runs machine code for `sm`,
+/// or with `exact` has that very compute capability.
+int choose_device(int requested, int sm, bool exact);
+/// A kernel must ask for more than 48 KiB, its static arrays included. Steps may share a kernel, so limits only grow.
+void reserve_shared_bytes(const void* kernel, unsigned bytes, int device);
 int count_multiprocessors(int device);
 /// Whether graphs record programmatic dependent launches: from CUDA 12.3 on, in the toolkit and in the driver.
 bool can_start_early();

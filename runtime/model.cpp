@@ -28,14 +28,14 @@ Model::Model(const Program& program, const ModelOptions& options) : program_(pro
     file.read_through();
     if (program.cudnn != nullptr) plans_.reset(program.cudnn->load(*program.cudnn));
   });
-  const int device = choose_device(options.device, program.sm);
+  const int device = choose_device(options.device, program.sm, program.cudnn != nullptr);
   if (program.cudnn != nullptr) check_like_device(*program.cudnn, device);
   context_ = context_on(device);
   const ContextScope scope(context_);
   preparation.get();
   try {
     upload(file.payload());
-    reserve_shared_memory();
+    reserve_shared_memory(device);
     if (plans_) plans_->restore();
   } catch (...) {
     release();
@@ -59,17 +59,10 @@ void Model::upload(Bytes weights) {
   check(cudaStreamSynchronize(stream.get()), "upload the weights");
 }
 
-/// A kernel must ask for more than 48 KiB, its static arrays included. Steps may share a kernel, so limits only grow.
-void Model::reserve_shared_memory() const {
+void Model::reserve_shared_memory(int device) const {
   for (const Variant& variant : program_.variants) {
     for (const Step& step : variant.steps) {
-      if (step.kernel.shared_bytes == 0) continue;
-      const int bytes = static_cast<int>(step.kernel.shared_bytes);
-      cudaFuncAttributes attributes = {};
-      check(cudaFuncGetAttributes(&attributes, *step.kernel.function), "load a kernel");
-      if (bytes <= attributes.maxDynamicSharedSizeBytes) continue;
-      check(cudaFuncSetAttribute(*step.kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
-            "reserve shared memory");
+      for (const Kernel& kernel : step.kernels) reserve_shared_bytes(*kernel.function, kernel.shared_bytes, device);
     }
   }
 }

@@ -29,7 +29,7 @@ class Model {
 
  private:
   void upload(Bytes weights);
-  void reserve_shared_memory() const;
+  void reserve_shared_memory(int device) const;
   void release() noexcept;
 
   const Program& program_;

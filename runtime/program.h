@@ -64,12 +64,12 @@ struct PlanCall {
 };
 
 struct Step {
-  constexpr bool is_kernel() const { return kernel.function != nullptr; }
+  constexpr bool is_kernel() const { return kernels.size() > 0; }
 
   const char* summary;
   const char* engine;
   Span<Address> arguments;
-  Kernel kernel;  ///< Either this or `call` is set.
+  Span<Kernel> kernels;  ///< Launched in order, with the same arguments. Either this or `call` is set.
   PlanCall call = {};
   double cycles = 0;  ///< That one multiprocessor would need for its products, at its peak.
   double bytes = 0;   ///< That it must read and write.

@@ -5,10 +5,10 @@
 namespace smelt::runtime {
 namespace {
 
-bool is_empty(const Step& step) { return step.is_kernel() && step.kernel.blocks == 0; }
+bool is_empty(const Step& step) { return step.is_kernel() && step.kernels[0].blocks == 0; }
 
 bool touches_caller(const Step& step) {
-  return !is_empty(step) && std::any_of(step.arguments.begin(), step.arguments.end(), [](const Address& address) {
+  return std::any_of(step.arguments.begin(), step.arguments.end(), [](const Address& address) {
     return address.space == Address::Space::Input || address.space == Address::Space::Output;
   });
 }
@@ -25,22 +25,14 @@ Schedule::Schedule(Span<Step> steps, const FixedMemory& memory, PlanRunner* plan
   for (const Step& step : steps) arguments_.resize(std::max(arguments_.size(), step.arguments.size()));
   argument_addresses_.resize(arguments_.size() + 1);
 
-  const auto arguments_of = [this](const Step& step) {
-    resolve_arguments(step, {});
-    return std::vector<void*>(arguments_.data(), arguments_.data() + step.arguments.size());
-  };
   for (size_t index = 0; index < steps.size(); ++index) {
     const Step& step = steps[index];
     if (step.is_kernel()) continue;
-    bindings_[index] = plans->bind(step.call, arguments_of(step), resolve(step.call.workspace, {}));
+    bindings_[index] = plans->bind(step.call, fixed_arguments(step), resolve(step.call.workspace, {}));
   }
   // The caller's buffers are not known yet: they are captured as null, and the first replay fills them in.
   graph_.emplace(stream, [&] {
-    for (size_t index = 0; index < steps.size(); ++index) {
-      enqueue_step(index, {}, stream);
-      const Step& step = steps[index];
-      if (touches_caller(step)) caller_nodes_.push_back({&step, Graph::last_node(stream), arguments_of(step)});
-    }
+    for (size_t index = 0; index < steps.size(); ++index) enqueue_step(index, {}, stream, true);
   });
 }
 
@@ -66,12 +58,17 @@ void Schedule::resolve_arguments(const Step& step, const Buffers& buffers) {
   argument_addresses_[step.arguments.size()] = tensor_maps_;
 }
 
-void Schedule::make_tensor_maps(const Step& step) {
-  const int status = step.kernel.make_maps != nullptr ? step.kernel.make_maps(arguments_.data(), tensor_maps_) : 0;
+std::vector<void*> Schedule::fixed_arguments(const Step& step) {
+  resolve_arguments(step, {});
+  return {arguments_.data(), arguments_.data() + step.arguments.size()};
+}
+
+void Schedule::make_tensor_maps(const Step& step, const Kernel& kernel) {
+  const int status = kernel.make_maps != nullptr ? kernel.make_maps(arguments_.data(), tensor_maps_) : 0;
   if (status != 0) throw Error(Status::Failure, "cannot make the tensor maps of %s: error %d", step.summary, status);
 }
 
-void Schedule::enqueue_step(size_t index, const Buffers& buffers, cudaStream_t stream) {
+void Schedule::enqueue_step(size_t index, const Buffers& buffers, cudaStream_t stream, bool is_captured) {
   const Step& step = steps_[index];
   if (!step.is_kernel()) return plans_->execute(bindings_[index], stream);
   if (is_empty(step)) return;
@@ -79,29 +76,33 @@ void Schedule::enqueue_step(size_t index, const Buffers& buffers, cudaStream_t s
   cudaLaunchAttribute early = {};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  // What precedes the first launch is the caller's work, which must have finished.
-  const bool is_early = can_start_early_ && step.kernel.start == Start::Early && index > first_launch_;
-  const cudaLaunchConfig_t launch{
-      dim3(step.kernel.blocks), dim3(step.kernel.threads), step.kernel.shared_bytes, stream, &early,
-      is_early ? 1U : 0U};
   resolve_arguments(step, buffers);
-  make_tensor_maps(step);
-  if (const cudaError_t result = cudaLaunchKernelExC(&launch, *step.kernel.function, argument_addresses_.data())) {
-    cudaGetLastError();
-    throw Error(Status::Failure, "cannot launch step %zu (%s): %s", index, step.summary, cudaGetErrorString(result));
+  for (const Kernel& kernel : step.kernels) {
+    // What precedes the first launch is the caller's work, which must have finished.
+    const bool is_early = can_start_early_ && kernel.start == Start::Early && index > first_launch_;
+    const cudaLaunchConfig_t launch{dim3(kernel.blocks), dim3(kernel.threads), kernel.shared_bytes, stream, &early,
+                                    is_early ? 1U : 0U};
+    make_tensor_maps(step, kernel);
+    if (const cudaError_t result = cudaLaunchKernelExC(&launch, *kernel.function, argument_addresses_.data())) {
+      cudaGetLastError();
+      throw Error(Status::Failure, "cannot launch step %zu (%s): %s", index, step.summary, cudaGetErrorString(result));
+    }
+    if (is_captured && touches_caller(step))
+      caller_nodes_.push_back({&step, &kernel, Graph::last_node(stream), fixed_arguments(step)});
   }
 }
 
 void Schedule::enqueue(const Buffers& buffers, cudaStream_t stream, size_t step_count) {
-  for (size_t index = 0; index < std::min(step_count, steps_.size()); ++index) enqueue_step(index, buffers, stream);
+  for (size_t index = 0; index < std::min(step_count, steps_.size()); ++index)
+    enqueue_step(index, buffers, stream, false);
 }
 
 void Schedule::replay(const Buffers& buffers, cudaStream_t stream) {
   for (CallerNode& caller : caller_nodes_) {
     resolve_arguments(*caller.step, buffers);
     if (std::equal(caller.arguments.begin(), caller.arguments.end(), arguments_.begin())) continue;
-    make_tensor_maps(*caller.step);
-    const Kernel& kernel = caller.step->kernel;
+    const Kernel& kernel = *caller.kernel;
+    make_tensor_maps(*caller.step, kernel);
     graph_->update(caller.node, {const_cast<void*>(*kernel.function), dim3(kernel.blocks), dim3(kernel.threads),
                                  kernel.shared_bytes, argument_addresses_.data(), nullptr});
     std::copy_n(arguments_.begin(), caller.arguments.size(), caller.arguments.begin());

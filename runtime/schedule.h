@@ -36,6 +36,7 @@ class Schedule {
   /// A kernel of the graph that touches the caller's buffers.
   struct CallerNode {
     const Step* step;
+    const Kernel* kernel;
     cudaGraphNode_t node;
     std::vector<void*> arguments;  ///< As the graph has them.
   };
@@ -43,8 +44,10 @@ class Schedule {
   void* resolve(const Address& address, const Buffers& buffers) const;
   /// Fills `arguments_` and `argument_addresses_` for a step.
   void resolve_arguments(const Step& step, const Buffers& buffers);
-  void make_tensor_maps(const Step& step);  ///< From `arguments_`.
-  void enqueue_step(size_t index, const Buffers& buffers, cudaStream_t stream);
+  std::vector<void*> fixed_arguments(const Step& step);           ///< With null for the caller's buffers.
+  void make_tensor_maps(const Step& step, const Kernel& kernel);  ///< From `arguments_`.
+  /// While the graph is captured, it notes the nodes that touch the caller's buffers.
+  void enqueue_step(size_t index, const Buffers& buffers, cudaStream_t stream, bool is_captured);
 
   Span<Step> steps_;
   FixedMemory memory_;

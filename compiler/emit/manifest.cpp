@@ -99,7 +99,10 @@ Json step_json(const Step& step) {
   entry["flops"] = step.task.flops();
   entry["bytes"] = step.task.bytes();
   entry["arithmetic"] = arithmetic_of(step.task);
-  if (const auto* kernel = std::get_if<KernelCode>(&step.code)) entry["kernel"] = kernel->name;
+  if (const auto* launches = std::get_if<Launches>(&step.code)) {
+    entry["kernel"] = launches->front().name;
+    for (const KernelCode& kernel : *launches) entry["kernels"].push_back(kernel.name);
+  }
   entry["after"] = step.after;
   entry["operands"] = Json::array();
   for (size_t operand = 0; operand < step.addresses.size(); ++operand) {
@@ -124,15 +127,17 @@ Json variant_json(const Project& project, const Variant& variant) {
   for (const auto& [name, extent] : variant.dims) dims[name] = extent;
   Json cuts = Json::array();
   for (const Cut& cut : variant.lowering.cuts) cuts.push_back({cut.first, cut.end, cut.batch_pieces, cut.space_pieces});
-  return {
-      {"dims", dims},
-      {"inputs", ports_json(program.inputs, project.input_labels)},
-      {"outputs", ports_json(program.outputs, project.output_labels)},
-      {"arena_bytes", program.arena_bytes},
-      {"arena_lower_bound_bytes", program.arena_lower_bound_bytes},
-      {"weight_bytes", variant.own_weight_bytes},
-      {"lowering",
-       {{"channels_last", variant.lowering.channels_last}, {"cuts", cuts}, {"structure", variant.lowering.structure}}}};
+  return {{"dims", dims},
+          {"inputs", ports_json(program.inputs, project.input_labels)},
+          {"outputs", ports_json(program.outputs, project.output_labels)},
+          {"arena_bytes", program.arena_bytes},
+          {"arena_lower_bound_bytes", program.arena_lower_bound_bytes},
+          {"weight_bytes", variant.own_weight_bytes},
+          {"lowering",
+           {{"channels_last", variant.lowering.strategy.channels_last},
+            {"unrolls_recurrent", variant.lowering.strategy.unrolls_recurrent},
+            {"cuts", cuts},
+            {"structure", variant.lowering.structure}}}};
 }
 
 void add_variant(const Project& project, size_t index, Json& manifest) {
@@ -180,7 +185,7 @@ std::string manifest_text(const Project& project, const FileTree& sources) {
       {"format_version", kFormatVersion},
       {"smelt_version", version()},
       {"name", program.name},
-      {"target", fmt::format("sm_{}", program.sm)},
+      {"target", fmt::format("sm_{}", program.target.sm)},
       {"min_driver", kMinDriver},
       {"precision", name_of(program.precision)},
       {"gpu", program.gpu},
@@ -211,6 +216,7 @@ std::string manifest_text(const Project& project, const FileTree& sources) {
       {"buffers", Json::array()},
       {"files", Json::array()},
   };
+  if (program.target.stand_in != 0) manifest["stand_in"] = fmt::format("sm_{}", program.target.stand_in);
   for (size_t index = 0; index < project.variants.size(); ++index) add_variant(project, index, manifest);
   for (const auto& [path, contents] : sources) manifest["files"].push_back(path);
   return manifest.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";

@@ -112,8 +112,10 @@ json common_data(const Project& project) {
       {"namespace", namespace_of(program)},
       {"symbol", "smelt_for_" + program.name},
       {"smelt_version", version()},
-      {"sm", program.sm},
-      {"architecture", program.sm == 90 ? "90a" : std::to_string(program.sm)},
+      {"sm", program.target.sm},
+      {"hardware_sm", program.target.hardware()},
+      {"virtual_architecture", program.target.virtual_architecture()},
+      {"real_architecture", program.target.real_architecture()},
       {"precision", name_of(program.precision)},
       {"tuning", comment_text(program.gpu.empty() ? "Nothing was tuned." : "Tuned on " + program.gpu + ".")},
       {"arena_bytes", project.arena_bytes},
@@ -125,6 +127,8 @@ json common_data(const Project& project) {
       {"jit_only", project.cudnn_set == CudnnSet::Jit},
       {"reports_faults", false},
       {"uses_clusters", false},
+      {"uses_tensor_maps", false},
+      {"kernel_headers", json::array()},
       {"run_functions", {"run", "enqueue", "run_host"}},
       {"built_in_files", json::array()},
   };
@@ -170,16 +174,21 @@ std::string link_flags(const Project& project) {
   return flags;
 }
 
-/// Copies the runtime into the model's namespace, and the kernels' headers as they are.
-void add_copies(const Project& project, json& data, FileTree& files) {
-  data["kernel_headers"] = json::array();
+/// Copies a header of kernels/ as it is, with those that it includes.
+void add_kernel_header(const std::string& path, json& data, FileTree& files) {
+  constexpr std::string_view kInclude = "#include \"";
+  if (path.empty() || files.contains(path)) return;
+  files[path] = embedded_files().at(path);
+  data["kernel_headers"].push_back(path);
+  for (const std::string& line : split(embedded_files().at(path), '\n')) {
+    if (line.starts_with(kInclude))
+      add_kernel_header(line.substr(kInclude.size(), line.rfind('"') - kInclude.size()), data, files);
+  }
+}
+
+/// Copies the runtime into the model's namespace.
+void add_runtime(const Project& project, json& data, FileTree& files) {
   for (const auto& [path, contents] : embedded_files()) {
-    if (path.starts_with("templates/kernels/") &&
-        (path.ends_with(".cuh") || path.starts_with("templates/kernels/tensor_"))) {
-      const std::string copy(path.substr(std::string_view("templates/").size()));
-      files[copy] = contents;
-      data["kernel_headers"].push_back(copy);
-    }
     if (!path.starts_with("runtime/") || (path.starts_with("runtime/cudnn/") && !project.uses_cudnn())) continue;
     files[std::string(path)] = replace_all(contents, "smelt::runtime", namespace_of(project.program) + "::runtime");
     if (path.ends_with(".cpp")) {
@@ -208,16 +217,23 @@ void add_kernels(const Project& project, json& data, FileTree& files) {
   for (size_t variant = 0; variant < project.variants.size(); ++variant) {
     const std::vector<Step>& steps = project.variants[variant].program.steps;
     for (size_t index = 0; index < steps.size(); ++index) {
-      const auto* kernel = std::get_if<KernelCode>(&steps[index].code);
-      if (kernel == nullptr) continue;
-      if (kernel->reports_faults) data["reports_faults"] = true;
-      if (kernel->cluster > 1) data["uses_clusters"] = true;
-      const auto [first, is_new] = by_name.try_emplace(kernel->name, kernel);
-      if (is_new) kernels.push_back(kernel);
-      users[kernel->name][variant].push_back(index);
-      SMELT_CHECK(first->second->source == kernel->source);
+      const auto* launches = std::get_if<Launches>(&steps[index].code);
+      if (launches == nullptr) continue;
+      for (const KernelCode& kernel : *launches) {
+        const auto [first, is_new] = by_name.try_emplace(kernel.name, &kernel);
+        if (is_new) kernels.push_back(&kernel);
+        users[kernel.name][variant].push_back(index);
+        SMELT_CHECK(first->second->source == kernel.source);
+      }
     }
   }
+  for (const KernelCode* kernel : kernels) {
+    if (kernel->reports_faults) data["reports_faults"] = true;
+    if (kernel->cluster > 1) data["uses_clusters"] = true;
+    if (!kernel->tensor_maps.empty()) data["uses_tensor_maps"] = true;
+    add_kernel_header(kernel->header, data, files);
+  }
+  if (data["uses_tensor_maps"]) add_kernel_header("kernels/tensor_map.h", data, files);
 
   data["kernel_names"] = data["kernel_units"] = json::array();
   const size_t unit_count = std::min(ceil_div(std::ssize(kernels), kKernelsPerUnit), kMostKernelUnits);
@@ -226,9 +242,7 @@ void add_kernels(const Project& project, json& data, FileTree& files) {
     std::set<std::string> headers;
     for (size_t at = unit * kernels.size() / unit_count; at < (unit + 1) * kernels.size() / unit_count; ++at) {
       const KernelCode& kernel = *kernels[at];
-      for (const std::string& header : kernel.headers) {
-        if (headers.insert(header).second) unit_data["headers"].push_back(header);
-      }
+      if (!kernel.header.empty() && headers.insert(kernel.header).second) unit_data["headers"].push_back(kernel.header);
       unit_data["kernels"].push_back({
           {"name", kernel.name},
           {"users", describe_users(project, users[kernel.name])},
@@ -253,7 +267,7 @@ FileTree generate_sources(const Project& project) {
   SMELT_CHECK(project.uses_cudnn() == !plans.empty());
   add_weights(project, data, files);
   if (project.uses_cudnn()) add_cudnn(project, plans, data, files);
-  add_copies(project, data, files);
+  add_runtime(project, data, files);
   add_kernels(project, data, files);
 
   const std::pair<std::string, std::string> templates[] = {

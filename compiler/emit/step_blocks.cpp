@@ -18,12 +18,13 @@ constexpr size_t kNoteWidth = 100;
 /// What the runtime's Schedule has room for.
 constexpr size_t kMostTensorMaps = 4;
 
-/// For the floor that --profile shows. The rates are the peaks of an architecture's largest chip, with fp32 sums.
-double cycles_of(const Task& task, int sm) {
+/// For the floor that --profile shows.
+double cycles_of(const Task& task, const GpuModel& gpu) {
   const DType type = task.graph[task.anchor().is<Map>() ? task.anchor().output() : task.anchor().inputs[0]].type;
-  const double half_rate = sm >= 100 && sm < 120 ? 8192 : sm == 90 ? 4096 : sm == 80 ? 2048 : 1024;
-  const double rate = is_half(type) ? half_rate : task.allow_tf32 && sm >= 80 ? half_rate / 2 : sm <= 80 ? 128 : 256;
-  return static_cast<double>(task.flops()) / rate;
+  const bool on_tensor_cores = gpu.multiplies(type) && (is_half(type) || task.allow_tf32);
+  const double products =
+      on_tensor_cores ? gpu.products_per_cycle() / (is_half(type) ? 1 : 2) : gpu.scalar_products_per_cycle();
+  return static_cast<double>(task.flops()) / (2 * products);
 }
 
 std::string address_source(const Address& address, int64_t extra = 0) {
@@ -76,8 +77,7 @@ std::vector<std::string> notes_on(const Step& step) {
   return notes;
 }
 
-void add_kernel(const Step& step, const KernelCode& kernel, bool may_start_early, json& block) {
-  SMELT_CHECK(kernel.blocks >= 0 && kernel.blocks <= INT32_MAX);
+void add_launches(const Step& step, const Launches& launches, bool may_start_early, json& block) {
   json& arguments = block["arguments"];
   for (size_t operand = 0; operand < step.addresses.size(); ++operand) {
     arguments.push_back(operand_argument(step, operand));
@@ -86,14 +86,18 @@ void add_kernel(const Step& step, const KernelCode& kernel, bool may_start_early
     arguments.push_back(argument(fmt::format("arena({})", step.workspace_offset),
                                  "a workspace of " + format_bytes(step.choice.workspace_bytes)));
   }
-  if (kernel.reports_faults) arguments.push_back(argument("fault_word()", "set where an index is out of range"));
-  SMELT_CHECK(kernel.tensor_maps.size() <= kMostTensorMaps);
-  if (!kernel.tensor_maps.empty()) block["tensor_maps"] = kernel.tensor_map_source();
-  block["kernel"] = kernel.name;
-  block["blocks"] = kernel.blocks;
-  block["threads"] = kernel.threads;
-  block["shared_bytes"] = kernel.shared_bytes;
-  block["start"] = kernel.launches_early && may_start_early ? "Early" : "InOrder";
+  if (reports_faults(launches)) arguments.push_back(argument("fault_word()", "set where an index is out of range"));
+  for (const KernelCode& kernel : launches) {
+    SMELT_CHECK(kernel.blocks >= 0 && kernel.blocks <= INT32_MAX);
+    SMELT_CHECK(kernel.tensor_maps.size() <= (block.contains("tensor_maps") ? 0 : kMostTensorMaps));
+    if (!kernel.tensor_maps.empty()) block["tensor_maps"] = kernel.tensor_map_source();
+    block["kernels"].push_back({{"name", kernel.name},
+                                {"blocks", kernel.blocks},
+                                {"threads", kernel.threads},
+                                {"shared_bytes", kernel.shared_bytes},
+                                {"start", kernel.launches_early && may_start_early ? "Early" : "InOrder"},
+                                {"has_maps", !kernel.tensor_maps.empty()}});
+  }
 }
 
 void add_plan(const Step& step, const PlanCode& plan, json& block) {
@@ -126,11 +130,11 @@ json step_blocks(const Program& program, std::vector<std::string_view>& plans) {
         {"engine", c_string(step.choice.candidate.describe())},
         {"notes", notes_on(step)},
         {"arguments", json::array()},
-        {"cycles", fmt::format("{:.1f}", cycles_of(step.task, program.sm))},
+        {"cycles", fmt::format("{:.1f}", cycles_of(step.task, program.target))},
         {"bytes", fmt::format("{}.0", step.task.bytes())},
     };
-    if (const auto* kernel = std::get_if<KernelCode>(&step.code)) {
-      add_kernel(step, *kernel, program.sm >= 90 && !blocks.empty(), block);
+    if (const auto* launches = std::get_if<Launches>(&step.code)) {
+      add_launches(step, *launches, program.target.has_early_launch() && !blocks.empty(), block);
     } else {
       const auto& plan = std::get<PlanCode>(step.code);
       const auto [entry, is_new] = plan_numbers.emplace(plan.json, plans.size());

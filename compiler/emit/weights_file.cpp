@@ -20,8 +20,11 @@ std::string weights_layout_of(const std::vector<Variant>& variants) {
       }
       if (places.empty()) continue;
       // Only its source says how a kernel wants its weights arranged.
-      const auto* kernel = std::get_if<KernelCode>(&step.code);
-      text += "\n" + fingerprint(step.task.signature() + (kernel != nullptr ? kernel->source : "")) + places;
+      std::string source;
+      if (const auto* launches = std::get_if<Launches>(&step.code)) {
+        for (const KernelCode& kernel : *launches) source += kernel.source;
+      }
+      text += "\n" + fingerprint(step.task.signature() + source) + places;
     }
   }
   return fingerprint(text);

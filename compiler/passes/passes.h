@@ -105,7 +105,10 @@ Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter&
 /// turn then has the whole GPU and its tensor cores. No fusion may follow, or each turn would need kernels of its own.
 ///
 ///   lstm over 100 times   ->   100 times: gates = conv(h, r), c = map{gates, c}, h = map{gates, c}
-Graph unroll_recurrent(Graph graph);
+/// `eagerly` takes all layers of which `may_gain_from_unrolling` holds as well.
+Graph unroll_recurrent(Graph graph, bool eagerly = false);
+/// Whether a Recurrent is so wide that a block which reads all its weights at each time is slower than a step per time.
+bool may_gain_from_unrolling(const Graph& graph, const Node& node);
 
 /// Converts the operands of each Conv, MatMul and Attention to the type of its result, as tensor cores need.
 Graph unify_operand_types(Graph graph);

@@ -12,6 +12,7 @@ struct PipelineOptions {
   Precision precision = Precision::TF32;
   bool channels_last = true;
   NodeFilter keep_fp32;
+  bool unrolls_recurrent = false;  ///< See Strategy.
 };
 
 struct Pass {

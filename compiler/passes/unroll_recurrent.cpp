@@ -13,12 +13,20 @@ constexpr int64_t kMostWeightsOnChip = int64_t{4} * 288 * 288;
 /// With that many weights, the recurrent kernel takes these samples through one time as fast as separate steps would.
 constexpr int64_t kSamplesInOneTurn = 128;
 constexpr int64_t kMostTimes = 4096;
+/// One multiprocessor takes about as long to read this many as two launches take.
+constexpr int64_t kMostWeightsForOneBlock = int64_t{1} << 17;
+
+/// 0 for a layer that cannot be unrolled.
+double weights_of(const Graph& graph, const Node& node) {
+  const Shape& y = graph[node.output()].shape;
+  const bool can_unroll = graph[node.output()].size() > 0 && y[0] <= kMostTimes;
+  return can_unroll ? static_cast<double>(node.as<Recurrent>()->gate_count() * y[3] * y[3]) : 0;
+}
 
 bool is_worth_unrolling(const Graph& graph, const Node& node) {
   const Shape& y = graph[node.output()].shape;
-  const auto weights = static_cast<double>(node.as<Recurrent>()->gate_count() * y[3] * y[3]);
   const double turns = std::max(static_cast<double>(y[1] * y[2]) / kSamplesInOneTurn, 1.0);
-  return graph[node.output()].size() > 0 && y[0] <= kMostTimes && weights * turns > kMostWeightsOnChip;
+  return weights_of(graph, node) * turns > kMostWeightsOnChip;
 }
 
 /// All directions advance together, as the groups of a 1x1 Conv, so every value of a turn is [B, D * n, 1]. Turn s is
@@ -254,9 +262,14 @@ class Unroller {
 
 }  // namespace
 
-Graph unroll_recurrent(Graph graph) {
-  return Rewriter::run(std::move(graph), [](Rewriter& rewriter, Node& node) -> std::vector<ValueId> {
-    if (!node.is<Recurrent>() || !is_worth_unrolling(rewriter.graph(), node)) return {};
+bool may_gain_from_unrolling(const Graph& graph, const Node& node) {
+  return node.is<Recurrent>() && weights_of(graph, node) >= kMostWeightsForOneBlock;
+}
+
+Graph unroll_recurrent(Graph graph, bool eagerly) {
+  return Rewriter::run(std::move(graph), [eagerly](Rewriter& rewriter, Node& node) -> std::vector<ValueId> {
+    const bool is_wide = node.is<Recurrent>() && is_worth_unrolling(rewriter.graph(), node);
+    if (!is_wide && !(eagerly && may_gain_from_unrolling(rewriter.graph(), node))) return {};
     return Unroller(rewriter.graph(), node).run();
   });
 }

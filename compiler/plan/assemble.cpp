@@ -42,11 +42,11 @@ void generate_kernels(Program& program) {
     if (step.choice.candidate.backend != BackendId::Native) continue;
     const auto [entry, is_new] = kernels.try_emplace(step.task.signature() + step.choice.candidate.describe());
     native::Kernel& kernel = entry->second;
-    if (is_new) kernel = native::generate(step.task, step.choice.candidate);
+    if (is_new) kernel = native::generate(step.task, step.choice.candidate, program.target);
     if (kernel.workspace_bytes != step.choice.workspace_bytes) {
       throw InputError("the tuning record of {} is damaged: it has the wrong workspace size", step.task.summary());
     }
-    step.code = kernel.code;
+    step.code = kernel.launches;
     for (const Port& input : step.task.graph.inputs)
       step.task.graph[input.value].layout = kernel.task.graph[input.value].layout;
   }
@@ -92,6 +92,7 @@ void arrange_weights(const Graph& graph, Draft& draft) {
 
 Program complete_program(const Graph& graph, Draft draft, TuningSession& session) {
   Program& program = draft.program;
+  program.target = session.target().model;
   program.inputs = describe_ports(graph, graph.inputs);
   program.outputs = describe_ports(graph, graph.outputs);
   for (Step& step : program.steps) step.reason = reason_for(step);

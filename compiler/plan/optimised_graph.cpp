@@ -9,9 +9,10 @@
 
 namespace smelt {
 
-OptimisedGraph::OptimisedGraph(Graph imported, bool channels_last, const CompileOptions& options, Pipeline passes_for)
-    : channels_last_(channels_last), keep_fp32_(options.keep_fp32, imported) {
-  const std::vector<Pass> passes = passes_for(imported, {options.precision, channels_last, keep_fp32_});
+OptimisedGraph::OptimisedGraph(Graph imported, Strategy strategy, const CompileOptions& options, Pipeline passes_for)
+    : strategy_(strategy), keep_fp32_(options.keep_fp32, imported) {
+  const std::vector<Pass> passes =
+      passes_for(imported, {options.precision, strategy.channels_last, keep_fp32_, strategy.unrolls_recurrent});
   const auto first_of_layout = std::ranges::find(passes, "separate-concat-inputs", &Pass::name);
   layout_passes_.assign(first_of_layout, passes.end());
   graph_ = split_oversized(run_passes(std::move(imported), {passes.begin(), first_of_layout}));
@@ -23,14 +24,14 @@ Graph OptimisedGraph::lay_out(const std::vector<Cut>& cuts) const {
 
 Lowering OptimisedGraph::lowering(const std::vector<Cut>& cuts) const {
   Graph bare = prune(graph_);
-  std::string text = fmt::format("{}\n", channels_last_);
+  std::string text = fmt::format("{}\n", strategy_.channels_last);
   for (const Cut& cut : cuts)
     text += fmt::format("{} {} {} {}\n", cut.first, cut.end, cut.batch_pieces, cut.space_pieces);
   for (Value& value : bare.values) {
     if (value.constant) text += print_type(value) + "\n";
     value.constant.reset();
   }
-  return {channels_last_, cuts, fingerprint(text + print(bare))};
+  return {strategy_, cuts, fingerprint(text + print(bare))};
 }
 
 StepSource source_of(const Group& group) { return {group.nodes, fingerprint(group.task.signature()).substr(0, 16)}; }

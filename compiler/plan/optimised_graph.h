@@ -12,7 +12,7 @@ class OptimisedGraph {
  public:
   using Pipeline = std::vector<Pass> (*)(const Graph&, const PipelineOptions&);
 
-  OptimisedGraph(Graph imported, bool channels_last, const CompileOptions& options, Pipeline passes_for = pipeline);
+  OptimisedGraph(Graph imported, Strategy strategy, const CompileOptions& options, Pipeline passes_for = pipeline);
 
   const Graph& graph() const { return graph_; }
   const NodeFilter& keep_fp32() const { return keep_fp32_; }
@@ -23,7 +23,7 @@ class OptimisedGraph {
   Lowering lowering(const std::vector<Cut>& cuts) const;
 
  private:
-  bool channels_last_;
+  Strategy strategy_;
   NodeFilter keep_fp32_;
   std::vector<Pass> layout_passes_;
   Graph graph_;

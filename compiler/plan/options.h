@@ -13,6 +13,7 @@ struct CompileOptions {
   std::string name = "model";
   std::optional<int> sm;           ///< Default: the GPU present, or else the one in the records.
   std::optional<int> fallback_sm;  ///< The target where nothing else names one.
+  bool stand_in = false;           ///< Whether a newer GPU tunes and runs the kernels of `sm`.
   Precision precision = Precision::TF32;
   std::vector<std::string> keep_fp32;  ///< The patterns of a NodeFilter.
   CudnnSet cudnn = CudnnSet::Auto;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/passes/passes.h"
 #include "compiler/plan/fit_engines.h"
 #include "compiler/plan/fit_splits.h"
 #include "compiler/plan/optimised_graph.h"
@@ -21,11 +22,11 @@ constexpr int64_t kFewChannels = 8;
 /// The other layout doubles the tuning, so it is tried only where this share of the time is at stake.
 constexpr double kLeastShareAtStake = 0.25;
 
-/// Plans a graph in one of the two layouts.
+/// Plans a graph by one strategy.
 class Planner {
  public:
-  Planner(Graph graph, bool channels_last, const CompileOptions& options, TuningSession& session)
-      : options_(options), session_(session), optimised_(std::move(graph), channels_last, options) {}
+  Planner(Graph graph, Strategy strategy, const CompileOptions& options, TuningSession& session)
+      : options_(options), session_(session), optimised_(std::move(graph), strategy, options) {}
 
   /// Nothing where the arena cannot be made to fit.
   std::optional<Plan> run() {
@@ -63,11 +64,11 @@ class Planner {
  private:
   /// Splits are planned without chains, which store none of the values inside them.
   bool fits_by_chains_alone(int64_t limit) const {
-    const auto fits = [&](std::optional<int> chains_for) {
+    const auto fits = [&](std::optional<GpuModel> chains_for) {
       const MeasuredGraph guessed = guess_graph(optimised_.lay_out({}), chains_for);
       return find_lifetimes(guessed.graph, sketch_steps(guessed, select_fastest(guessed, {}))).peak <= limit;
     };
-    return !fits(std::nullopt) && fits(session_.target().sm);
+    return !fits(std::nullopt) && fits(session_.target().model);
   }
 
   Plan with_room_for_fast_engines(Plan plan, const std::vector<Cut>& cuts) {
@@ -136,6 +137,19 @@ bool may_prefer_channels_first(const Task& task, Precision precision) {
   return precision == Precision::FP32 || is_volume || has_few_channels;
 }
 
+/// A recurrent kernel that takes a time step within this beats any two launches.
+constexpr double kQuickTimeStepMicroseconds = 3;
+
+bool unrolling_may_win(const Plan& plan, const TuningSession& session) {
+  return std::ranges::any_of(sketch_steps(plan.measured, plan.selection), [&](const StepSketch& step) {
+    const Task& task = *step.task;
+    // Another version's records lack the unrolled steps.
+    if (!may_gain_from_unrolling(task.graph, task.anchor()) || session.is_outdated(task)) return false;
+    const auto times = static_cast<double>(task.graph[task.anchor().output()].shape[0]);
+    return step.choice->time_us == 0 || step.choice->time_us > kQuickTimeStepMicroseconds * times;
+  });
+}
+
 }  // namespace
 
 bool channels_first_may_win(const MeasuredGraph& measured, const Selection& selection, Precision precision) {
@@ -147,12 +161,20 @@ bool channels_first_may_win(const MeasuredGraph& measured, const Selection& sele
 }
 
 Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& session) {
-  Planner planner(graph, true, options, session);
+  Planner planner(graph, {}, options, session);
   std::optional<Plan> plan = planner.run();
   if (!plan) planner.refuse();
+  if (unrolling_may_win(*plan, session)) {
+    std::optional<Plan> unrolled = Planner(graph, {.unrolls_recurrent = true}, options, session).run();
+    const bool are_timed = unrolled && unrolled->selection.untimed_steps == 0 && plan->selection.untimed_steps == 0;
+    if (are_timed ? unrolled->selection.time_us < plan->selection.time_us
+                  : unrolled && plan->selection.untimed_steps > 0)
+      plan = std::move(unrolled);
+  }
   if (!channels_first_may_win(plan->measured, plan->selection, options.precision)) return std::move(*plan);
 
-  std::optional<Plan> other = Planner(std::move(graph), false, options, session).run();
+  const Strategy channels_first{.channels_last = false, .unrolls_recurrent = plan->lowering.strategy.unrolls_recurrent};
+  std::optional<Plan> other = Planner(std::move(graph), channels_first, options, session).run();
   if (!other || other->selection.untimed_steps > 0) return std::move(*plan);
   const bool wins = other->selection.time_us < plan->selection.time_us;
   report(

@@ -53,7 +53,7 @@ std::map<int, Group> take_halves(const Graph& graph, std::vector<Group>& groups)
 
 }  // namespace
 
-MeasuredGraph guess_graph(Graph graph, std::optional<int> chains_for) {
+MeasuredGraph guess_graph(Graph graph, std::optional<GpuModel> chains_for) {
   MeasuredGraph guessed{std::move(graph)};
   guessed.groups = chains_for ? groups_to_measure(guessed.graph, false, {}, *chains_for)
                               : groups_worth_measuring(guessed.graph, false);
@@ -61,17 +61,18 @@ MeasuredGraph guess_graph(Graph graph, std::optional<int> chains_for) {
     Measurement guess{.overwritable = group.task.overwritable_inputs()};
     // Generating a kernel is slow, and the common operations can always do without a workspace.
     if (const Node& anchor = group.task.anchor(); !anchor.is<Map>() && !takes_epilogue(anchor)) {
-      guess.workspace_bytes = native::generate(group.task, native::plain_candidate()).workspace_bytes;
+      guess.workspace_bytes = native::plain_workspace_bytes(group.task);
     }
     guessed.measurements.push_back({std::move(guess)});
   }
   return guessed;
 }
 
-std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const NodeFilter& keep_fp32, int sm) {
+std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const NodeFilter& keep_fp32,
+                                     const GpuModel& gpu) {
   std::vector<Group> groups = groups_worth_measuring(graph, allow_tf32);
   const size_t first_chain = groups.size();
-  add_chains(graph, groups, [&](const Task& task) { return native::fuses(task, sm); });
+  add_chains(graph, groups, [&](const Task& task) { return native::fuses(task, gpu); });
   const std::vector<Precise> precise = find_precise_values(graph);
   const auto needs_resolution = [&](int node) {
     return is_contraction(graph.nodes[node]) && precise[graph.nodes[node].output()].resolution;
@@ -82,7 +83,7 @@ std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const 
   }
   // A chain may have had its kernel only by way of TF32.
   const auto has_lost_kernel = [&](const Group& chain) {
-    return allow_tf32 && !chain.task.allow_tf32 && !native::fuses(chain.task, sm);
+    return allow_tf32 && !chain.task.allow_tf32 && !native::fuses(chain.task, gpu);
   };
   groups.erase(std::remove_if(groups.begin() + static_cast<int64_t>(first_chain), groups.end(), has_lost_kernel),
                groups.end());
@@ -91,7 +92,7 @@ std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const 
 
 MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session, const NodeFilter& keep_fp32) {
   MeasuredGraph measured{std::move(graph)};
-  measured.groups = groups_to_measure(measured.graph, allow_tf32, keep_fp32, session.target().sm);
+  measured.groups = groups_to_measure(measured.graph, allow_tf32, keep_fp32, session.target().model);
   if (session.target().forced != CudnnSet::None)
     prune_groups(measured.groups, [](const Group& group) { return group.task.is_chain(); });
   const auto measure = [&](const std::vector<Group>& groups) {

@@ -18,13 +18,14 @@ struct MeasuredGraph {
 };
 
 /// A group with a node of `keep_fp32`, or with a product whose result must be precise, is never allowed TF32.
-std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const NodeFilter& keep_fp32, int sm);
+std::vector<Group> groups_to_measure(const Graph& graph, bool allow_tf32, const NodeFilter& keep_fp32,
+                                     const GpuModel& gpu);
 
 MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session, const NodeFilter& keep_fp32 = {});
 
 /// As if each group had just its plain kernel, untimed, which overwrites what it may. Chains count only if an
 /// architecture is given.
-MeasuredGraph guess_graph(Graph graph, std::optional<int> chains_for = {});
+MeasuredGraph guess_graph(Graph graph, std::optional<GpuModel> chains_for = {});
 
 using Libraries = std::set<std::string>;
 

@@ -18,8 +18,7 @@ constexpr int64_t kLeastIntensity = 16;
 constexpr size_t kMostListed = 3;
 
 bool is_slow(const Step& step) {
-  const auto* kernel = std::get_if<KernelCode>(&step.code);
-  return kernel != nullptr && !kernel->uses_tensor_cores && !step.task.is_chain() &&
+  return std::holds_alternative<Launches>(step.code) && !step.uses_tensor_cores() && !step.task.is_chain() &&
          !step.task.anchor().is<Recurrent>() && step.task.flops() >= kHeavyFlops &&
          step.task.flops() / kLeastIntensity >= step.task.bytes();
 }
@@ -32,7 +31,8 @@ std::string describe_slow_steps(const std::vector<Variant>& variants) {
   for (const Variant& variant : variants) {
     const Program& program = variant.program;
     for (const Step& step : program.steps) {
-      const auto reason = is_slow(step) ? native::why_fallback(step.task, program.sm, program.precision) : std::nullopt;
+      const auto reason =
+          is_slow(step) ? native::why_fallback(step.task, program.target, program.precision) : std::nullopt;
       if (!reason) continue;
       by_reason[*reason].push_back(&step);
       ++count;

@@ -16,31 +16,63 @@ namespace {
 std::optional<GpuInfo> present_gpu() {
   const auto describe = [] {
     const std::optional<GpuInfo> gpu = query_gpu();
-    return gpu ? fmt::format("{}\n{}\n{}", gpu->name, gpu->sm, gpu->multiprocessors) : "";
+    if (!gpu) return std::string();
+    const GpuModel& model = gpu->model;
+    return fmt::format("{}\n{}\n{}\n{}\n{}", gpu->name, model.sm, model.multiprocessors, model.shared_bytes,
+                       model.cache_bytes);
   };
   const std::vector<std::string> lines = split(ask_child(describe, "the GPU's driver"), '\n');
-  if (lines.size() < 3) return std::nullopt;
-  return GpuInfo{lines[0], static_cast<int>(parse_integer(lines[1], "compute capability")),
-                 static_cast<int>(parse_integer(lines[2], "multiprocessor count"))};
+  if (lines.size() < 5) return std::nullopt;
+  const auto number = [&](size_t line) { return parse_integer(lines[line], "a property of the GPU"); };
+  return GpuInfo{lines[0], {static_cast<int>(number(1)), number(2), number(3), number(4)}};
+}
+
+/// Its name keeps its records apart from those of any real card.
+GpuInfo as_stand_in(const GpuInfo& gpu, int sm) {
+  if (sm >= gpu.model.sm || GpuModel::typical(sm).has_wgmma()) {
+    throw Curable(InputError("{} (sm_{}) cannot stand in for sm_{}\nit runs the kernels of older architectures only, "
+                             "and those of sm_90 run on no other",
+                             quote(gpu.name), gpu.model.sm, sm),
+                  {{{FlagEdit::Kind::Drop, "--stand-in"}}, "this command does without"});
+  }
+  return {fmt::format("{} as sm_{}", gpu.name, sm), gpu.model.standing_in_for(sm)};
+}
+
+/// Older records give no sizes, or only the multiprocessors.
+Target recorded_target(const GpuInfo& gpu) {
+  GpuModel model =
+      gpu.model.shared_bytes != 0 && gpu.model.cache_bytes != 0 ? gpu.model : GpuModel::typical(gpu.model.sm);
+  model.multiprocessors =
+      gpu.model.multiprocessors != 0 ? gpu.model.multiprocessors : GpuModel::typical(model.sm).multiprocessors;
+  model.stand_in = gpu.model.stand_in;
+  return {.model = model, .gpu = gpu.name, .multiprocessors = gpu.model.multiprocessors};
 }
 
 std::string list_of(const std::vector<GpuInfo>& gpus) {
   std::vector<std::string> names;
-  for (const GpuInfo& gpu : gpus) names.push_back(fmt::format("{} (sm_{})", quote(gpu.name), gpu.sm));
+  for (const GpuInfo& gpu : gpus) names.push_back(fmt::format("{} (sm_{})", quote(gpu.name), gpu.model.sm));
   return names.empty() ? "none" : join(names, ", ");
 }
 
 Target choose_gpu(const CompileOptions& options, const Records& records) {
-  const auto fits = [&](const GpuInfo& gpu) {
-    return options.sm.value_or(gpu.sm) == gpu.sm && (options.gpu.empty() || options.gpu == gpu.name);
+  if (options.stand_in && !options.sm) throw InputError("--stand-in needs --target, the architecture to stand in for");
+  const auto is_of_kind = [&](const GpuInfo& gpu) {
+    return options.sm.value_or(gpu.model.sm) == gpu.model.sm && options.stand_in == (gpu.model.stand_in != 0);
   };
-  if (const std::optional<GpuInfo> gpu = present_gpu(); gpu && fits(*gpu))
-    return {.sm = gpu->sm, .gpu = gpu->name, .gpu_present = true, .multiprocessors = gpu->multiprocessors};
+  const auto fits = [&](const GpuInfo& gpu) {
+    return is_of_kind(gpu) && (options.gpu.empty() || options.gpu == gpu.name);
+  };
+  std::optional<GpuInfo> present = present_gpu();
+  if (present && options.stand_in) present = as_stand_in(*present, *options.sm);
+  if (present && fits(*present))
+    return {.model = present->model,
+            .gpu = present->name,
+            .gpu_present = true,
+            .multiprocessors = present->model.multiprocessors};
 
   std::vector<GpuInfo> recorded = records.gpus();
   std::erase_if(recorded, std::not_fn(fits));
-  if (recorded.size() == 1)
-    return {.sm = recorded[0].sm, .gpu = recorded[0].name, .multiprocessors = recorded[0].multiprocessors};
+  if (recorded.size() == 1) return recorded_target(recorded[0]);
   if (recorded.size() > 1) {
     throw Curable(InputError("{} has records for several GPUs: {}\nchoose one with --gpu NAME",
                              quote(records.file().string()), list_of(recorded)),
@@ -48,12 +80,16 @@ Target choose_gpu(const CompileOptions& options, const Records& records) {
   }
   if (!options.gpu.empty()) {
     std::vector<GpuInfo> others = records.gpus();
-    std::erase_if(others, [&](const GpuInfo& gpu) { return options.sm.value_or(gpu.sm) != gpu.sm; });
+    std::erase_if(others, std::not_fn(is_of_kind));
     throw Curable(
         InputError("--gpu {} is not here{}, and {} has no records for it\nit has: {}", quote(options.gpu),
                    options.sm ? fmt::format(" as sm_{}", *options.sm) : "", quote(records.file().string()),
                    list_of(records.gpus())),
         others.empty() ? Cure() : Cure::set("--gpu", others[0].name, "this command takes the first that fits"));
+  }
+  if (options.stand_in) {
+    throw Curable(EnvironmentError("--stand-in needs a GPU or its records, and there is neither"),
+                  {{{FlagEdit::Kind::Drop, "--stand-in"}}, "this command compiles for the real card, untuned"});
   }
   if (!options.sm && !options.fallback_sm) {
     throw Curable(
@@ -61,11 +97,14 @@ Target choose_gpu(const CompileOptions& options, const Records& records) {
             "there is no GPU here, and no tuning record names one\nsay what to compile for, as in --target sm_90"),
         Cure::set("--target", "sm_90", "this command is for an H100, so put in your own architecture"));
   }
-  return {options.sm ? *options.sm : *options.fallback_sm};
+  return {GpuModel::typical(options.sm ? *options.sm : *options.fallback_sm)};
 }
 
 std::optional<CudnnInstall> choose_cudnn(const CompileOptions& options, const Target& target) {
-  if (options.cudnn == CudnnSet::None) return std::nullopt;
+  if (options.stand_in && options.cudnn != CudnnSet::None && options.cudnn != CudnnSet::Auto) {
+    throw Curable(InputError("--stand-in takes no cuDNN, whose engines are those of the GPU at hand"), without_cudnn());
+  }
+  if (options.cudnn == CudnnSet::None || options.stand_in) return std::nullopt;
   std::optional<CudnnInstall> install = find_cudnn(options.cudnn_root);
   if (target.gpu.empty()) return std::nullopt;
   if (!install || install->include_directory.empty()) {

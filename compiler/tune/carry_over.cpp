@@ -49,13 +49,13 @@ bool has_half_of(const std::set<std::string>& known, const std::set<std::string>
 
 }  // namespace
 
-std::vector<Measurement> carry_over(const Record& stale, const Task& task, int sm) {
-  const std::vector<Candidate> offered = native::offer(task, sm);
+std::vector<Measurement> carry_over(const Record& stale, const Task& task, const GpuModel& gpu) {
+  const std::vector<Candidate> offered = native::offer(task, gpu);
   const std::vector<int> overwritable = task.overwritable_inputs();
   std::vector<Measurement> carried;
   for (Measurement measurement : stale.candidates) {
     if (std::ranges::count(offered, measurement.candidate) == 0) continue;
-    measurement.workspace_bytes = native::generate(task, measurement.candidate).workspace_bytes;
+    measurement.workspace_bytes = native::generate(task, measurement.candidate, gpu).workspace_bytes;
     std::erase_if(measurement.overwritable, [&](int input) { return std::ranges::count(overwritable, input) == 0; });
     carried.push_back(std::move(measurement));
   }

@@ -8,7 +8,7 @@ namespace smelt {
 
 /// The measurements of a stale native record whose candidates are still offered for the task. None unless one of them
 /// was verified.
-std::vector<Measurement> carry_over(const Record& stale, const Task& task, int sm);
+std::vector<Measurement> carry_over(const Record& stale, const Task& task, const GpuModel& gpu);
 
 /// Whether another version of smelt tuned the model that these tasks come from, on this GPU. Its tasks may have been
 /// fused, laid out or typed in other ways, so this goes by the layers: the records have the shapes of every Conv and

@@ -1,10 +1,10 @@
 #include "compiler/tune/inspector.h"
 
-#include <nlohmann/json.hpp>
+#include <fmt/format.h>
+
 #include <numeric>
 
 #include "compiler/support/error.h"
-#include "compiler/support/templates/render.h"
 
 namespace smelt {
 namespace {
@@ -26,24 +26,25 @@ Inspector::Inspector(Device& device)
   device.copy(eviction_.get(), &words, sizeof words);
 }
 
-const Device::Launcher& Inspector::kernel(const std::string& family, DType type, double tolerance) {
-  Device::Launcher& launcher = kernels_[{family, type, tolerance}];
-  if (launcher) return launcher;
-  const nlohmann::json data{{"name", family},
-                            {"threads", kThreads},
-                            {"blocks", blocks_},
-                            {"type", type == DType::Bool ? "u8" : name_of(type)},
-                            {"is_float", is_float(type)},
-                            {"tolerance", tolerance}};
-  return launcher =
-             device_.load({family, render("kernels/" + family + ".inja", data), {"combine.cuh"}, blocks_, kThreads});
+const Device::Launcher& Inspector::kernel(const std::string& body, const std::string& parameters,
+                                          const std::string& arguments) {
+  const std::string source = fmt::format(
+      "SMELT_KERNEL({0}) {1}_kernel({2}, const i64* count, void* report) {{ {1}<{3}, {0}>({4}, *count, report); }}\n",
+      kThreads, body, parameters, blocks_, arguments);
+  Device::Launcher& launcher = kernels_[source];
+  if (!launcher) launcher = device_.load({body + "_kernel", source, "kernels/inspection.cuh", blocks_, kThreads});
+  return launcher;
 }
+
+const Device::Launcher& Inspector::checksum_kernel() { return kernel("checksum", "const u64* words", "words"); }
 
 void Inspector::compare(DType type, double tolerance, const std::byte* actual, const std::byte* expected, int64_t count,
                         Difference& difference) {
   device_.copy(count_.get(), &count, sizeof count);
-  kernel("compare", type,
-         tolerance)({const_cast<std::byte*>(actual), const_cast<std::byte*>(expected), count_.get(), report_.get()});
+  const std::string parameters =
+      fmt::format("const {0}* actual, const {0}* expected", name_of(type == DType::Bool ? DType::U8 : type));
+  kernel("compare", parameters, fmt::format("actual, expected, {}", tolerance))(
+      {const_cast<std::byte*>(actual), const_cast<std::byte*>(expected), count_.get(), report_.get()});
   std::vector<Difference> parts(blocks_);
   device_.copy(parts.data(), report_.get(), blocks_ * sizeof(Difference));
   for (const Difference& part : parts) {
@@ -57,12 +58,12 @@ void Inspector::compare(DType type, double tolerance, const std::byte* actual, c
 uint64_t Inspector::checksum(const std::byte* first, int64_t bytes) {
   const int64_t words = bytes / 8;
   device_.copy(count_.get(), &words, sizeof words);
-  kernel("checksum", DType::U64, 0)({const_cast<std::byte*>(first), count_.get(), report_.get()});
+  checksum_kernel()({const_cast<std::byte*>(first), count_.get(), report_.get()});
   std::vector<uint64_t> parts(blocks_);
   device_.copy(parts.data(), report_.get(), blocks_ * sizeof(uint64_t));
   return std::accumulate(parts.begin(), parts.end(), uint64_t{0});
 }
 
-void Inspector::evict_cache() { kernel("checksum", DType::U64, 0)({eviction_.get(), eviction_.get(), report_.get()}); }
+void Inspector::evict_cache() { checksum_kernel()({eviction_.get(), eviction_.get(), report_.get()}); }
 
 }  // namespace smelt

@@ -27,11 +27,13 @@ class Inspector {
   void evict_cache();
 
  private:
-  const Device::Launcher& kernel(const std::string& family, DType type, double tolerance);
+  /// A kernel that calls a function of kernels/inspection.cuh. It takes `count_` and `report_` after its parameters.
+  const Device::Launcher& kernel(const std::string& body, const std::string& parameters, const std::string& arguments);
+  const Device::Launcher& checksum_kernel();
 
   Device& device_;
   int64_t blocks_;
-  std::map<std::tuple<std::string, DType, double>, Device::Launcher> kernels_;
+  std::map<std::string, Device::Launcher> kernels_;  ///< By source.
   Device::Memory count_;
   Device::Memory report_;
   Device::Memory eviction_;  ///< Starts with its own length in words.

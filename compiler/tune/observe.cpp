@@ -26,7 +26,7 @@ bool is_shipped(const std::string& file) {
 std::string soname_of(const std::string& file) { return file.substr(0, file.find('.', file.find(".so.") + 4)); }
 
 void run_plan(const PlanToObserve& subject, const CudnnInstall& install, const ChildProcess::Send& send) {
-  Device& device = *open_gpu(install.library_directory).release();
+  Device& device = *open_gpu({}, install.library_directory).release();
   const Runnable runnable = cudnn::restore(device, install, *subject.task, subject.candidate, subject.plan);
   std::vector<Device::Memory> buffers;
   const auto allocate = [&](int64_t bytes) {

@@ -13,6 +13,10 @@
 namespace smelt {
 namespace {
 
+constexpr std::pair<const char*, int64_t GpuModel::*> kSizes[] = {{"multiprocessors", &GpuModel::multiprocessors},
+                                                                  {"shared_bytes", &GpuModel::shared_bytes},
+                                                                  {"cache_bytes", &GpuModel::cache_bytes}};
+
 std::string one_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 /// One element per line, which keeps a file short and its diffs readable.
@@ -25,11 +29,14 @@ std::string list_lines(const Json& elements, const std::string& indent) {
 std::string format_record(const RecordKey& key, const Record& record) {
   std::string head = one_line({{"summary", record.summary},
                                {"gpu", key.gpu},
-                               {"sm", record.sm},
+                               {"sm", record.gpu.sm},
                                {"backend", name_of(key.backend)},
                                {"version", key.version}});
   head.pop_back();
-  if (record.multiprocessors != 0) head += fmt::format(",\"multiprocessors\":{}", record.multiprocessors);
+  for (const auto& [name, size] : kSizes) {
+    if (record.gpu.*size != 0) head += fmt::format(",\"{}\":{}", name, record.gpu.*size);
+  }
+  if (record.gpu.stand_in != 0) head += fmt::format(",\"stand_in\":{}", record.gpu.stand_in);
   return fmt::format("\n    {},\n     \"task\": {},\n     \"candidates\": {}}}", head,
                      list_lines(split(key.signature, '\n'), "     "), list_lines(record.candidates, "     "));
 }
@@ -44,8 +51,11 @@ int positive_at(const Json& object, const char* key) {
 
 std::pair<RecordKey, Record> parse_record(const Json& entry) {
   RecordKey key{entry.at("gpu"), join(entry.at("task"), "\n"), backend_named(entry.at("backend")), entry.at("version")};
-  Record record{positive_at(entry, "sm"), entry.at("summary"), entry.at("candidates")};
-  if (entry.contains("multiprocessors")) record.multiprocessors = positive_at(entry, "multiprocessors");
+  Record record{{positive_at(entry, "sm")}, entry.at("summary"), entry.at("candidates")};
+  for (const auto& [name, size] : kSizes) {
+    if (entry.contains(name)) record.gpu.*size = positive_at(entry, name);
+  }
+  if (entry.contains("stand_in")) record.gpu.stand_in = positive_at(entry, "stand_in");
   if (key.gpu.empty()) throw InputError("a record names no GPU");
   for (const Measurement& measurement : record.candidates) {
     for (const std::string& library : measurement.libraries) {
@@ -101,8 +111,9 @@ Records::Contents Records::read() const {
 std::vector<GpuInfo> Records::gpus() const {
   std::vector<GpuInfo> found;
   for (const auto& [key, record] : contents_.records) {
-    if (found.empty() || found.back().name != key.gpu) found.push_back({key.gpu, record.sm});
-    found.back().multiprocessors = std::max(found.back().multiprocessors, record.multiprocessors);
+    if (found.empty() || found.back().name != key.gpu) found.push_back({key.gpu, record.gpu});
+    GpuModel& model = found.back().model;
+    for (const auto& [name, size] : kSizes) model.*size = std::max(model.*size, record.gpu.*size);
   }
   return found;
 }

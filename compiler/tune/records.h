@@ -22,10 +22,10 @@ struct RecordKey {
 
 /// What one backend offered for one task on one GPU.
 struct Record {
-  int sm = 0;
+  /// Its sizes are 0 where they are not recorded. cuDNN's plans are promised only with as many multiprocessors.
+  GpuModel gpu;
   std::string summary;
   std::vector<Measurement> candidates;  ///< The verified ones from the fastest on, then the rejected.
-  int multiprocessors = 0;  ///< cuDNN's plans are promised only on a GPU with as many. 0 where it is not recorded.
 };
 
 /// The tuning records file that users commit, and the plan cache beside it. docs/tuning.md gives the format.
@@ -37,6 +37,7 @@ class Records {
   explicit Records(fs::path file);
 
   const fs::path& file() const { return file_; }
+  /// With all that any of their records says of them.
   std::vector<GpuInfo> gpus() const;
 
   const Record* find(const RecordKey& key) const;

@@ -87,6 +87,15 @@ void force_engines(std::vector<Measurement>& measurements, CudnnSet set) {
                 [&](const Measurement& m) { return !is_forced(m) && m.candidate != native::plain_candidate(); });
 }
 
+Measurement untimed_guess(const Task& task, const GpuModel& gpu) {
+  const std::optional<Candidate> guess = native::guess(task, gpu);
+  if (!guess)
+    return {.candidate = native::offer(task, gpu).front(), .rejection = "it needs a cluster, and was not timed"};
+  return {.candidate = *guess,
+          .workspace_bytes = native::generate(task, *guess, gpu).workspace_bytes,
+          .overwritable = task.overwritable_inputs()};
+}
+
 int64_t bytes_of(const Task& task) {
   int64_t bytes = 0;
   for (size_t operand = 0; operand < task.operands.size(); ++operand) bytes += task.operand_span(operand);
@@ -100,17 +109,18 @@ TuningSession::TuningSession(Target target, Records records, bool locked)
 
 RecordKey TuningSession::key_for(const Task& task, BackendId backend) const {
   return {target_.gpu, task.signature(), backend,
-          backend == BackendId::Native ? native::source_version(task, target_.sm)
+          backend == BackendId::Native ? native::source_version(task, target_.model)
                                        : cudnn_version_text(target_.cudnn->version)};
 }
 
 const Record* TuningSession::usable_record(const Problem& problem, const RecordKey& key) const {
   const Record* record = records_.find(key);
   if (record == nullptr) return nullptr;
-  if (record->multiprocessors != 0 && record->multiprocessors != target_.multiprocessors) return nullptr;
+  const int64_t recorded = record->gpu.multiprocessors;
+  if (key.backend == BackendId::Cudnn && recorded != 0 && recorded != target_.multiprocessors) return nullptr;
   const std::vector<int> overwritable = problem.task->overwritable_inputs();
   const std::vector<Candidate> offered =
-      key.backend == BackendId::Native ? native::offer(*problem.task, target_.sm) : std::vector<Candidate>();
+      key.backend == BackendId::Native ? native::offer(*problem.task, target_.model) : std::vector<Candidate>();
   for (const Measurement& measurement : record->candidates) {
     if (!is_verified(measurement)) continue;
     const Candidate& candidate = measurement.candidate;
@@ -126,8 +136,8 @@ const Record* TuningSession::usable_record(const Problem& problem, const RecordK
 }
 
 Workbench TuningSession::open_workbench(bool with_cudnn) const {
-  Workbench bench{open_gpu(target_.cudnn ? target_.cudnn->library_directory : "")};
-  bench.backends[BackendId::Native] = native::make_backend(*bench.device, target_.sm);
+  Workbench bench{open_gpu(target_.model, target_.cudnn ? target_.cudnn->library_directory : "")};
+  bench.backends[BackendId::Native] = native::make_backend(*bench.device, target_.model);
   if (with_cudnn) bench.backends[BackendId::Cudnn] = cudnn::make_backend(*bench.device, *target_.cudnn);
   return bench;
 }
@@ -136,8 +146,7 @@ void TuningSession::store(const Task& task, const RecordKey& key, const std::vec
   std::vector<const Finding*> ranked;
   for (const Finding& finding : findings) ranked.push_back(&finding);
   std::ranges::stable_sort(ranked, {}, [](const Finding* finding) { return finding->measurement.time_us; });
-  Record record{target_.sm, task.summary()};
-  if (key.backend == BackendId::Cudnn) record.multiprocessors = target_.multiprocessors;
+  Record record{target_.model, task.summary()};
   for (const Finding* finding : ranked) {
     const Measurement& measurement = finding->measurement;
     trace(fmt::format("{}: {} {} us {} B {}", task.summary(), measurement.candidate.describe(), measurement.time_us,
@@ -155,7 +164,7 @@ std::vector<Measurement> TuningSession::native_measurements(const Problem& probl
   const RecordKey& key = problem.keys.back();
   if (const Record* record = usable_record(problem, key)) return record->candidates;
   const Record* stale = records_.find(key) == nullptr ? records_.find_any_version(key) : nullptr;
-  return stale != nullptr ? carry_over(*stale, *problem.task, target_.sm) : std::vector<Measurement>();
+  return stale != nullptr ? carry_over(*stale, *problem.task, target_.model) : std::vector<Measurement>();
 }
 
 bool TuningSession::asks_cudnn(const Task& task, const std::vector<Measurement>& rivals) const {
@@ -245,7 +254,7 @@ void TuningSession::refuse_misses(const std::vector<Problem>& problems) const {
   throw Curable(
       InputError("--locked, but {} lacks {} record(s) for {}:\n{}\ncompile without --locked on that GPU to add them",
                  quote(records_.file().string()), misses.size(),
-                 target_.gpu.empty() ? fmt::format("sm_{}", target_.sm) : target_.gpu, join(misses, "\n")),
+                 target_.gpu.empty() ? fmt::format("sm_{}", target_.model.sm) : target_.gpu, join(misses, "\n")),
       unlocked);
 }
 
@@ -285,12 +294,7 @@ std::vector<std::vector<Measurement>> TuningSession::measure(const std::vector<c
     }
     const std::vector<Measurement> natives = native_measurements(problem);
     measurements.insert(measurements.end(), natives.begin(), natives.end());
-    if (natives.empty()) {
-      const Candidate guess = native::offer(*problem.task, target_.sm).front();
-      measurements.push_back({.candidate = guess,
-                              .workspace_bytes = native::generate(*problem.task, guess).workspace_bytes,
-                              .overwritable = problem.task->overwritable_inputs()});
-    }
+    if (natives.empty()) measurements.push_back(untimed_guess(*problem.task, target_.model));
     if (target_.forced != CudnnSet::None && is_contraction(problem.task->anchor()))
       force_engines(measurements, target_.forced);
   }

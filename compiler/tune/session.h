@@ -11,13 +11,13 @@ namespace smelt {
 
 /// The GPU and cuDNN that a program is compiled for.
 struct Target {
-  int sm = 0;
+  GpuModel model;
   std::string gpu;                    ///< Whose records count. Empty where there are none and no GPU.
   bool gpu_present = false;           ///< Whether that very GPU is here.
   std::optional<CudnnInstall> cudnn;  ///< Nothing where cuDNN is not to be used.
   /// Jit or Full: that set's engines run wherever one is verified, however fast a native kernel is.
   CudnnSet forced = CudnnSet::None;
-  int multiprocessors = 0;  ///< Of that GPU; 0 where it is not here and its records do not say.
+  int64_t multiprocessors = 0;  ///< As in `model`, but 0 where the GPU is not here and its records do not say.
 };
 
 /// Gives the measurements for tasks: from the records where they have them, and else by tuning, which it records.

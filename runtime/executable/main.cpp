@@ -101,7 +101,7 @@ void execute(const Arguments& arguments) {
   const Stopwatch startup;
   if (arguments.device != 0) {  // For the whole process, so that no context is ever created on GPU 0.
     check_driver();
-    check(cudaSetDevice(choose_device(arguments.device, kProgram.sm)), "use the GPU");
+    check(cudaSetDevice(choose_device(arguments.device, kProgram.sm, kProgram.cudnn != nullptr)), "use the GPU");
   }
   ModelOptions options;
   options.owns_process = true;

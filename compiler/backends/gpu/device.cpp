@@ -8,7 +8,7 @@
 #include "compiler/backends/gpu/nvrtc.h"
 #include "compiler/backends/gpu/shared_library.h"
 #include "compiler/support/error.h"
-#include "templates/kernels/tensor_map.h"
+#include "kernels/tensor_map.h"
 
 namespace smelt {
 namespace {
@@ -71,13 +71,13 @@ CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdevicept
 /// Lives as long as its process, which is a child that ends without cleaning up; so modules and events are never freed.
 class CudaDevice : public Device {
  public:
-  explicit CudaDevice(fs::path cudnn_directory) : cudnn_directory_(std::move(cudnn_directory)) {
+  CudaDevice(const GpuModel& target, fs::path cudnn_directory)
+      : target_(target), cudnn_directory_(std::move(cudnn_directory)) {
     cuda_.check(cuda_.cuInit(0), "starting");
     cuda_.check(cuda_.cuDevicePrimaryCtxRetain(&context_, 0), "creating a context");
     cuda_.check(cuda_.cuCtxSetCurrent(context_), "creating a context");
     cuda_.check(cuda_.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "creating a stream");
     for (CUevent* event : {&start_, &stop_}) cuda_.check(cuda_.cuEventCreate(event, 0), "creating an event");
-    sm_ = cuda_.sm();
   }
 
   Memory allocate(int64_t bytes) override {
@@ -105,8 +105,8 @@ class CudaDevice : public Device {
   }
 
   Launcher load(const KernelCode& kernel) override {
-    std::call_once(compiler_made_, [&] { compiler_.emplace(sm_, cudnn_directory_); });
-    const std::string cubin = compiler_->compile(kernel);
+    std::call_once(compiler_made_, [&] { compiler_.emplace(target_, cudnn_directory_); });
+    const std::string cubin = compiler_->compile(kernel).cubin;
     CUmodule module = nullptr;
     CUfunction function = nullptr;
     cuda_.check(cuda_.cuCtxSetCurrent(context_), "loading a kernel");
@@ -118,7 +118,7 @@ class CudaDevice : public Device {
     const CUlaunchConfig shape{static_cast<unsigned>(kernel.blocks),       1,      1,
                                static_cast<unsigned>(kernel.threads),      1,      1,
                                static_cast<unsigned>(kernel.shared_bytes), stream_};
-    return [this, function, shape, early = kernel.launches_early && sm_ >= 90,
+    return [this, function, shape, early = kernel.launches_early && target_.has_early_launch(),
             layouts = kernel.tensor_maps](std::vector<void*> arguments) {
       CUlaunchAttribute serialisation{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
       serialisation.value.programmaticStreamSerializationAllowed = 1;
@@ -175,8 +175,8 @@ class CudaDevice : public Device {
   }
 
   Driver cuda_;
+  GpuModel target_;
   fs::path cudnn_directory_;
-  int sm_ = 0;
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
   CUevent start_ = nullptr;
@@ -193,14 +193,17 @@ std::optional<GpuInfo> query_gpu() {
     char name[256] = {};
     cuda.check(cuda.cuInit(0), "starting");
     cuda.check(cuda.cuDeviceGetName(name, sizeof name - 1, 0), "being queried");
-    return GpuInfo{name, cuda.sm(), cuda.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
+    return GpuInfo{name,
+                   {cuda.sm(), cuda.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                    cuda.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+                    cuda.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)}};
   } catch (const EnvironmentError&) {
     return std::nullopt;
   }
 }
 
-std::unique_ptr<Device> open_gpu(const fs::path& cudnn_directory) {
-  return std::make_unique<CudaDevice>(cudnn_directory);
+std::unique_ptr<Device> open_gpu(const GpuModel& target, const fs::path& cudnn_directory) {
+  return std::make_unique<CudaDevice>(target, cudnn_directory);
 }
 
 }  // namespace smelt

@@ -13,8 +13,7 @@ namespace smelt {
 
 struct GpuInfo {
   std::string name;
-  int sm = 0;
-  int multiprocessors = 0;  ///< 0 where it is not known.
+  GpuModel model;
 };
 
 /// What the tuner needs of a GPU. All work goes on one stream, in order. Failures throw EnvironmentError.
@@ -46,6 +45,7 @@ class Device {
 
 /// The first visible GPU, if there is one. A process that has called this or open_gpu must not fork.
 std::optional<GpuInfo> query_gpu();
-std::unique_ptr<Device> open_gpu(const fs::path& cudnn_directory);
+/// Kernels are compiled for `target`, which is that GPU or one that it stands in for.
+std::unique_ptr<Device> open_gpu(const GpuModel& target, const fs::path& cudnn_directory);
 
 }  // namespace smelt

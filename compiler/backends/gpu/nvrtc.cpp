@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 #include <nvrtc.h>
 
+#include <regex>
+
 #include "compiler/backends/gpu/cudnn_install.h"
 #include "compiler/backends/gpu/shared_library.h"
 #include "compiler/support/error.h"
 #include "compiler/support/hash.h"
 #include "compiler/support/templates/embedded.h"
+#include "compiler/support/text.h"
 
 namespace smelt {
 
@@ -39,6 +42,17 @@ std::string version_of(const SharedLibrary& nvrtc) {
   return fmt::format("{}.{}", major, minor);
 }
 
+/// The log has ptxas's report, and ends with a NUL.
+CompiledKernel from_log_and_cubin(const std::string& both) {
+  const std::string log = both.c_str();
+  const auto figure = [&](const char* unit) -> int64_t {
+    std::smatch found;
+    return std::regex_search(log, found, std::regex(fmt::format(R"((\d+) {})", unit))) ? std::stoll(found[1]) : 0;
+  };
+  return {both.substr(std::min(log.size() + 1, both.size())), figure("registers"), figure("bytes spill stores"),
+          figure("bytes stack frame")};
+}
+
 }  // namespace
 
 fs::path preload_nvrtc(const fs::path& cudnn_directory) {
@@ -50,13 +64,15 @@ fs::path preload_nvrtc(const fs::path& cudnn_directory) {
   return *path;
 }
 
-KernelCompiler::KernelCompiler(int sm, const fs::path& cudnn_directory)
-    : architecture_(fmt::format("--gpu-architecture=sm_{}{}", sm, sm == 90 ? "a" : "")) {
+KernelCompiler::KernelCompiler(const GpuModel& gpu, const fs::path& cudnn_directory)
+    : options_{"--gpu-architecture=sm_" + gpu.virtual_architecture(), "--std=c++17",
+               "--device-as-default-execution-space", "--ptxas-options=-v"} {
+  if (gpu.stand_in != 0) options_.push_back("--ptxas-options=-arch=sm_" + gpu.real_architecture());
   auto api = std::make_shared<Api>(Api{SharedLibrary(preload_nvrtc(cudnn_directory))});
-  std::string context = version_of(api->library) + architecture_;
+  std::string context = version_of(api->library) + join(options_, " ");
   for (const auto& [name, text] : embedded_files()) {
-    if (!name.starts_with("templates/kernels/") || !name.ends_with(".cuh")) continue;
-    api->header_names.push_back(fs::path(name).filename());
+    if (!name.starts_with("kernels/") || !name.ends_with(".cuh")) continue;
+    api->header_names.emplace_back(name);
     api->header_texts.emplace_back(text);
     context += text;
   }
@@ -64,30 +80,27 @@ KernelCompiler::KernelCompiler(int sm, const fs::path& cudnn_directory)
   api_ = std::move(api);
 }
 
-std::string KernelCompiler::compile(const KernelCode& kernel) const {
-  std::string source;
-  for (const std::string& header : kernel.headers) source += fmt::format("#include \"{}\"\n", header);
-  source += "extern \"C\" " + kernel.source;
-  const fs::path cached = cache_directory() / "kernels" / (fingerprint(context_ + source) + ".cubin");
-  if (std::error_code absent; fs::exists(cached, absent)) return read_file(cached);
+CompiledKernel KernelCompiler::compile(const KernelCode& kernel) const {
+  const std::string source = fmt::format("#include \"{}\"\nnamespace smelt {{\n{}}}\n", kernel.header, kernel.source);
+  const fs::path cached = cache_directory() / "kernels" / (fingerprint(context_ + source) + ".kernel");
+  if (std::error_code absent; fs::exists(cached, absent)) return from_log_and_cubin(read_file(cached));
 
   nvrtcProgram program = nullptr;
   api_->nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(api_->header_names.size()),
                            c_strings(api_->header_texts).data(), c_strings(api_->header_names).data());
   const std::unique_ptr<nvrtcProgram, decltype(api_->nvrtcDestroyProgram)> owner(&program, api_->nvrtcDestroyProgram);
-  const char* options[] = {architecture_.c_str(), "--std=c++17", "--device-as-default-execution-space"};
+  const nvrtcResult status =
+      api_->nvrtcCompileProgram(program, static_cast<int>(options_.size()), c_strings(options_).data());
   size_t size = 0;
-  if (api_->nvrtcCompileProgram(program, std::size(options), options) != NVRTC_SUCCESS) {
-    api_->nvrtcGetProgramLogSize(program, &size);
-    std::string log(size, '\0');
-    api_->nvrtcGetProgramLog(program, log.data());
-    throw EnvironmentError("NVRTC could not compile {}: {}", kernel.name, log.c_str());
-  }
+  api_->nvrtcGetProgramLogSize(program, &size);
+  std::string log(size, '\0');
+  api_->nvrtcGetProgramLog(program, log.data());
+  if (status != NVRTC_SUCCESS) throw EnvironmentError("NVRTC could not compile {}: {}", kernel.name, log.c_str());
   api_->nvrtcGetCUBINSize(program, &size);
   std::string cubin(size, '\0');
   api_->nvrtcGetCUBIN(program, cubin.data());
-  write_file(cached, cubin);
-  return cubin;
+  write_file(cached, log + cubin);
+  return from_log_and_cubin(log + cubin);
 }
 
 }  // namespace smelt

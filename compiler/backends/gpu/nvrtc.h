@@ -12,20 +12,27 @@ namespace smelt {
 /// Gives NVRTC's path, or throws EnvironmentError.
 fs::path preload_nvrtc(const fs::path& cudnn_directory);
 
+struct CompiledKernel {
+  std::string cubin;  ///< Exports the kernel under its name.
+  int64_t registers = 0;
+  int64_t spilled_bytes = 0;  ///< That a thread stores for lack of registers.
+  int64_t stack_bytes = 0;    ///< Of local memory, for those and for arrays that are indexed at run time.
+};
+
 /// Compiles native kernels to machine code for the tuner. It needs no GPU, and is safe to use from several threads.
 class KernelCompiler {
  public:
   /// Throws EnvironmentError where NVRTC cannot be found.
-  KernelCompiler(int sm, const fs::path& cudnn_directory);
+  KernelCompiler(const GpuModel& gpu, const fs::path& cudnn_directory);
 
-  /// A cubin that exports the kernel under its name. It is kept in the cache directory.
-  std::string compile(const KernelCode& kernel) const;
+  /// The result is kept in the cache directory.
+  CompiledKernel compile(const KernelCode& kernel) const;
 
  private:
   struct Api;
 
   std::shared_ptr<const Api> api_;
-  std::string architecture_;
+  std::vector<std::string> options_;
   std::string context_;  ///< All that affects a result besides the kernel's own source.
 };
 

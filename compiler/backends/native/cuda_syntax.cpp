@@ -77,7 +77,7 @@ std::string storage_name(DType type) { return type == DType::Bool ? "flag" : std
 std::string compute_name(DType type) { return std::string(name_of(compute_type(type))); }
 std::string variable_type(const Instr& instr) { return is_narrow(instr) ? "int" : compute_name(instr.type); }
 
-std::string total_name(Combiner combiner, DType type) {
+std::string accumulator_name(Combiner combiner, DType type) {
   static constexpr const char* kNames[] = {"Sum", "Product", "Max", "Min", "ArgMax", "ArgMin"};
   return fmt::format("{}<{}>", kNames[static_cast<size_t>(combiner)], compute_name(type));
 }

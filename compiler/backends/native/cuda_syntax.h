@@ -6,15 +6,15 @@
 #include "compiler/ir/expr_builder.h"
 #include "compiler/ir/operations.h"
 
-/// How the IR's types and scalar operations are spelled in a kernel, with the helpers of templates/kernels.
+/// How the IR's types and scalar operations are spelled in a kernel, with the helpers of kernels/device.
 namespace smelt::native {
 
 /// An element in memory, such as "f16", and the type that it is computed in, such as "f32".
 std::string storage_name(DType type);
 std::string compute_name(DType type);
 
-/// The running total of combine.cuh, such as "Sum<f32>".
-std::string total_name(Combiner combiner, DType type);
+/// The accumulator of team.cuh, such as "Sum<f32>".
+std::string accumulator_name(Combiner combiner, DType type);
 
 /// The type of the variable that holds an instruction: an I64 whose range fits 32 bits is kept in 32.
 std::string variable_type(const Instr& instr);

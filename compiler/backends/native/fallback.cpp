@@ -5,18 +5,19 @@
 #include <algorithm>
 
 #include "compiler/backends/native/family.h"
-#include "compiler/backends/native/kernel_writer.h"
+#include "compiler/backends/native/operands.h"
 #include "compiler/ir/node_kinds.h"
 
 namespace smelt::native {
 
-std::optional<std::string> why_fallback(const Task& task, int sm, Precision precision) {
-  if (fuses(task, sm) || !kFlash.offer(task, sm).empty()) return std::nullopt;
+std::optional<std::string> why_fallback(const Task& task, const GpuModel& gpu, Precision precision) {
+  if (fuses(task, gpu) || !kFlash.offer(task, gpu).empty()) return std::nullopt;
   const Node& node = task.anchor();
   const DType type = task.graph[node.output()].type;
   if (compute_type(type) != DType::F32) return fmt::format("smelt has no tensor-core kernels for {}", name_of(type));
   if (precision == Precision::FP32) return "--precision fp32 rules them out; tf32, fp16 and bf16 allow them";
-  if (sm < 80) return fmt::format("smelt has no tensor-core kernels for sm_{}", sm);
+  if (!gpu.multiplies(type) && precision != Precision::FP16)
+    return fmt::format("the tensor cores of sm_{} take only fp16, which --precision fp16 gives", gpu.sm);
   if (type == DType::F32 && !task.allow_tf32)
     return "their values stay in f32, for --keep-fp32 or because 16 bits cannot hold them";
   if (node.is<Attention>())

@@ -1,22 +1,28 @@
 #pragma once
 
-#include <functional>
-
 #include "compiler/backends/native/native.h"
 
 namespace smelt::native {
 
 using Knobs = std::map<std::string, int64_t>;
 
-/// One kernel template, and the C++ that fills it in. To add one, define it in a file of its own, declare it here and
-/// list it in native.cpp.
+/// A setting of a family's knobs, with what others need to know of it.
+struct Setting {
+  Knobs knobs;
+  /// Such a one is never the untuned guess, since a cluster may find no room on a part of a GPU.
+  bool uses_clusters = false;
+  double cycles = 0;  ///< An estimate, for `keep_cheapest`.
+};
+
+/// A kernel body of kernels/families, and the C++ that writes its Op. To add one, define it in a folder of its own,
+/// declare it here and list it in native.cpp.
 struct Family {
   const char* name;
   /// Whether it has the plain kernel for a task, which is the one without knobs.
   bool (*is_plain_for)(const Task&);
   /// The other settings that are worth timing, best guess first. None for a task that it cannot run.
-  std::vector<Knobs> (*offer)(const Task&, int sm);
-  Kernel (*generate)(const Task&, const Knobs&);
+  std::vector<Setting> (*offer)(const Task&, const GpuModel&);
+  Kernel (*generate)(const Task&, const Knobs&, const GpuModel&);
 };
 
 extern const Family kGemm;
@@ -43,10 +49,13 @@ bool anchored_by(const Task& task) {
   return (task.anchor().is<Operations>() || ...);
 }
 
-/// Sorts settings by an estimate of their time and keeps the first `count`. The first that is kept has no cluster.
-void keep_cheapest(std::vector<Knobs>& settings, size_t count, const std::function<double(const Knobs&)>& cost);
+/// For knobs of which there is nothing more to say.
+std::vector<Setting> settings_of(std::vector<Knobs> knobs);
+
+/// Sorts settings by their estimates and keeps the first `count`. The first that is kept has no cluster.
+void keep_cheapest(std::vector<Setting>& settings, size_t count);
 
 inline bool never_plain(const Task& /*task*/) { return false; }
-inline std::vector<Knobs> nothing_more(const Task& /*task*/, int /*sm*/) { return {}; }
+inline std::vector<Setting> nothing_more(const Task& /*task*/, const GpuModel& /*gpu*/) { return {}; }
 
 }  // namespace smelt::native

@@ -20,23 +20,16 @@ std::string module_source(const std::vector<const KernelCode*>& kernels) {
   nlohmann::json entries = nlohmann::json::array();
   for (const KernelCode* kernel : kernels) {
     if (!names.insert(kernel->name).second) continue;
-    if (kernel->cluster > 1 && kernel->source.find("SMELT_SHARED") != std::string::npos) {
-      throw InputError(
-          "the kernel {} has static shared memory in clusters, which the CPU does not imitate\nleave out the tuning "
-          "records",
-          kernel->name);
-    }
-    headers.insert(kernel->headers.begin(), kernel->headers.end());
-    const std::string_view signature = std::string_view(kernel->source).substr(0, kernel->source.find('{'));
+    headers.insert(kernel->header);
     entries.push_back({{"name", kernel->name},
                        {"source", kernel->source},
-                       {"parameter_count", std::ranges::count(signature, '*')},
                        {"blocks", kernel->blocks},
                        {"threads", kernel->threads},
                        {"cluster", kernel->cluster},
+                       {"shared_bytes", kernel->shared_bytes},
                        {"tensor_maps", kernel->tensor_map_source()}});
   }
-  return render("kernels/host_module.cpp.inja", {{"headers", headers}, {"kernels", entries}});
+  return render("host_module.cpp.inja", {{"headers", headers}, {"kernels", entries}});
 }
 
 }  // namespace
@@ -44,16 +37,16 @@ std::string module_source(const std::vector<const KernelCode*>& kernels) {
 HostKernels::HostKernels(const std::vector<const KernelCode*>& kernels) {
   const TemporaryDirectory folder;
   for (const auto& [path, contents] : embedded_files()) {
-    if (path.starts_with("templates/kernels/")) write_file(folder.path() / fs::path(path).filename(), contents);
+    if (path.starts_with("kernels/")) write_file(folder.path() / path, contents);
   }
   const fs::path source = folder.path() / "kernels.cpp";
   const fs::path library = folder.path() / "kernels.so";
   write_file(source, module_source(kernels));
   const std::string compiler = environment_variable("CXX");
   // A misaligned vector access faults on a GPU, so it is made to trap here too.
-  const ProcessResult built =
-      run_process({compiler.empty() ? "c++" : compiler, "-std=c++17", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing",
-                   "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", source, "-o", library});
+  const ProcessResult built = run_process(
+      {compiler.empty() ? "c++" : compiler, "-std=c++17", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing",
+       "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-I", folder.path(), source, "-o", library});
   if (built.status != 0) {
     throw EnvironmentError("the host compiler could not build the kernels; it must be g++ 12 or clang 15 or later\n{}",
                            built.output);
@@ -73,19 +66,20 @@ std::function<void(const Step&, const std::vector<std::byte*>&, std::byte*)> hos
     const Program& program) {
   std::vector<const KernelCode*> codes;
   for (const Step& step : program.steps) {
-    codes.push_back(std::get_if<KernelCode>(&step.code));
-    if (codes.back() == nullptr) {
+    const auto* launches = std::get_if<Launches>(&step.code);
+    if (launches == nullptr) {
       throw Curable(InputError("cuDNN's steps cannot run on the CPU\nadd --cudnn none"), without_cudnn());
     }
+    for (const KernelCode& code : *launches) codes.push_back(&code);
   }
   return
       [kernels = HostKernels(codes)](const Step& step, const std::vector<std::byte*>& operands, std::byte* workspace) {
-        const auto& code = std::get<KernelCode>(step.code);
+        const auto& launches = std::get<Launches>(step.code);
         int fault = 0;
         std::vector<void*> arguments(operands.begin(), operands.end());
         if (step.choice.workspace_bytes > 0) arguments.push_back(workspace);
-        if (code.reports_faults) arguments.push_back(&fault);
-        kernels.run(code, arguments);
+        if (reports_faults(launches)) arguments.push_back(&fault);
+        for (const KernelCode& code : launches) kernels.run(code, arguments);
         if (fault != 0) throw InputError("an index is out of range in {}", step.task.summary());
       };
 }

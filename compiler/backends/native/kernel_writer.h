@@ -1,8 +1,8 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include "compiler/backends/native/native.h"
+#include "compiler/backends/native/op_struct.h"
+#include "compiler/backends/native/operands.h"
 #include "compiler/ir/scalar.h"
 
 namespace smelt::native {
@@ -10,42 +10,40 @@ namespace smelt::native {
 /// The adjacent elements that a thread of a tensor-core kernel moves or finishes together.
 constexpr int64_t kRun = 8;
 
-/// How the threads of a grid share out the items of work. See begin.inja and Team in combine.cuh.
 struct Launch {
-  int64_t items = 1;
-  int64_t team = 1;           ///< Threads per item; a power of two.
-  bool adjacent_team = true;  ///< Whether a team's threads are neighbours, rather than those of neighbouring items.
-  bool whole_blocks = false;  ///< Whether each team is a block.
-  int64_t workspace_bytes = 0;
+  int64_t blocks = 1;
+  int64_t threads = 1;
   int64_t shared_bytes = 0;
-  const char* header = "combine.cuh";
+  int64_t workspace_bytes = 0;
   int64_t cluster = 1;
+  int64_t resident = 0;  ///< The blocks that must fit a multiprocessor's registers, or 0 to leave that to the compiler.
   bool uses_tensor_cores = false;
+  std::vector<TensorLayout> tensor_maps;
 };
 
-/// Statements whose vector loads are started long before their arithmetic. A load is either held in registers, at the
-/// template's index `slot` below `kSlots`, or only brought into a cache.
+/// Which loads of an epilogue wait in registers, rather than only being brought into a cache.
+struct Holding {
+  bool weights = false;
+  bool activations = false;
+};
+
+/// Statements whose vector loads are started long before their arithmetic. They share a struct `held`.
 struct Prefetched {
-  std::string declarations;
+  OpStruct held;
   std::string weights;  ///< May run before wait_for_inputs.
   std::string activations;
   std::string arithmetic;
   bool reads_late = false;  ///< Whether the arithmetic itself still loads an activation.
 };
 
-struct Holding {
-  bool weights = false;
-  bool activations = false;
-};
-
-/// Writes the arithmetic of one kernel. Values are built as Scalars over the kernel's loop variables, so the index
-/// simplifier sees through all of a step at once, and are then spelled as statements for the kernel's template.
+/// Writes one kernel: an Op, and a `__global__` function that hands it to the family's body.
 ///
-/// The variable "lane" is special: statements that depend on it go in an unrolled loop, and an access whose address is
-/// an aligned base plus the lane becomes one vector access.
+/// Values are built as Scalars over the parameters of the Op's functions, so the index simplifier sees through all of a
+/// step at once, and are then spelled as statements. The variable "lane" is no parameter: statements that depend on it
+/// go in an unrolled loop, and an access whose address is an aligned base plus the lane becomes one vector access.
 class KernelWriter : public ExprBuilder {
  public:
-  /// Integer variables that the template declares, each from 0 up to an extent.
+  /// Integers, each from 0 up to an extent.
   using Variables = std::vector<std::pair<std::string, int64_t>>;
 
   KernelWriter(Task task, const Variables& variables);
@@ -54,33 +52,47 @@ class KernelWriter : public ExprBuilder {
   /// Does without fast_math.h, as a plain kernel must.
   void keep_exact() { fast_math_ = false; }
   Scalar variable(const std::string& name);
-  /// A value that the template computes, by its spelling, which may mention the lane.
-  Scalar given(const std::string& spelling, DType type);
+  /// A value that a function is given, by its spelling. A `{}` in that stands for `index`.
+  Scalar given(const std::string& spelling, DType type, std::optional<Scalar> index = std::nullopt);
+  /// The lane's element of an array that a function is given.
+  Scalar given_lanes(const std::string& array, DType type = DType::F32);
 
   /// An element of a value of the task: from memory, or computed by the Map that gives it.
   Scalar read(ValueId value, const Index& index);
-  /// What a Map gives at `index`, where some of its inputs are known as the template computed them.
+  /// What a Map gives at `index`, where some of its inputs are known already.
   Scalar apply_map(const Node& map, const Index& index, const std::map<ValueId, Scalar>& known);
   /// A node's result at `index` after its epilogue, if it has one. The default is the anchor.
   Scalar apply_epilogue(Scalar result, const Index& index, const Node* node = nullptr);
 
-  /// The kernel's parameter for an operand, such as "in0".
-  std::string pointer(ValueId operand) const { return operand_name(task_.operand_of(operand)); }
-
   /// Statements that compute `values` and then run `statement`, a format string with a place for each of them.
-  std::string compute(const std::vector<Scalar>& values, const std::string& statement, bool for_each_lane);
-  Prefetched compute_prefetched(Scalar value, const std::string& statement, Holding holding);
+  std::string compute(const std::vector<Scalar>& values, const std::string& statement);
+  std::string returning(Scalar value) { return compute({value}, "return {};"); }
+  /// Statements that set each lane's element of an array.
+  std::string fill(const std::string& array, Scalar value);
+  Prefetched fill_prefetched(const std::string& array, Scalar value, Holding holding);
+  /// Statements that return the Chunk of an operand that starts at `index`. See kernels/device/copy.cuh.
+  std::string returning_chunk(ValueId operand, const Index& index, Scalar exists);
+  /// Statements that return the lanes' values as Words of the Op's type T.
+  std::string returning_words(Scalar value);
   /// Statements that store `value` in an element of an output of the task.
-  std::string store(ValueId output, const Index& index, Scalar value, bool for_each_lane);
-  /// Initialisers of a `Strided` for some operands. Axes of extent 1 broadcast.
-  std::vector<std::string> strided(const std::vector<ValueId>& operands) const;
+  std::string store(ValueId output, const Index& index, Scalar value);
 
-  /// Fills in templates/kernels/`family`.inja.
-  Kernel finish(const std::string& family, const Launch& launch, nlohmann::json data) const;
+  OpStruct& op() { return op_; }
+  /// Adds a function to the Op, such as ("void store", {"const f32* x", "row"}, ...). A parameter that is just a name
+  /// is one of the variables.
+  void define(const std::string& head, std::vector<std::string> parameters, const std::string& body);
+  /// Adds a function that gives an operand as a Strided. Axes of extent 1 broadcast.
+  void define_tensor(const std::string& name, ValueId operand);
+
+  /// For a body that uses Item: shares out `items` among teams of a power of two threads. Those are neighbours, or else
+  /// the threads of neighbouring items are.
+  Launch share_out(int64_t items, int64_t team = 1, bool adjacent_team = true);
+
+  /// The kernel that calls `body`_kernel of kernels/families/`body`.cuh.
+  Kernel finish(const std::string& body, const Launch& launch);
 
  private:
-  class Statements;
-  struct Ahead;
+  friend class Statements;
 
   std::string operand_name(int operand) const;
   Scalar address(ValueId operand, const Index& index);
@@ -90,22 +102,7 @@ class KernelWriter : public ExprBuilder {
   std::vector<std::string> names_;
   std::vector<std::string> given_;
   bool reports_faults_ = false;
+  OpStruct op_;
 };
-
-/// Gives a weight the dense layout with its axes in `order`. Any other operand stays as it is.
-void arrange_weight(Task& task, ValueId operand, const Dims& order);
-
-/// Whether a value is an operand that can be read in aligned runs of 16 bytes along an axis.
-bool has_whole_chunks(const Task& task, ValueId id, int64_t axis);
-bool is_weight(const Task& task, ValueId id);
-/// Whether each pixel of a convolution's result comes from the same pixel of its input alone.
-bool is_pointwise(const Conv& conv);
-
-/// The largest power of two, at most `limit`, that divides `extent`.
-int64_t widest_lanes(int64_t extent, int64_t limit);
-/// The elements of the task's narrowest operand that fill one access, at most 8.
-int64_t lanes_per_access(const Task& task);
-/// The axes of a laid-out value from the outermost in memory to the innermost, with those of extent 1 first.
-Dims memory_order(const Value& value);
 
 }  // namespace smelt::native

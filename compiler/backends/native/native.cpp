@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <span>
 
 #include "compiler/backends/native/family.h"
@@ -23,50 +24,69 @@ const Family* const kFamilies[] = {&kGemm,  &kTma,       &kPatch,     &kBrick, &
 
 /// All that decides what a kernel does, but for the headers that it includes.
 std::string behaviour_of(const Kernel& kernel) {
-  const KernelCode& code = kernel.code;
-  return fmt::format("{}\n{}\n{}\n{} {} {} {} {} {}\n{}", code.source, code.tensor_map_source(),
-                     join(code.headers, " "), code.blocks, code.threads, code.shared_bytes, code.cluster,
-                     code.launches_early, kernel.workspace_bytes, kernel.task.signature());
+  std::string text = fmt::format("{}\n{}", kernel.workspace_bytes, kernel.task.signature());
+  for (const KernelCode& code : kernel.launches) {
+    text += fmt::format("\n{}\n{}\n{} {} {} {} {} {}", code.source, code.tensor_map_source(), code.header, code.blocks,
+                        code.threads, code.shared_bytes, code.cluster, code.launches_early);
+  }
+  return text;
+}
+
+/// Calls `visit` with each candidate in the families' order and whether it uses clusters, until that gives true.
+void each_offer(const Task& task, const GpuModel& gpu, const std::function<bool(Candidate, bool)>& visit) {
+  for (const Family* family : task.is_chain() ? std::span<const Family* const>(kFusingFamilies) : kFamilies) {
+    for (Setting& setting : working_on(task.anchor().origins, [&] { return family->offer(task, gpu); })) {
+      if (visit({BackendId::Native, family->name, std::move(setting.knobs)}, setting.uses_clusters)) return;
+    }
+  }
+  if (!task.is_chain()) visit(plain_candidate(), false);
 }
 
 }  // namespace
 
 Candidate plain_candidate() { return {BackendId::Native, "plain"}; }
 
-void keep_cheapest(std::vector<Knobs>& settings, size_t count, const std::function<double(const Knobs&)>& cost) {
-  std::vector<std::pair<double, Knobs>> ranked;
-  for (Knobs& knobs : settings) ranked.emplace_back(cost(knobs), std::move(knobs));
-  std::ranges::stable_sort(ranked, {}, &std::pair<double, Knobs>::first);
-  const auto whole = std::ranges::find_if(ranked, [](const auto& entry) { return !entry.second.contains("split"); });
-  if (whole != ranked.end() && count > 1) std::rotate(ranked.begin(), whole, whole + 1);
+int64_t plain_workspace_bytes(const Task& task) { return generate(task, plain_candidate(), {}).workspace_bytes; }
+
+std::vector<Setting> settings_of(std::vector<Knobs> knobs) {
+  std::vector<Setting> settings;
+  for (Knobs& each : knobs) settings.push_back({std::move(each)});
+  return settings;
+}
+
+void keep_cheapest(std::vector<Setting>& settings, size_t count) {
+  std::ranges::stable_sort(settings, {}, &Setting::cycles);
+  const auto whole = std::ranges::find(settings, false, &Setting::uses_clusters);
+  if (whole != settings.end() && count > 1) std::rotate(settings.begin(), whole, whole + 1);
   settings.resize(std::min(settings.size(), count));
-  for (size_t i = 0; i < settings.size(); ++i) settings[i] = std::move(ranked[i].second);
 }
 
-bool fuses(const Task& task, int sm) {
-  return std::ranges::any_of(kFusingFamilies, [&](const Family* family) { return !family->offer(task, sm).empty(); });
+bool fuses(const Task& task, const GpuModel& gpu) {
+  return std::ranges::any_of(kFusingFamilies, [&](const Family* family) { return !family->offer(task, gpu).empty(); });
 }
 
-std::vector<Candidate> offer(const Task& task, int sm) {
+std::vector<Candidate> offer(const Task& task, const GpuModel& gpu) {
   std::vector<Candidate> candidates;
-  for (const Family* family : task.is_chain() ? std::span<const Family* const>(kFusingFamilies) : kFamilies) {
-    for (Knobs& knobs : working_on(task.anchor().origins, [&] { return family->offer(task, sm); })) {
-      Candidate candidate{BackendId::Native, family->name, std::move(knobs)};
-      if (std::ranges::find(candidates, candidate) == candidates.end()) candidates.push_back(std::move(candidate));
-    }
-  }
-  if (!task.is_chain()) candidates.push_back(plain_candidate());
-  // A guess is never timed, and a cluster may find no room on a part of a GPU, so one without comes first.
-  const auto guess =
-      std::ranges::find_if(candidates, [](const Candidate& candidate) { return !candidate.knobs.contains("split"); });
-  if (guess != candidates.end()) std::rotate(candidates.begin(), guess, guess + 1);
+  each_offer(task, gpu, [&](Candidate candidate, bool /*uses_clusters*/) {
+    if (std::ranges::count(candidates, candidate) == 0) candidates.push_back(std::move(candidate));
+    return false;
+  });
   return candidates;
 }
 
-Kernel generate(const Task& task, const Candidate& candidate) {
+std::optional<Candidate> guess(const Task& task, const GpuModel& gpu) {
+  std::optional<Candidate> found;
+  each_offer(task, gpu, [&](Candidate candidate, bool uses_clusters) {
+    if (!uses_clusters) found = std::move(candidate);
+    return found.has_value();
+  });
+  return found;
+}
+
+Kernel generate(const Task& task, const Candidate& candidate, const GpuModel& gpu) {
   for (const Family* family : kFamilies) {
     if (candidate == plain_candidate() ? family->is_plain_for(task) : candidate.engine == family->name) {
-      return working_on(task.anchor().origins, [&] { return family->generate(task, candidate.knobs); });
+      return working_on(task.anchor().origins, [&] { return family->generate(task, candidate.knobs, gpu); });
     }
   }
   throw InternalError("there is no kernel {} for {}", candidate.describe(), task.summary());
@@ -76,7 +96,7 @@ const std::string& edition() {
   static const std::string hash = [] {
     std::string text(version());
     for (const auto& [path, contents] : embedded_files()) {
-      if (path.starts_with("templates/kernels/") && !path.ends_with(".inja")) text += contents;
+      if (path.starts_with("kernels/") && path != "kernels/emulator.h") text += contents;
     }
     return fingerprint(text).substr(0, 8);
   }();
@@ -89,9 +109,9 @@ std::string version_of(const std::vector<std::pair<Candidate, Kernel>>& kernels)
   return edition() + "-" + fingerprint(text).substr(0, 16);
 }
 
-std::string source_version(const Task& task, int sm) {
+std::string source_version(const Task& task, const GpuModel& gpu) {
   std::vector<std::pair<Candidate, Kernel>> kernels;
-  for (const Candidate& candidate : offer(task, sm)) kernels.emplace_back(candidate, generate(task, candidate));
+  for (const Candidate& candidate : offer(task, gpu)) kernels.emplace_back(candidate, generate(task, candidate, gpu));
   return version_of(kernels);
 }
 

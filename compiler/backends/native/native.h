@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "compiler/ir/program/program.h"
@@ -9,22 +10,27 @@ namespace smelt::native {
 
 struct Kernel {
   Task task;  ///< With its weights in the layout that this kernel reads.
-  KernelCode code;
+  Launches launches;
   int64_t workspace_bytes = 0;
 };
 
 /// The simplest kernel, which is right for every task but a chain. The tuner checks all others against it.
 Candidate plain_candidate();
 
-/// What is worth timing on a GPU of compute capability `sm`; the plain candidate is among them, if there is one.
-/// The first is the best guess, for when nothing can be timed.
-std::vector<Candidate> offer(const Task& task, int sm);
+/// That of the plain kernel, which is the same on every GPU.
+int64_t plain_workspace_bytes(const Task& task);
+
+/// What is worth timing on a GPU; the plain candidate is among them, if there is one.
+std::vector<Candidate> offer(const Task& task, const GpuModel& gpu);
+
+/// The best of them for when nothing can be timed. Only a chain may have none.
+std::optional<Candidate> guess(const Task& task, const GpuModel& gpu);
 
 /// Whether there is a kernel for a task of `add_chains`.
-bool fuses(const Task& task, int sm);
+bool fuses(const Task& task, const GpuModel& gpu);
 
 /// `candidate` must be one that `offer` gave.
-Kernel generate(const Task& task, const Candidate& candidate);
+Kernel generate(const Task& task, const Candidate& candidate, const GpuModel& gpu);
 
 /// A hash of smelt's version and of the kernels' headers. Every `source_version` starts with it.
 const std::string& edition();
@@ -33,6 +39,6 @@ const std::string& edition();
 std::string version_of(const std::vector<std::pair<Candidate, Kernel>>& kernels);
 
 /// The version of all the kernels that are offered for a task, by which records of other ones are known to be stale.
-std::string source_version(const Task& task, int sm);
+std::string source_version(const Task& task, const GpuModel& gpu);
 
 }  // namespace smelt::native

@@ -7,6 +7,6 @@
 
 namespace smelt::native {
 
-std::unique_ptr<Backend> make_backend(Device& device, int sm);
+std::unique_ptr<Backend> make_backend(Device& device, const GpuModel& gpu);
 
 }  // namespace smelt::native

@@ -2,7 +2,16 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 namespace smelt {
+
+bool reports_faults(const Launches& launches) { return std::ranges::any_of(launches, &KernelCode::reports_faults); }
+
+bool Step::uses_tensor_cores() const {
+  const auto* launches = std::get_if<Launches>(&code);
+  return launches != nullptr && std::ranges::any_of(*launches, &KernelCode::uses_tensor_cores);
+}
 
 std::string KernelCode::tensor_map_source() const {
   std::string text;

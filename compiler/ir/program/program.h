@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "compiler/ir/program/candidate.h"
+#include "compiler/ir/program/gpu_model.h"
 #include "compiler/ir/program/options.h"
 #include "compiler/ir/program/task.h"
-#include "templates/kernels/tensor_layout.h"
+#include "kernels/tensor_layout.h"
 
 namespace smelt {
 
@@ -15,8 +16,8 @@ namespace smelt {
 /// the workspace if the step has one, then the fault word if it reports faults. Last come its tensor maps, if any.
 struct KernelCode {
   std::string name;    ///< Of the `__global__` function. Steps with equal names share the kernel.
-  std::string source;  ///< Defines that function alone. It follows the includes, and may stand in any namespace.
-  std::vector<std::string> headers;  ///< What it needs from templates/kernels, such as "common.cuh".
+  std::string source;  ///< Defines that function and its Op. It may stand in `smelt` or any namespace inside that.
+  std::string header;  ///< What must be included first, if anything, such as "kernels/families/map.cuh".
   int64_t blocks = 1;
   int64_t threads = 1;
   int64_t shared_bytes = 0;  ///< Dynamic shared memory.
@@ -33,6 +34,11 @@ struct KernelCode {
   /// `tensor_maps` as the elements of a C++ array, one a line.
   std::string tensor_map_source() const;
 };
+
+/// The kernels of one step, in order. All get the same arguments, though not all need declare the fault word.
+using Launches = std::vector<KernelCode>;
+
+bool reports_faults(const Launches& launches);
 
 /// A cuDNN execution plan. Its tensors have the unique ids 1, 2, ...: first `arguments`, then `scalars`.
 struct PlanCode {
@@ -61,13 +67,16 @@ struct Step {
   Measurement choice;
   std::string reason;               ///< Why it won, as one line for people.
   std::vector<Measurement> others;  ///< The candidates for the same task that lost or were rejected.
-  std::variant<KernelCode, PlanCode> code;
+  std::variant<Launches, PlanCode> code;
 
   std::vector<Address> addresses;  ///< One per operand of the task.
   int64_t workspace_offset = 0;    ///< In the arena, where `choice.workspace_bytes` is not 0.
   /// Earlier steps that must have finished: with theirs in turn, all that write what this one reads or that touch
   /// bytes which it writes.
   std::vector<int> after;
+
+  /// Whether it is a native kernel of which KernelCode::uses_tensor_cores holds.
+  bool uses_tensor_cores() const;
 };
 
 /// An input or output as the caller sees it: row-major, in the model's own type.
@@ -99,7 +108,7 @@ struct CudnnInstall {
 /// computes the outputs whatever the arena held before.
 struct Program {
   std::string name;  ///< A C identifier.
-  int sm = 0;        ///< The target's compute capability, such as 90.
+  GpuModel target;
   Precision precision = Precision::TF32;
   std::string gpu;                      ///< The name of the GPU that it was tuned on; empty where nothing was tuned.
   CudnnSet cudnn_set = CudnnSet::None;  ///< Never Auto. None exactly where no step has a PlanCode.

@@ -6,9 +6,15 @@
 
 namespace smelt {
 
+/// The choices among passes that are made by timing whole plans.
+struct Strategy {
+  bool channels_last = true;
+  bool unrolls_recurrent = false;  ///< Whether layers of middling width become a product per time, as wide ones do.
+};
+
 /// How an imported graph became a laid-out one. With it, a retrained model takes the same way without any tuning.
 struct Lowering {
-  bool channels_last = true;
+  Strategy strategy;
   std::vector<Cut> cuts;
   /// A hash of those and of the optimised graph: of all that it computes, short of the contents of its weights.
   std::string structure;

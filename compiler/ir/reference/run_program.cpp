@@ -75,12 +75,10 @@ std::vector<int> step_order(const Program& program, std::optional<uint64_t> seed
 Graph as_computed(const Step& step) {
   Graph graph = step.task.graph;
   const Uses uses(graph);
-  const auto* kernel = std::get_if<KernelCode>(&step.code);
   for (const Node& node : graph.nodes) {
     const int reader = uses.sole_consumer(node.output());
     if (reader == Uses::kNone) continue;
-    const bool is_rounded =
-        kernel != nullptr && kernel->uses_tensor_cores && (node.is<Attention>() || !graph.nodes[reader].is<Map>());
+    const bool is_rounded = step.uses_tensor_cores() && (node.is<Attention>() || !graph.nodes[reader].is<Map>());
     if (!is_rounded) graph[node.output()].type = compute_type(graph[node.output()].type);
   }
   return graph;

@@ -5,7 +5,7 @@
 
 namespace smelt {
 
-/// The files of templates/ and runtime/, by their path in the repository, such as "templates/kernels/common.cuh".
+/// The files of kernels/, templates/ and runtime/, by their path in the repository, such as "runtime/model.h".
 const std::map<std::string_view, std::string_view>& embedded_files();
 
 }  // namespace smelt

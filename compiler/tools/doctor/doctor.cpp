@@ -96,9 +96,9 @@ class Examination {
                  driver_->cuda.text(), kWithout);
     }
     const GpuInfo& gpu = *driver_->gpu;
-    add(Level::Ok, "for CUDA {}, with {} (sm_{})", driver_->cuda.text(), gpu.name, gpu.sm);
-    if (!sm_) sm_ = gpu.sm;
-    tunes_ = job_.may_tune && sm_ == gpu.sm;
+    add(Level::Ok, "for CUDA {}, with {} (sm_{})", driver_->cuda.text(), gpu.name, gpu.model.sm);
+    if (!sm_) sm_ = gpu.model.sm;
+    tunes_ = job_.may_tune && sm_ == gpu.model.sm;
     if (*sm_ < kOldestSm) {
       add(Level::Problem, "the GPU is older than sm_{}\nchoose another with CUDA_VISIBLE_DEVICES, or give --target",
           kOldestSm);

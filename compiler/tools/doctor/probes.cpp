@@ -100,7 +100,7 @@ std::optional<Driver> probe_driver() {
   const json answer = ask(describe_driver, "the GPU's driver");
   if (answer.is_null()) return std::nullopt;
   Driver driver{Version::of_cuda(answer.at("version")), answer.value("failure", "")};
-  if (answer.contains("gpu")) driver.gpu = GpuInfo{answer.at("gpu"), answer.at("sm")};
+  if (answer.contains("gpu")) driver.gpu = GpuInfo{answer.at("gpu"), {answer.at("sm")}};
   return driver;
 }
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "compiler/support/text.h"
-#include "compiler/tools/smelt/model_flags.h"
+#include "compiler/tools/common/target_flag.h"
 #include "compiler/tools/smelt/subcommand.h"
 
 namespace smelt {

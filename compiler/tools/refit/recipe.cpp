@@ -40,7 +40,8 @@ Recipe::Step read_step(const Json& entry) {
 Recipe::Variant read_variant(const Json& entry) {
   const Json& lowering = entry.at("lowering");
   Recipe::Variant variant{read_ports(entry.at("inputs")), read_ports(entry.at("outputs"))};
-  variant.lowering = {.channels_last = lowering.at("channels_last"), .structure = lowering.at("structure")};
+  variant.lowering = {.strategy = {lowering.at("channels_last"), lowering.value("unrolls_recurrent", false)},
+                      .structure = lowering.at("structure")};
   for (const Json& cut : lowering.at("cuts"))
     variant.lowering.cuts.push_back({cut.at(0), cut.at(1), cut.at(2), cut.at(3)});
   return variant;

@@ -48,7 +48,7 @@ Matches match_by_origin(const Graph& graph, const std::vector<Recipe::Step>& ste
     return std::pair(task, names);
   };
   std::map<std::pair<std::string, std::set<std::string>>, std::pair<std::map<int, Group>, std::map<int, size_t>>> alike;
-  for (Group& group : groups_to_measure(graph, allow_tf32, keep_fp32, sm)) {
+  for (Group& group : groups_to_measure(graph, allow_tf32, keep_fp32, GpuModel::typical(sm))) {
     const int last = group.nodes.back();
     group.task.allow_tf32 = allow_tf32 && !keep_fp32.matches(group.origins);
     auto& groups = alike[identity(source_of(group).task, group.origins)].first;
@@ -87,7 +87,7 @@ class Refitter {
     check_ports("inputs", imported, imported.inputs, recorded.inputs);
     check_ports("outputs", imported, imported.outputs, recorded.outputs);
     const std::vector<Cut>& cuts = recorded.lowering.cuts;
-    const OptimisedGraph optimised(std::move(imported), recorded.lowering.channels_last, options_,
+    const OptimisedGraph optimised(std::move(imported), recorded.lowering.strategy, options_,
                                    recipe_.smelt_version.starts_with("0.1.") ? pipeline_of_first_release : pipeline);
     const bool is_same_graph = optimised.lowering(cuts).structure == recorded.lowering.structure;
     if (!is_same_graph) find_changed_literals(optimised.graph());

@@ -6,26 +6,29 @@
 #include <memory>
 
 #include "compiler/backends/cudnn/op_graph.h"
+#include "compiler/backends/gpu/nvrtc.h"
 #include "compiler/backends/native/native.h"
 #include "compiler/import/import.h"
 #include "compiler/ir/print.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/plan/selection.h"
 #include "compiler/support/error.h"
+#include "compiler/support/parallel.h"
 #include "compiler/support/text.h"
+#include "compiler/tools/common/target_flag.h"
 
 namespace smelt {
 namespace {
 
-enum class Output : uint8_t { Graph, Tasks, Cudnn, Kernels };
-constexpr std::string_view kOutputNames[] = {"graph", "tasks", "cudnn", "kernels"};
-constexpr int kSm = 90;
+enum class Output : uint8_t { Graph, Tasks, Cudnn, Kernels, Resources };
+constexpr std::string_view kOutputNames[] = {"graph", "tasks", "cudnn", "kernels", "resources"};
 
 struct Options {
   std::string model;
   std::string passes;
   Precision precision = Precision::TF32;
   Output output = Output::Graph;
+  GpuModel gpu = GpuModel::typical(90);
 };
 
 std::vector<Pass> named_passes(const std::vector<Pass>& all, const std::string& names) {
@@ -43,17 +46,31 @@ std::vector<Pass> named_passes(const std::vector<Pass>& all, const std::string& 
   return chosen;
 }
 
-std::string print_task(const Task& task, Output output) {
-  if (output == Output::Tasks) return task.signature() + "\n";
-  if (output == Output::Cudnn) {
+std::string print_resources(const KernelCode& kernel, const KernelCompiler& compiler) {
+  const CompiledKernel compiled = compiler.compile(kernel);
+  std::string text = fmt::format("{}: {} x {} threads, {} registers, {} bytes shared", kernel.name, kernel.blocks,
+                                 kernel.threads, compiled.registers, kernel.shared_bytes);
+  if (compiled.spilled_bytes > 0) text += fmt::format(", {} bytes spilled", compiled.spilled_bytes);
+  if (compiled.stack_bytes > 0) text += fmt::format(", {} bytes of stack", compiled.stack_bytes);
+  return text + "\n";
+}
+
+std::string print_task(const Task& task, const Options& options) {
+  if (options.output == Output::Tasks) return task.signature() + "\n";
+  if (options.output == Output::Cudnn) {
     const std::optional<cudnn::OpGraph> graph = cudnn::translate(task, {});
     return graph ? graph->describe() : "not for cuDNN\n";
   }
-  std::string text;
-  for (const Candidate& candidate : native::offer(task, kSm)) {
-    text += fmt::format("// {}\n{}", candidate.describe(), native::generate(task, candidate).code.source);
-  }
-  return text;
+  std::optional<KernelCompiler> compiler;
+  if (options.output == Output::Resources) compiler.emplace(options.gpu, "");
+  const std::vector<Candidate> candidates = native::offer(task, options.gpu);
+  std::vector<std::string> texts(candidates.size());
+  parallel_for(std::ssize(candidates), [&](int64_t i) {
+    texts[i] = fmt::format("// {}\n", candidates[i].describe());
+    for (const KernelCode& kernel : native::generate(task, candidates[i], options.gpu).launches)
+      texts[i] += compiler ? print_resources(kernel, *compiler) : kernel.source;
+  });
+  return join(texts, "");
 }
 
 int run(const Options& options) {
@@ -65,8 +82,8 @@ int run(const Options& options) {
     fmt::print("{}", print(graph));
     return kDone;
   }
-  for (const Group& group : groups_to_measure(graph, options.precision == Precision::TF32, {}, kSm)) {
-    fmt::print("// task: {}\n{}\n", group.task.summary(), print_task(group.task, options.output));
+  for (const Group& group : groups_to_measure(graph, options.precision == Precision::TF32, {}, options.gpu)) {
+    fmt::print("// task: {}\n{}\n", group.task.summary(), print_task(group.task, options));
   }
   return kDone;
 }
@@ -77,8 +94,11 @@ Action declare(Flags& flags) {
   flags.require("MODEL");
   flags.option("--passes", "A,B|all", options->passes, "The passes to run, in this order");
   flags.choice("--precision", kPrecisionNames, options->precision, "As for smelt compile");
+  flags.option(
+      "--target", "sm_NN", [options](const std::string& text) { options->gpu = GpuModel::typical(parse_target(text)); },
+      "Default sm_90");
   flags.choice("--print", kOutputNames, options->output,
-               "The graph, or after all passes each task, its cuDNN graph or its kernels");
+               "The graph, or after all passes each task, its cuDNN graph, its kernels, or their registers and spills");
   return [options] { return run(*options); };
 }
 

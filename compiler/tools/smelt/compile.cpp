@@ -25,9 +25,9 @@ struct CompileFlags {
 };
 
 /// These say where and how fast a model is compiled, and not what its graph is. `smelt refit` repeats all others.
-const std::vector<std::string> kUnrecordedFlags{"--output",        "--name",    "--const",   "--target", "--cudnn",
-                                                "--cudnn-root",    "--tuning",  "--gpu",     "--locked", "--max-memory",
-                                                "--deterministic", "--weights", "--no-build"};
+const std::vector<std::string> kUnrecordedFlags{
+    "--output", "--name",   "--const",      "--target",        "--cudnn",   "--cudnn-root", "--tuning",
+    "--gpu",    "--locked", "--max-memory", "--deterministic", "--weights", "--no-build",   "--stand-in"};
 
 EmitOptions emit_options(const CompileFlags& flags, const Graph& graph) {
   EmitOptions options = flags.emit;
@@ -64,7 +64,8 @@ int compile(CompileFlags& flags) {
       "{}: {} for sm_{}, {} of weights, an arena of {}, cuDNN: {}\n",
       (flags.no_build ? output : output / "bin" / program.name).string(),
       variants.size() > 1 ? fmt::format("{} variants", variants.size()) : fmt::format("{} steps", program.steps.size()),
-      program.sm, format_bytes(program.weights.size()), format_bytes(project.arena_bytes), name_of(project.cudnn_set));
+      program.target.sm, format_bytes(program.weights.size()), format_bytes(project.arena_bytes),
+      name_of(project.cudnn_set));
   return kDone;
 }
 

@@ -7,6 +7,7 @@
 #include "compiler/support/error.h"
 #include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
+#include "compiler/tools/common/target_flag.h"
 #include "compiler/tools/doctor/probes.h"
 #include "compiler/tools/verify/data_set.h"
 
@@ -82,26 +83,6 @@ void add_input_format(const std::string& text, std::map<std::string, InputFormat
 
 }  // namespace
 
-int parse_target(const std::string& text) {
-  constexpr int kOldest = 75;
-  const std::string word = lower_case(trimmed(text));
-  std::string digits = word.starts_with("sm_") ? word.substr(3) : "";
-  if (digits == "90a") digits = "90";
-  const auto is_architecture = [](const std::string& number) {
-    return number.size() >= 2 && number.size() <= 3 && number.find_first_not_of("0123456789") == std::string::npos &&
-           std::stoi(number) >= kOldest;
-  };
-  if (!is_architecture(digits)) {
-    // Other tools spell it 8.6, 86, sm86 or compute_86.
-    std::string meant = upper_case(text);
-    for (const char* part : {"SM", "COMPUTE", "_", "-", "."}) meant = replace_all(meant, part, "");
-    throw Curable(
-        InputError("--target {} is no architecture from sm_{} on\nwrite it like sm_86 or sm_90", quote(text), kOldest),
-        is_architecture(meant) ? Cure::set("--target", "sm_" + meant, "this command does") : Cure());
-  }
-  return std::stoi(digits);
-}
-
 void ModelFlags::declare_import(Flags& flags) {
   compile.name.clear();
   const auto take_path = [this](const std::string& text) {
@@ -142,6 +123,8 @@ void ModelFlags::declare_compile(Flags& flags) {
   flags.option(
       "--target", "sm_NN", [this](const std::string& text) { compile.sm = existing_target(parse_target(text)); },
       "The GPU architecture; default: that of the GPU present");
+  flags.flag("--stand-in", compile.stand_in,
+             "Tune and build the target's kernels on the newer GPU present, to test them");
   flags.choice("--precision", kPrecisionNames, compile.precision,
                "Default tf32: the model's own types, with TF32 allowed in conv and matmul", &precision_given);
   flags.repeated(

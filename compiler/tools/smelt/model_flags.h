@@ -21,7 +21,4 @@ struct ModelFlags {
   void declare_compile(Flags& flags);
 };
 
-/// "sm_90" gives 90. Throws InputError.
-int parse_target(const std::string& text);
-
 }  // namespace smelt

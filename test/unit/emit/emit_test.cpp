@@ -134,7 +134,7 @@ TEST(Emit, StepsShareKernelsAndPlansAndManyKernelsAreSpreadOut) {
   program.steps.push_back(program.steps[1]);
   for (int index = 0; index < 11; ++index) {
     Step& step = program.steps.emplace_back(program.steps[0]);
-    std::get<KernelCode>(step.code).name += std::to_string(index);
+    std::get<Launches>(step.code)[0].name += std::to_string(index);
   }
   const FileTree files = emitted(program);
   EXPECT_THAT(files.at("src/kernels_0.cu"), HasSubstr("// Steps 0, 3\n__global__ void scale("));
@@ -152,15 +152,15 @@ TEST(Emit, TheRunPathHasTheFoldersOfJustTheLibrariesInUse) {
 TEST(Emit, ClustersNeedAToolkitWithAsynchronousStores) {
   Program program = samples::native("net");
   EXPECT_THAT(emitted(program).at("CMakeLists.txt"), HasSubstr("CUDAToolkit 12 REQUIRED"));
-  std::get<KernelCode>(program.steps[1].code).cluster = 2;
+  std::get<Launches>(program.steps[1].code)[0].cluster = 2;
   EXPECT_THAT(emitted(program).at("CMakeLists.txt"), HasSubstr("CUDAToolkit 12.1 REQUIRED"));
 }
 
 TEST(Emit, OnlyHopperAndLaterStartEarly) {
   Program program = samples::native("net");
-  std::get<KernelCode>(program.steps[1].code).launches_early = true;
+  std::get<Launches>(program.steps[1].code)[0].launches_early = true;
   EXPECT_THAT(emitted(program).at("src/steps.cpp"), HasSubstr("Start::Early"));
-  program.sm = 89;
+  program.target = GpuModel::typical(89);
   EXPECT_THAT(emitted(program).at("src/steps.cpp"), Not(HasSubstr("Start::Early")));
 }
 

@@ -111,7 +111,8 @@ Graph three_convs(int64_t batch) {
 }
 
 void put_record(Records& records, const Task& task, const std::vector<Measurement>& candidates) {
-  records.put({"card", task.signature(), BackendId::Native, native::source_version(task, 90)}, {90, "", candidates});
+  records.put({"card", task.signature(), BackendId::Native, native::source_version(task, GpuModel::typical(90))},
+              {GpuModel::typical(90), "", candidates});
 }
 
 TEST(MaxMemory, SplitsWhereThatBeatsASlowFrugalEngine) {
@@ -125,13 +126,13 @@ TEST(MaxMemory, SplitsWhereThatBeatsASlowFrugalEngine) {
     const Graph split = split_graph(fused, {{0, static_cast<int>(fused.nodes.size()), 4 / batch}});
     for (const Group& group : propose_groups(run_passes(split, {passes.end() - 2, passes.end()}), true)) {
       const auto samples = static_cast<double>(batch);
-      const Measurement fast{.candidate = native::offer(group.task, 90).front(),
+      const Measurement fast{.candidate = native::guess(group.task, GpuModel::typical(90)).value(),
                              .time_us = 10 * samples,
                              .workspace_bytes = group.task.anchor().is<Conv>() ? 2 * batch * kTensorBytes : 0};
       put_record(records, group.task, {fast, {.candidate = native::plain_candidate(), .time_us = 100 * samples}});
     }
   }
-  TuningSession session({90, "card"}, records, true);
+  TuningSession session({GpuModel::typical(90), "card"}, records, true);
   const Plan plan = plan_program(three_convs(4), {.max_memory = 8 * kTensorBytes}, session);
   EXPECT_EQ(plan.draft.program.arena_bytes, 8 * kTensorBytes);
   EXPECT_EQ(plan.selection.time_us, 2 * 4 * 20);  // Two halves, each of a copy and three convs.
@@ -143,14 +144,15 @@ bool goes_channels_first(Precision precision, double time_us) {
   const TemporaryDirectory folder;
   Records records(folder.path() / "records.json");
   for (const bool channels_last : {true, false}) {
-    for (const Group& group : groups_to_measure(lower(graph, {precision, channels_last}).graph, false, {}, 90)) {
+    for (const Group& group :
+         groups_to_measure(lower(graph, {precision, channels_last}).graph, false, {}, GpuModel::typical(90))) {
       // Each conv stays a step of its own.
       const double factor = &group.task.anchor() == group.task.graph.nodes.data() ? 1 : 3;
       put_record(records, group.task,
                  {{.candidate = native::plain_candidate(), .time_us = factor * (channels_last ? 100 : time_us)}});
     }
   }
-  TuningSession session({90, "card"}, records, true);
+  TuningSession session({GpuModel::typical(90), "card"}, records, true);
   const Plan plan = plan_program(graph, {.precision = precision}, session);
   const Task& second_conv = plan.draft.program.steps.at(2).task;
   return second_conv.operand_value(0).layout->strides[1] != 1;

@@ -45,7 +45,8 @@ TEST(Cover, GivesNoTf32ToAProductOfCoordinates) {
     const ValueId product =
         graph.add(MatMul{}, {graph.add_input("x", DType::F32, {64, 4}), graph.add_input("w", DType::F32, {4, 16})});
     graph.outputs.push_back({"y", elementwise(graph, {product}, [&](const auto& x) { return unary(reader, x[0]); })});
-    for (const Group& group : groups_to_measure(run_passes(graph, pipeline(graph, {})), true, {}, 90)) {
+    for (const Group& group :
+         groups_to_measure(run_passes(graph, pipeline(graph, {})), true, {}, GpuModel::typical(90))) {
       if (group.task.anchor().is<MatMul>()) {
         EXPECT_EQ(group.task.allow_tf32, reader == Op::Tanh);
       }

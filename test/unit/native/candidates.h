@@ -23,18 +23,20 @@ Task task_around(const Graph& graph, bool allow_tf32 = false) {
 }
 
 inline std::vector<Candidate> offered_by(const std::string& family, const Task& task, int sm = 90) {
-  std::vector<Candidate> candidates = native::offer(task, sm);
+  std::vector<Candidate> candidates = native::offer(task, GpuModel::typical(sm));
   std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.engine != family; });
   return candidates;
 }
 
 /// Puts candidates through the tuner's checks, on the CPU.
-inline void check_on_host(const Task& task, const std::vector<Candidate>& candidates) {
+inline void check_on_host(const Task& task, const std::vector<Candidate>& candidates, int sm = 90) {
+  const GpuModel gpu = GpuModel::typical(sm);
   static HostDevice device;
   static Inspector inspector(device);
-  const std::unique_ptr<Backend> backend = native::make_backend(device, 90);
+  const std::unique_ptr<Backend> backend = native::make_backend(device, gpu);
   std::vector<KernelCode> codes;
-  for (const Candidate& candidate : candidates) codes.push_back(native::generate(task, candidate).code);
+  for (const Candidate& candidate : candidates)
+    std::ranges::move(native::generate(task, candidate, gpu).launches, std::back_inserter(codes));
   HostDevice::build_together(codes);
   Trial trial(device, inspector, task);
   trial.learn_expected(build_oracle(*backend, task));

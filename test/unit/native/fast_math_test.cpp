@@ -5,8 +5,8 @@
 #include <vector>
 
 // clang-format off
-#include "templates/kernels/host.h"
-#include "templates/kernels/fast_math.cuh"
+#include "kernels/emulator.h"
+#include "kernels/device/fast_math.cuh"
 // clang-format on
 
 namespace smelt {

@@ -1,4 +1,3 @@
-#include "compiler/backends/gpu/nvrtc.h"
 #include "compiler/ir/map_builder.h"
 #include "test/unit/native/candidates.h"
 
@@ -50,21 +49,19 @@ TEST(Flash, MultipliesTf32) {
   EXPECT_TRUE(offered_by("flash", task).empty());
 }
 
-TEST(Flash, CompilesWithNvrtc) {
-  const TemporaryDirectory cache;
-  setenv("SMELT_CACHE_DIR", cache.path().c_str(), 1);
-  for (const auto& [type, sm] : {std::pair{DType::BF16, 80}, {DType::BF16, 90}, {DType::F32, 90}}) {
-    const Task task = attention_task({type, 1, 2, 70, 197, 64, 64, {1, 1, 1, 197}});
-    const KernelCode code = native::generate(task, offered_by("flash", task, sm).at(1)).code;
-    EXPECT_NE(KernelCompiler(sm, "").compile(code).find(code.name), std::string::npos);
-  }
-}
-
 TEST(Flash, TakesTheLargestHeadBeforeHopper) {
   for (const auto& [type, head] : {std::pair{DType::F16, 256}, {DType::F32, 128}}) {
     const Task task = attention_task({type, 1, 1, 5, 70, head, head});
-    check_on_host(task, offered_by("flash", task, 80));
+    check_on_host(task, offered_by("flash", task, 80), 80);
   }
+}
+
+TEST(Flash, FitsTuringsSharedMemory) {
+  for (const int64_t head : {64, 128, 256}) {
+    const Task task = attention_task({DType::F16, 1, 1, 70, 150, head, head, {1, 1, 1, 150}});
+    check_on_host(task, offered_by("flash", task, 75), 75);
+  }
+  EXPECT_TRUE(offered_by("flash", attention_task({DType::BF16, 1, 1, 70, 150, 64, 64}), 75).empty());
 }
 
 }  // namespace

@@ -21,15 +21,15 @@ TEST(Versions, CoverMoreThanAKernelsSource) {
   graph.outputs.push_back({"y", graph.add(MatMul{}, {graph.add_input("x", DType::F32, {3, 24}), weights})});
   const Task task = task_around<MatMul>(graph);
   const auto version_after = [&](const std::function<void(native::Kernel&)>& edit) {
-    native::Kernel kernel = native::generate(task, native::plain_candidate());
+    native::Kernel kernel = native::generate(task, native::plain_candidate(), GpuModel::typical(90));
     edit(kernel);
     return native::version_of({{native::plain_candidate(), kernel}});
   };
   const std::set<std::string> versions{
       version_after([](native::Kernel& /*kernel*/) {}),
-      version_after([](native::Kernel& kernel) { kernel.code.shared_bytes += 16; }),
-      version_after([](native::Kernel& kernel) { ++kernel.code.blocks; }),
-      version_after([](native::Kernel& kernel) { kernel.code.tensor_maps.emplace_back(); }),
+      version_after([](native::Kernel& kernel) { kernel.launches[0].shared_bytes += 16; }),
+      version_after([](native::Kernel& kernel) { ++kernel.launches[0].blocks; }),
+      version_after([](native::Kernel& kernel) { kernel.launches[0].tensor_maps.emplace_back(); }),
       version_after(
           [](native::Kernel& kernel) { kernel.task.graph[kernel.task.anchor().inputs[1]].layout->strides = {1, 24}; })};
   EXPECT_EQ(versions.size(), 5);

@@ -1,99 +1,10 @@
 // The kernels for products and chains, on shapes that fill no tile. Each runs on the CPU, through the tuner's checks.
 
 #include "compiler/backends/native/product.h"
-#include "compiler/ir/map_builder.h"
-#include "compiler/plan/selection.h"
-#include "test/unit/native/candidates.h"
+#include "test/unit/native/network.h"
 
 namespace smelt {
 namespace {
-
-/// Builds a network on an input that a first step has brought into the arena, channels last.
-class Network {
- public:
-  explicit Network(const Shape& shape) : caller(graph_.add_input("x", DType::F32, shape)) {}
-
-  ValueId inner() { return pool(caller, 1, 1, 0); }
-
-  ValueId conv(ValueId x, int64_t channels, const Dims& size, int64_t stride = 1, int64_t groups = 1,
-               int64_t dilation = 1) {
-    Shape shape{channels, graph_[x].shape[1] / groups};
-    shape.insert(shape.end(), size.begin(), size.end());
-    Window window{size, Dims(size.size(), stride), Dims(size.size(), dilation)};
-    for (const int64_t extent : size) {
-      window.pads_begin.push_back((extent - 1) / 2 * dilation);
-      window.pads_end.push_back(extent / 2 * dilation);
-    }
-    return graph_.add(Conv{window, groups}, {x, weight(shape), weight({channels})});
-  }
-  ValueId upsample(ValueId x, int64_t channels, const Dims& size, int64_t extra = 0) {
-    Shape shape{graph_[x].shape[1], channels};
-    shape.insert(shape.end(), size.begin(), size.end());
-    const Window window{size, size, Dims(size.size(), 1), Dims(size.size(), 0), Dims(size.size(), -extra)};
-    return graph_.add(Conv{window, 1, true}, {x, weight(shape), weight({channels})});
-  }
-  ValueId depthwise(ValueId x, const Dims& size, int64_t stride = 1, int64_t dilation = 1) {
-    return conv(x, graph_[x].shape[1], size, stride, graph_[x].shape[1], dilation);
-  }
-  ValueId pool(ValueId x, int64_t size, int64_t stride, int64_t pad) {
-    const size_t rank = graph_[x].rank() - 2;
-    return graph_.add(
-        Pool{Combiner::Max, {Dims(rank, size), Dims(rank, stride), Dims(rank, 1), Dims(rank, pad), Dims(rank, pad)}},
-        {x});
-  }
-  ValueId mean(ValueId x) {
-    const ValueId sum = graph_.add(Reduce{Combiner::Sum, {2, 3}}, {x});
-    return elementwise(graph_, {sum}, [&](const Index& e) { return e[0] / (graph_[x].shape[2] * graph_[x].shape[3]); });
-  }
-  /// It is not 0 at 0, so that padding which went through it would show.
-  ValueId activate(ValueId x) {
-    return elementwise(graph_, {x}, [](const Index& e) { return unary(Op::Sigmoid, e[0]) * e[0] + 0.25; });
-  }
-  ValueId add(ValueId a, ValueId b) {
-    return elementwise(graph_, {a, b}, [](const Index& e) { return maximum(e[0] + e[1], -1); });
-  }
-  ValueId subtract(ValueId a, ValueId b) {
-    return elementwise(graph_, {a, b}, [](const Index& e) { return e[0] - e[1]; });
-  }
-  ValueId multiply(ValueId a, ValueId b) {
-    return elementwise(graph_, {a, b}, [](const Index& e) { return e[0] * e[1]; });
-  }
-
-  /// The largest task that leads up to `result`, short of the steps that `inner` and the output add.
-  Task largest_task(ValueId result, Precision precision = Precision::FP16) {
-    Graph graph = graph_;
-    const Dims ones(graph[result].rank() - 2, 1);
-    const Dims zeros(ones.size(), 0);
-    graph.outputs = {{"y", graph.add(Pool{Combiner::Sum, {ones, ones, ones, zeros, zeros}}, {result})}};
-    Task largest;
-    for (const Group& group :
-         groups_to_measure(run_passes(graph, pipeline(graph, {precision})), precision == Precision::TF32, {}, 90)) {
-      if (!group.task.anchor().is<Pool>() && group.nodes.size() > largest.graph.nodes.size()) largest = group.task;
-    }
-    return largest;
-  }
-
- private:
-  /// Each differs from the others, so that none are merged.
-  ValueId weight(const Shape& shape) {
-    Tensor tensor(DType::F32, shape);
-    tensor.set_real(0, static_cast<double>(graph_.values.size()));
-    return graph_.add_constant(tensor);
-  }
-
-  Graph graph_;
-
- public:
-  ValueId caller;
-};
-
-void check(const std::string& family, const Task& task, const std::string& layers,
-           const std::vector<std::map<std::string, int64_t>>& more = {}) {
-  EXPECT_TRUE(task.summary().starts_with(layers)) << task.summary();
-  std::vector<Candidate> candidates = offered_by(family, task);
-  for (const auto& knobs : more) candidates.push_back({BackendId::Native, family, knobs});
-  check_on_host(task, candidates);
-}
 
 TEST(Gemm, AddsAStridedShortcutAndSplitsTheDepth) {
   Network net({2, 136, 9, 7});
@@ -128,7 +39,7 @@ TEST(Gemm, AppliesGatesAsItReads) {
 TEST(Gemm, UpsamplesWithoutMultiplyingZeros) {
   Network net({2, 40, 3, 5, 7});
   const Task task = net.largest_task(net.activate(net.upsample(net.inner(), 24, {2, 1, 3})));
-  EXPECT_EQ(native::product_of(task).value_or(native::Product()).columns, 24 * 6);
+  EXPECT_EQ(native::product_of(task, GpuModel::typical(90)).value_or(native::Product()).columns, 24 * 6);
   check("gemm", task, "conv 2x1x3", {{{"rows", 128}, {"columns", 64}, {"stages", 1}, {"wgmma", 1}}});
 }
 
@@ -174,7 +85,7 @@ TEST(Patch, RunsAStemFromTheCallersTensor) {
   Network net({2, 3, 37, 30});
   const Task task = net.largest_task(net.pool(net.activate(net.conv(net.caller, 40, {7, 7}, 2)), 3, 2, 1));
   EXPECT_EQ(task.operands[0].kind, Operand::Kind::Caller);
-  check("patch", task, "conv 4x4 + pool 3x3");
+  check("patch", task, "conv 4x4 + pool 3x3", {}, {75, 90});
 }
 
 TEST(Patch, RunsAnInvertedResidualBlock) {
@@ -182,7 +93,7 @@ TEST(Patch, RunsAnInvertedResidualBlock) {
   const ValueId x = net.inner();
   const ValueId wide = net.activate(net.depthwise(net.activate(net.conv(x, 80, {1, 1})), {3, 3}));
   check("patch", net.largest_task(net.add(net.conv(wide, 24, {1, 1}), x)), "conv 1x1 + conv 3x3 + conv 1x1",
-        {{{"height", 11}, {"width", 9}, {"chunks", 3}, {"warps", 4}}});
+        {{{"height", 11}, {"width", 9}, {"chunks", 3}, {"warps", 4}}}, {75, 90});
 }
 
 TEST(Patch, ExpandsIntoAStridedWindow) {
@@ -225,7 +136,7 @@ TEST(Brick, PadsAfterItsPrologue) {
   const ValueId x = net.inner();
   const Task task = net.largest_task(net.add(net.conv(net.activate(x), 40, {3, 1, 2}), x));
   EXPECT_TRUE(task.graph.nodes[0].is<Map>());
-  check("brick", task, "conv 3x1x2");
+  check("brick", task, "conv 3x1x2", {}, {75, 90});
 }
 
 TEST(Excite, GatesAnImage) {
@@ -233,7 +144,15 @@ TEST(Excite, GatesAnImage) {
   const ValueId x = net.pool(net.conv(net.caller, 104, {1, 1}), 1, 1, 0);
   const ValueId gates = net.activate(net.conv(net.activate(net.conv(net.mean(x), 24, {1, 1})), 104, {1, 1}));
   check("excite", net.largest_task(net.multiply(x, gates)), "reduce + conv 1x1 + conv 1x1 2x104x5x7 -> 2x104x5x7");
-  check("excite", net.largest_task(gates), "reduce + conv 1x1 + conv 1x1 2x104x5x7 -> 2x104x1x1");
+  check("excite", net.largest_task(gates), "reduce + conv 1x1 + conv 1x1 2x104x5x7 -> 2x104x1x1", {}, {75, 90});
+}
+
+TEST(Excite, IsNoGuessWhereItNeedsACluster) {
+  Network net({1, 8, 3, 3});
+  const ValueId x = net.pool(net.conv(net.caller, 1152, {1, 1}), 1, 1, 0);
+  const Task task = net.largest_task(net.conv(net.activate(net.conv(net.mean(x), 48, {1, 1})), 1152, {1, 1}));
+  EXPECT_FALSE(offered_by("excite", task).empty());
+  EXPECT_FALSE(native::guess(task, GpuModel::typical(90)).has_value());
 }
 
 }  // namespace

@@ -34,9 +34,10 @@ TEST(Rows, GiveALongStridedRowManyThreads) {
 
 TEST(Rows, ReadWeightsBeforeWaiting) {
   const Task task = scaled_rows(Softmax{{1}}, 5, 197);
-  const std::string source = native::generate(task, offered_by("rows", task).front()).code.source;
-  EXPECT_LT(source.find("in1["), source.find("wait_for_inputs"));
-  EXPECT_GT(source.find("in0["), source.find("wait_for_inputs"));
+  const std::string source =
+      native::generate(task, offered_by("rows", task).front(), GpuModel::typical(90)).launches[0].source;
+  EXPECT_GT(source.find("in1["), source.find("void load_weights"));
+  EXPECT_LT(source.find("in1["), source.find("void store"));
   check_on_host(task, offered_by("rows", task));
 }
 

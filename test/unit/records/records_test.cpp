@@ -21,7 +21,9 @@ RecordKey native_key(const std::string& signature, const std::string& version = 
   return {"Test GPU", signature, BackendId::Native, version};
 }
 
-Record taking(double time_us) { return {90, "map", {{.candidate = {BackendId::Native, "plain"}, .time_us = time_us}}}; }
+Record taking(double time_us) {
+  return {{90}, "map", {{.candidate = {BackendId::Native, "plain"}, .time_us = time_us}}};
+}
 
 class RecordsFile : public testing::Test {
  protected:
@@ -40,7 +42,7 @@ class RecordsFile : public testing::Test {
 // Users commit these files, so Inputs/version1.json must open in every later smelt. Never edit it.
 TEST_F(RecordsFile, FormatVersionOneOpens) {
   const Records records(INPUTS "/version1.json");
-  EXPECT_THAT(records.gpus(), ElementsAre(FieldsAre("Test GPU", 90, 0)));
+  EXPECT_THAT(records.gpus(), ElementsAre(FieldsAre("Test GPU", GpuModel{90})));
   EXPECT_EQ(records.choice("net fp16 on Test GPU 1x8x4x4"), "jit (32.0 MiB of libraries)");
   ASSERT_NE(records.find(conv), nullptr);
   EXPECT_THAT(records.find(conv)->candidates,
@@ -63,9 +65,15 @@ TEST_F(RecordsFile, WritesBackEveryFieldFastestFirst) {
 
 TEST_F(RecordsFile, KeepsTheMultiprocessorsThatPlansWereBuiltFor) {
   save_one(native_key("a"), taking(1));
-  save_one(conv, {.sm = 90, .multiprocessors = 132});
+  save_one(conv, {.gpu = {.sm = 90, .multiprocessors = 132}});
   save_one(native_key("z"), taking(1));
-  EXPECT_THAT(Records(file).gpus(), ElementsAre(FieldsAre("Test GPU", 90, 132)));
+  EXPECT_THAT(Records(file).gpus(), ElementsAre(FieldsAre("Test GPU", GpuModel{90, 132})));
+}
+
+TEST_F(RecordsFile, KeepsTheModelOfTheGpu) {
+  const GpuModel stand_in = GpuModel::typical(90).standing_in_for(75);
+  save_one(native_key("a"), {.gpu = stand_in});
+  EXPECT_THAT(Records(file).gpus(), ElementsAre(FieldsAre("Test GPU", GpuModel{75, 132, 64 << 10, 50 << 20, 90})));
 }
 
 TEST_F(RecordsFile, KeepsAwkwardText) {

@@ -38,14 +38,25 @@ constexpr Address kAddArguments[] = {arena(0), weights(0), arena(256)};
 constexpr Address kPickArguments[] = {arena(256), input(1, 0), output(0, 0), fault_word()};
 constexpr float kScalars[] = {2};
 constexpr Step kAdd{"add", "", kAddArguments, {}, PlanCall{0, arena(512), kScalars}};
-constexpr Step kPickStep{"pick", "", kPickArguments, Kernel{&kPick, 1, 2, 0, Start::Early}};
+constexpr Kernel kPickKernel[] = {{&kPick, 1, 2, 0, Start::Early}};
+constexpr Kernel kNoKernel[] = {{&kScale, 0, 4}};
+constexpr Kernel kScaleKernel[] = {{&kScale, 1, 4, 100'000, Start::Early}};
+constexpr Kernel kHalfScaleKernel[] = {{&kScale, 1, 2, 60'000}};
+constexpr Step kPickStep{"pick", "", kPickArguments, kPickKernel};
 constexpr Step kSteps[] = {
-    {"nothing", "", kScaleArguments, Kernel{&kScale, 0, 4}},
-    {"scale", "", kScaleArguments, Kernel{&kScale, 1, 4, 100'000, Start::Early}},
-    kAdd,
-    kPickStep,
-};
-constexpr Step kHalfSteps[] = {{"scale", "", kScaleArguments, Kernel{&kScale, 1, 2, 60'000}}, kAdd, kPickStep};
+    {"nothing", "", kScaleArguments, kNoKernel}, {"scale", "", kScaleArguments, kScaleKernel}, kAdd, kPickStep};
+constexpr Step kHalfSteps[] = {{"scale", "", kScaleArguments, kHalfScaleKernel}, kAdd, kPickStep};
+
+// Without cuDNN: y = x * w + x, in one step of two launches.
+
+void add_input(const float* x, const float* /*w*/, float* y) { y[threadIdx.x] += x[threadIdx.x]; }
+
+const void* const kAddInput = reinterpret_cast<const void*>(&add_input);
+constexpr Address kDirectArguments[] = {input(0, 0), weights(0), output(0, 0)};
+constexpr Kernel kTwoKernels[] = {{&kScale, 1, 2, 150'000}, {&kAddInput, 1, 2}};
+constexpr Kernel kModestKernels[] = {{&kScale, 1, 2, 90'000}, {&kAddInput, 1, 2}};
+constexpr Step kTwoLaunches[] = {{"both", "", kDirectArguments, kTwoKernels}};
+constexpr Step kModestLaunches[] = {{"both", "", kDirectArguments, kModestKernels}};
 
 constexpr int64_t kFour[] = {4};
 constexpr int64_t kTwo[] = {2};
@@ -289,6 +300,38 @@ TEST_F(Runtime, PlansNeedALikeGpu) {
   EXPECT_THAT([&] { model(); }, fails_with(Status::WrongDevice, "with 132 multiprocessors, but GPU 0 has 114"));
   cudnn_.multiprocessors = 0;
   EXPECT_NO_THROW(model());
+}
+
+TEST_F(Runtime, EveryLaunchOfAStepFollowsTheCallersBuffers) {
+  const Variant variants[] = {{kInputs, kOutputs, kTwoLaunches}};
+  program_.cudnn = nullptr;
+  program_.variants = variants;
+  Instance instance(model(), {});
+  Frame first(1), second(10);
+  instance.run(0, first.buffers(), stream());
+  instance.run(0, second.buffers(), stream());
+  instance.synchronize(stream());
+  EXPECT_THAT(first.y, ElementsAre(2, 3));
+  EXPECT_THAT(second.y, ElementsAre(20, 30));
+}
+
+TEST_F(Runtime, KernelsRunOnLaterGpusOfTheirGeneration) {
+  const Variant modest[] = {{kInputs, kOutputs, kModestLaunches}};
+  const Variant large[] = {{kInputs, kOutputs, kTwoLaunches}};
+  const auto load = [&](int built, int found) {
+    program_.sm = built;
+    machine().sm = found;
+    model();
+  };
+  EXPECT_THAT([&] { load(80, 89); }, fails_with(Status::WrongDevice, "--target sm_89")) << "cuDNN's plans do not";
+  program_.cudnn = nullptr;
+  program_.variants = modest;
+  EXPECT_NO_THROW(load(80, 89));
+  EXPECT_THAT([&] { load(86, 80); }, fails_with(Status::WrongDevice, "--target sm_80"));
+  EXPECT_THAT([&] { load(80, 90); }, fails_with(Status::WrongDevice, "--target sm_90"));
+  program_.variants = large;
+  EXPECT_NO_THROW(load(80, 80));
+  EXPECT_THAT([&] { load(80, 89); }, fails_with(Status::WrongDevice, "150000 bytes of shared memory"));
 }
 
 TEST_F(Runtime, AnOlderDriverStartsNothingEarly) {

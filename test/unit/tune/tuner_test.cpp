@@ -42,7 +42,7 @@ Task residual_task() {
 class PlantedBackend : public Backend {
  public:
   PlantedBackend(HostDevice& device, std::vector<std::string> faults)
-      : device_(device), native_(native::make_backend(device, 90)), faults_(std::move(faults)) {}
+      : device_(device), native_(native::make_backend(device, GpuModel::typical(90))), faults_(std::move(faults)) {}
 
   std::vector<Candidate> offer(const Task& /*task*/) override {
     std::vector<Candidate> candidates;
@@ -90,7 +90,7 @@ class Tuner : public testing::Test {
     HostDevice device;
     Inspector inspector(device);
     const Task task = residual_task();
-    const Runnable plain = native::make_backend(device, 90)->build(task, native::plain_candidate());
+    const Runnable plain = native::make_backend(device, GpuModel::typical(90))->build(task, native::plain_candidate());
     Trial trial(device, inspector, task);
     trial.learn_expected(plain);
     ASSERT_EQ(trial.measure(plain, 0).rejection, "");
@@ -103,7 +103,7 @@ class Tuner : public testing::Test {
     const auto open = [&] {
       auto device = std::make_unique<HostDevice>();
       Workbench bench;
-      bench.backends[BackendId::Native] = native::make_backend(*device, 90);
+      bench.backends[BackendId::Native] = native::make_backend(*device, GpuModel::typical(90));
       bench.backends[BackendId::Cudnn] = std::make_unique<PlantedBackend>(*device, faults);
       bench.device = std::move(device);
       return bench;
@@ -121,7 +121,7 @@ class Tuner : public testing::Test {
 
 TEST_F(Tuner, AcceptsEveryNativeKernel) {
   const auto results = run(BackendId::Native, {});
-  EXPECT_EQ(results.size(), native::offer(residual_task(), 90).size());
+  EXPECT_EQ(results.size(), native::offer(residual_task(), GpuModel::typical(90)).size());
   for (const auto& [name, measurement] : results) {
     EXPECT_EQ(measurement.rejection, "") << name;
     EXPECT_EQ(measurement.overwritable, std::vector{2}) << name;

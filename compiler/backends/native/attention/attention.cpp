@@ -5,8 +5,6 @@
 
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/kernel_writer.h"
@@ -18,55 +16,67 @@ namespace {
 /// A head up to this size is unrolled into registers.
 constexpr int64_t kLargestUnrolledHead = 128;
 
-std::vector<Knobs> offer(const Task& task, int sm) {
+std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
   // Nothing here comes near the tensor cores.
-  if (!kAttention.is_plain_for(task) || !kFlash.offer(task, sm).empty()) return {};
+  if (!kAttention.is_plain_for(task) || !kFlash.offer(task, gpu).empty()) return {};
   const std::vector<ValueId>& inputs = task.anchor().inputs;
   const int64_t lanes = std::min(row_lanes(task, inputs[1]), row_lanes(task, inputs[2]));
-  return {{{"lanes", lanes}, {"team", 4}}, {{"lanes", lanes}, {"team", 1}}};
+  return settings_of({{{"lanes", lanes}, {"team", 4}}, {{"lanes", lanes}, {"team", 1}}});
 }
 
-Kernel generate(const Task& task, const Knobs& knobs) {
+Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
   const Node& node = task.anchor();
   const Value& result = task.graph[node.output()];
   const Shape& keys = task.graph[node.inputs[1]].shape;
   KernelWriter writer(
-      task, {{"batch", result.shape[0]}, {"head", result.shape[1]}, {"row", result.shape[2]}, {"e", result.shape[3]}});
+      task,
+      {{"batch", result.shape[0]}, {"head", result.shape[1]}, {"row", result.shape[2]}, {"column", result.shape[3]}});
   if (knobs.empty()) writer.keep_exact();
   const Scalar finished = writer.apply_epilogue(writer.given("attended", compute_type(result.type)), writer.coords());
-  const std::string store = writer.store(task.graph.outputs[0].value, writer.coords(), finished, false);
+  writer.define("void store", {"Real attended", "batch", "head", "row", "column"},
+                writer.store(task.graph.outputs[0].value, writer.coords(), finished));
   const bool unrolls = !knobs.empty() && std::max(keys[3], result.shape[3]) <= kLargestUnrolledHead;
-  const std::vector<std::string> operands = writer.strided(node.inputs);
-  std::vector<std::string> terms;
-  for (size_t input = Attention::kFirstTerm; input < operands.size(); ++input)
-    terms.push_back(fmt::format("widen({}(batch, head, row, key))", operands[input]));
-  return writer.finish("attention", {result.size() / result.shape[3], knob(knobs, "team", 1)},
-                       {{"operands", operands},
-                        {"store", store},
-                        {"real", compute_name(result.type)},
-                        {"suffix", result.type == DType::F64 ? "" : "f"},
-                        {"logit", compute_logit(writer, "score", terms)},
-                        {"guarded", node.as<Attention>()->zeroes_nan_rows},
-                        {"heads", result.shape[1]},
-                        {"query_count", result.shape[2]},
-                        {"key_count", keys[2]},
-                        {"depth", keys[3]},
-                        {"width", result.shape[3]},
-                        {"lanes", knob(knobs, "lanes", 1)},
-                        {"unroll", unrolls ? kLargestUnrolledHead + 1 : 1}});
+  std::vector<std::string> terms = describe_attention(writer);
+  for (std::string& term : terms) term = fmt::format("widen({}()(batch, head, row, key))", term);
+  writer.op()
+      .alias("Real", compute_name(result.type))
+      .constants({{"kLanes", knob(knobs, "lanes", 1)}, {"kUnroll", unrolls ? kLargestUnrolledHead + 1 : 1}});
+  writer.define("Real logit", {"Real score", "batch", "head", "row", "i64 key"}, returning_logit(writer, terms));
+  return writer.finish("attention", writer.share_out(result.size() / result.shape[3], knob(knobs, "team", 1)));
 }
 
 }  // namespace
 
-std::string compute_logit(KernelWriter& writer, const std::string& score, const std::vector<std::string>& terms) {
+std::vector<std::string> describe_attention(KernelWriter& writer) {
+  const Graph& graph = writer.task().graph;
+  const Node& node = writer.task().anchor();
+  const Shape& result = graph[node.output()].shape;
+  const Shape& keys = graph[node.inputs[1]].shape;
+  writer.op()
+      .constants({{"kHeads", result[1]},
+                  {"kQueryCount", result[2]},
+                  {"kKeyCount", keys[2]},
+                  {"kDepth", keys[3]},
+                  {"kWidth", result[3]}})
+      .flags({{"kGuarded", node.as<Attention>()->zeroes_nan_rows}});
+  writer.define_tensor("queries", node.inputs[0]);
+  writer.define_tensor("keys", node.inputs[1]);
+  writer.define_tensor("values", node.inputs[2]);
+  std::vector<std::string> terms;
+  for (size_t input = Attention::kFirstTerm; input < node.inputs.size(); ++input)
+    writer.define_tensor(terms.emplace_back(fmt::format("term{}", input - Attention::kFirstTerm)), node.inputs[input]);
+  return terms;
+}
+
+std::string returning_logit(KernelWriter& writer, const std::vector<std::string>& terms) {
   const Graph& graph = writer.task().graph;
   const Node& node = writer.task().anchor();
   const Attention& attention = *node.as<Attention>();
   writer.keep_exact();  // The softmax turns an absolute error into a relative one.
-  std::vector<Scalar> arguments{writer.given(score, compute_type(graph[node.output()].type)) * attention.scale};
+  std::vector<Scalar> arguments{writer.given("score", compute_type(graph[node.output()].type)) * attention.scale};
   for (size_t term = 0; term < terms.size(); ++term)
     arguments.push_back(writer.given(terms[term], graph[node.inputs[Attention::kFirstTerm + term]].type));
-  return writer.compute({logit_of(attention, arguments)}, score + " = {};", false);
+  return writer.returning(logit_of(attention, arguments));
 }
 
 int64_t row_lanes(const Task& task, ValueId operand) {

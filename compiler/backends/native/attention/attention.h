@@ -4,9 +4,12 @@
 
 namespace smelt::native {
 
-/// Statements that turn `score`, a bare product, into its logit. `terms` spell its element of each term. They are
-/// exact, as is all that the writer spells afterwards.
-std::string compute_logit(KernelWriter& writer, const std::string& score, const std::vector<std::string>& terms);
+/// Gives the Op the sizes and tensors of the task's Attention. Returns the names of the terms' tensors.
+std::vector<std::string> describe_attention(KernelWriter& writer);
+
+/// Statements that return the logit of `score`, a bare product. `terms` spell its element of each term. They are exact,
+/// as is all that the writer spells afterwards.
+std::string returning_logit(KernelWriter& writer, const std::vector<std::string>& terms);
 
 /// The elements of a row of an Attention's operand that one aligned access can take.
 int64_t row_lanes(const Task& task, ValueId operand);

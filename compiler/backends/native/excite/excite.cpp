@@ -1,17 +1,15 @@
 // Squeeze-and-excite in one step: a sum over each channel of an image, two 1x1 convolutions on those sums, and perhaps
 // the Map that applies the resulting gates to an image. Each has any epilogue. The knobs:
 //
-//   split     blocks of one cluster that share an image, each taking a slice of the channels (sm_90)
+//   split     blocks of one cluster that share an image, each taking a slice of the channels
 //   threads   per block
 
 #include <algorithm>
 #include <bit>
-#include <nlohmann/json.hpp>
 
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/kernel_writer.h"
-#include "compiler/backends/native/machine.h"
 #include "compiler/ir/access.h"
 #include "compiler/support/checked.h"
 
@@ -114,13 +112,13 @@ struct Shares {
 
 int64_t pixels_of(const Shape& shape) { return element_count({shape.begin() + 2, shape.end()}); }
 
-std::vector<Knobs> offer(const Task& task, int sm) {
-  const std::optional<Excitation> excitation = sm >= 80 ? excitation_of(task) : std::nullopt;
+std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
+  const std::optional<Excitation> excitation = excitation_of(task);
   if (!excitation) return {};
   const int64_t all_runs = excitation->summed[1] / kRun;
   const int64_t pixels =
       std::max(pixels_of(excitation->summed), pixels_of(task.operand_value(task.input_count()).shape));
-  std::vector<Knobs> settings;
+  std::vector<Setting> settings;
   for (const int64_t most : {8, 4, 1}) {
     // A slice has an even number of runs, which are whole sectors of memory.
     const int64_t split = ceil_div(all_runs, round_up(ceil_div(all_runs, most), 2));
@@ -128,19 +126,18 @@ std::vector<Knobs> offer(const Task& task, int sm) {
       Knobs knobs{{"threads", threads}};
       if (split > 1) knobs["split"] = split;
       const Shares shares(*excitation, knobs);
-      if ((split == 1 || sm >= 90) && std::max(shares.runs * kRun, excitation->units) <= threads &&
+      if ((split == 1 || gpu.has_clusters()) && std::max(shares.runs * kRun, excitation->units) <= threads &&
           std::max(shares.first_passes, shares.second_passes) <= kMostPasses &&
           shares.runs * kRun * pixels <= kMostElementsPerBlock) {
-        settings.push_back(std::move(knobs));
+        settings.push_back({.knobs = std::move(knobs), .uses_clusters = split > 1});
       }
     }
   }
   return settings;
 }
 
-Kernel generate(const Task& original, const Knobs& knobs) {
+Kernel generate(const Task& original, const Knobs& knobs, const GpuModel& gpu) {
   constexpr int64_t kPixelsInFlight = 4;
-  constexpr int64_t kTermsInFlight = 8;
   const Excitation excitation = excitation_of(original).value();
   const Shares shares(excitation, knobs);
   const Shape& summed = excitation.summed;
@@ -164,57 +161,56 @@ Kernel generate(const Task& original, const Knobs& knobs) {
   const auto single = [&](const char* channel) {
     return position(writer.variable(channel), writer.integer(0), Shape(summed.size(), 1));
   };
-  const auto finished = [&](const Node* node, const char* total, const char* channel) {
-    return writer.apply_epilogue(writer.given(total, DType::F32), single(channel), node);
+  const auto define_epilogue = [&](const std::string& name, const Node* node, const char* channel) {
+    writer.define("f32 " + name, {"f32 sum", "image", channel},
+                  writer.returning(writer.apply_epilogue(writer.given("sum", DType::F32), single(channel), node)));
   };
-  const auto describe_layer = [&](const Node* layer, const std::string& finish) {
-    nlohmann::json data{{"weights", writer.pointer(layer->inputs[1])}, {"finish", finish}};
-    if (layer->inputs.size() == 3) data["bias"] = writer.pointer(layer->inputs[2]);
-    return data;
+  const auto define_layer = [&](const std::string& name, const Node* layer, const char* channel) {
+    const bool has_bias = layer->inputs.size() == 3;
+    writer.define_tensor(name + "_weights", layer->inputs[1]);
+    writer.define(
+        "f32 " + name + "_bias", {channel},
+        writer.returning(has_bias ? writer.read(layer->inputs[2], {writer.variable(channel)}) : writer.real(0)));
   };
+  writer.op()
+      .alias("T", storage_name(task.graph[excitation.layers[0]->inputs[1]].type))
+      .constants({{"kChannels", summed[1]},
+                  {"kUnits", excitation.units},
+                  {"kSummed", pixels_of(summed)},
+                  {"kSplit", shares.split},
+                  {"kRuns", shares.runs},
+                  {"kChannelTeam", shares.channel_team},
+                  {"kUnitTeam", shares.unit_team},
+                  {"kFirstPasses", shares.first_passes},
+                  {"kSecondPasses", shares.second_passes}})
+      .flags({{"kScales", excitation.scale != nullptr}});
   const Scalar in_run = writer.variable("run") * kRun + writer.variable("lane");
-  const Scalar term = writer.read(excitation.sum->inputs[0], position(in_run, writer.variable("term"), summed));
-  const Scalar hidden = finished(excitation.layers[0], "(total[0].value + first_bias)", "unit");
-  const Scalar gate = finished(excitation.layers[1], "(total[0].value + second_bias)", "channel");
-  const int64_t sharers = shares.threads / shares.runs;
-  nlohmann::json data{
-      {"element", storage_name(task.graph[excitation.layers[0]->inputs[1]].type)},
-      {"channels", summed[1]},
-      {"units", excitation.units},
-      {"split", shares.split},
-      {"runs", shares.runs},
-      {"channel_team", shares.channel_team},
-      {"unit_team", shares.unit_team},
-      {"first_passes", shares.first_passes},
-      {"second_passes", shares.second_passes},
-      {"summed", pixels_of(summed)},
-      {"summed_unroll", kTermsInFlight},
-      {"busy_sharers", std::min(sharers, pixels_of(summed))},
-      {"accumulate", writer.compute({term}, "x[lane] += counts ? {} : 0;", true)},
-      {"pool", writer.compute({finished(excitation.sum, "total[0].value", "channel")}, "per_channel[own_channel] = {};",
-                              false)},
-      {"first", describe_layer(excitation.layers[0], writer.compute({hidden}, "hidden[unit] = {};", false))},
-      {"second",
-       describe_layer(excitation.layers[1], excitation.scale != nullptr
-                                                ? writer.compute({gate}, "per_channel[own_channel] = {};", false)
-                                                : writer.store(output, single("channel"), gate, false))}};
+  writer.define(
+      "void read", {"f32* x", "image", "term", "run"},
+      writer.fill("x", writer.read(excitation.sum->inputs[0], position(in_run, writer.variable("term"), summed))));
+  define_epilogue("pooled", excitation.sum, "channel");
+  define_layer("first", excitation.layers[0], "unit");
+  define_epilogue("hidden", excitation.layers[0], "unit");
+  define_layer("second", excitation.layers[1], "channel");
+  define_epilogue("gate", excitation.layers[1], "channel");
   if (excitation.scale != nullptr) {
     const Index index = position(in_run, writer.variable("pixel"), result);
-    const Scalar scaled =
-        writer.apply_map(*excitation.scale, index, {{excitation.gates, writer.given("gate[lane]", DType::F32)}});
-    data.update({{"pixels", pixels_of(result)},
-                 {"batch", std::min(kPixelsInFlight, ceil_div(pixels_of(result), sharers))},
-                 {"scale", writer.compute({scaled}, "scaled[i][lane] = {};", true)},
-                 {"store", writer.store(output, index, writer.given("scaled[i][lane]", DType::F32), true)}});
+    const int64_t batch = std::min(kPixelsInFlight, ceil_div(pixels_of(result), shares.threads / shares.runs));
+    writer.op().constants({{"kPixels", pixels_of(result)}, {"kBatch", batch}});
+    writer.define("void scale", {"f32* x", "const f32* gates", "image", "pixel", "run"},
+                  writer.fill("x", writer.apply_map(*excitation.scale, index,
+                                                    {{excitation.gates, writer.given_lanes("gates")}})));
+    writer.define("void store", {"const f32* x", "image", "pixel", "run"},
+                  writer.store(output, index, writer.given_lanes("x")));
+  } else {
+    writer.define("void store", {"f32 value", "image", "channel"},
+                  writer.store(output, single("channel"), writer.given("value", DType::F32)));
   }
-  const Launch launch{.items = summed[0] * shares.split,
-                      .team = shares.threads,
-                      .whole_blocks = true,
-                      .shared_bytes = machine::kSharedSlack + 4 * (kRun * (shares.threads + shares.runs) +
-                                                                   (1 + shares.split) * excitation.units),
-                      .header = shares.split > 1 ? "cluster.cuh" : "tensor_core.cuh",
-                      .cluster = shares.split};
-  return writer.finish("excite", launch, data);
+  const int64_t floats = kRun * (shares.threads + shares.runs) + (1 + shares.split) * excitation.units;
+  return writer.finish("excite", {.blocks = summed[0] * shares.split,
+                                  .threads = shares.threads,
+                                  .shared_bytes = gpu.shared_slack() + 4 * floats,
+                                  .cluster = shares.split});
 }
 
 }  // namespace

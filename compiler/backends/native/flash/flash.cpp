@@ -1,4 +1,4 @@
-// Attention in fp16, bf16 and TF32 on the tensor cores, with a running softmax and any epilogue. Its knobs:
+// Attention in fp16, bf16 and TF32 on the tensor cores, with an online softmax and any epilogue. Its knobs:
 //
 //   queries   per block
 //   keys      that a warp takes in one step
@@ -10,13 +10,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "compiler/backends/native/attention/attention.h"
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/kernel_writer.h"
-#include "compiler/backends/native/machine.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
@@ -27,8 +25,6 @@ constexpr int64_t kFragment = 16;
 constexpr int64_t kSide = 64;
 constexpr int64_t kPanelRowBytes = 128;
 constexpr int64_t kMostPanels = 4;
-/// With no more tiles of 64 queries than this, a multiprocessor has too few to hide their latencies.
-constexpr int64_t kFewTiles = 2 * machine::kMultiprocessors;
 
 struct Problem {
   explicit Problem(const Task& task) {
@@ -45,7 +41,7 @@ struct Problem {
   int64_t key_panels() const { return ceil_div(depth, panel); }
   int64_t value_panels() const { return ceil_div(width, panel); }
   int64_t query_panels() const { return std::max(key_panels(), value_panels()); }
-  int64_t depth_steps() const { return ceil_div(depth, panel / 4); }
+  int64_t depth_slices() const { return ceil_div(depth, panel / 4); }
 
   int64_t heads;  ///< Of the whole batch.
   int64_t queries;
@@ -66,28 +62,27 @@ struct Tiling {
   int64_t steps(const Problem& problem) const { return ceil_div(problem.keys, keys * parts); }
   int64_t padded_width(const Problem& problem) const { return round_up(problem.width, wgmma ? kSide : kFragment); }
 
-  int64_t shared_bytes(const Problem& problem) const {
-    constexpr int64_t kAlignmentSlack = 1024;
+  int64_t shared_bytes(const Problem& problem, const GpuModel& gpu) const {
+    const int64_t alignment = gpu.has_wgmma() ? 1024 : 0;
     const int64_t stage = (problem.key_panels() + problem.value_panels()) * keys * parts * kPanelRowBytes;
-    const int64_t mailboxes = (parts - 1) * 2 * queries * (padded_width(problem) / 2 + 4) * 4;
-    return kAlignmentSlack + problem.query_panels() * queries * kPanelRowBytes + std::max(stages * stage, mailboxes);
+    const int64_t exchange = (parts - 1) * 2 * queries * (padded_width(problem) / 2 + 4) * 4;
+    return alignment + problem.query_panels() * queries * kPanelRowBytes + std::max(stages * stage, exchange);
   }
 };
 
 /// Fits a tiling to the problem and gives it stages. Nothing where it would be wasteful or too large.
-std::optional<Knobs> fit(Tiling tiling, const Problem& problem, int sm) {
+std::optional<Knobs> fit(Tiling tiling, const Problem& problem, const GpuModel& gpu) {
   tiling.keys = std::min(tiling.keys, round_up(ceil_div(problem.keys, tiling.parts), kFragment));
-  const int64_t registers = tiling.padded_width(problem) / 2 + 4 * problem.depth_steps() + tiling.keys / 2 + 40;
+  const int64_t registers = tiling.padded_width(problem) / 2 + 4 * problem.depth_slices() + tiling.keys / 2 + 40;
   if ((tiling.queries > kSide && tiling.queries >= 2 * problem.queries) ||
       (tiling.parts - 1) * tiling.keys >= problem.keys || registers * tiling.threads() > 65536 ||
       (tiling.keys > kSide && problem.query_panels() > 2)) {
     return std::nullopt;
   }
   const int64_t steps = tiling.steps(problem);
-  const int64_t room =
-      sm == 90 && (tiling.parts > 1 || tiling.threads() > 256) ? machine::kSharedBytes : machine::kPortableSharedBytes;
+  const int64_t room = tiling.parts > 1 || tiling.threads() > 256 ? gpu.shared_bytes : gpu.modest_shared_bytes();
   for (tiling.stages = steps <= 4 ? steps : 3; tiling.stages >= std::min<int64_t>(steps, 2); --tiling.stages) {
-    if (tiling.shared_bytes(problem) > room) continue;
+    if (tiling.shared_bytes(problem, gpu) > room) continue;
     Knobs knobs{{"queries", tiling.queries}, {"keys", tiling.keys}, {"stages", tiling.stages}};
     if (tiling.parts > 1) knobs["parts"] = tiling.parts;
     if (tiling.wgmma) knobs["wgmma"] = 1;
@@ -96,7 +91,7 @@ std::optional<Knobs> fit(Tiling tiling, const Problem& problem, int sm) {
   return std::nullopt;
 }
 
-bool can_run(const Task& task) {
+bool can_run(const Task& task, const GpuModel& gpu) {
   const Node& node = task.anchor();
   if (!node.is<Attention>()) return false;
   const Problem problem(task);
@@ -107,20 +102,21 @@ bool can_run(const Task& task) {
     return value.type == type && value.size() > 0 && value.shape[3] % kRun == 0 &&
            row_lanes(task, id) == problem.panel / 8;
   };
-  return (is_half(type) || (type == DType::F32 && task.allow_tf32)) &&
+  return gpu.multiplies(type) && (is_half(type) || task.allow_tf32) &&
          std::all_of(node.inputs.begin(), node.inputs.begin() + 3, has_whole_runs) &&
          compute_type(task.operand_value(task.input_count()).type) == DType::F32 && scale > 0 && std::isnormal(scale) &&
          problem.query_panels() <= kMostPanels &&
          std::max(problem.heads * problem.queries, problem.keys) < INT32_MAX / 2;
 }
 
-std::vector<Knobs> offer(const Task& task, int sm) {
-  if (sm < 80 || !can_run(task)) return {};
+std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
+  if (!can_run(task, gpu)) return {};
   const Problem problem(task);
   // wgmma cannot transpose floats, and would not round them.
-  const bool hopper = sm == 90 && is_half(task.graph[task.anchor().output()].type);
+  const bool hopper = gpu.has_wgmma() && is_half(task.graph[task.anchor().output()].type);
   std::vector<Tiling> tilings;
-  if (problem.heads * ceil_div(problem.queries, kSide) <= kFewTiles) {
+  // With so few tiles, a multiprocessor has none to hide their latencies with.
+  if (problem.heads * ceil_div(problem.queries, kSide) <= 2 * gpu.multiprocessors) {
     tilings = {{64, 128, 1, hopper}, {64, 128, 2, hopper}, {64, 64, 4, hopper}, {32, 64, 4, false}, {16, 64, 4, false}};
   } else {
     tilings = {{128, 64, 1, hopper}, {128, 128, 1, hopper}, {64, 128, 1, hopper}, {256, 64, 1, hopper}};
@@ -128,12 +124,35 @@ std::vector<Knobs> offer(const Task& task, int sm) {
   tilings.push_back({64, problem.query_panels() > 2 ? 32 : 64, 1, hopper});
   std::vector<Knobs> settings;
   for (const Tiling& tiling : tilings) {
-    if (const std::optional<Knobs> knobs = fit(tiling, problem, sm)) settings.push_back(*knobs);
+    if (const std::optional<Knobs> knobs = fit(tiling, problem, gpu)) settings.push_back(*knobs);
   }
-  return settings;
+  // Large heads need fewer keys at a time to fit 64 KiB.
+  for (int64_t keys = 32; settings.empty() && keys >= kFragment; keys /= 2) {
+    if (const std::optional<Knobs> knobs = fit({kSide, keys, 1, false}, problem, gpu)) settings.push_back(*knobs);
+  }
+  return settings_of(std::move(settings));
 }
 
-Kernel generate(const Task& task, const Knobs& knobs) {
+/// The masks and biases, which a thread reads for two keys at a time, and the logit that they give a score.
+void define_logit(KernelWriter& writer, const std::vector<std::string>& terms) {
+  const Task& task = writer.task();
+  OpStruct pairs;
+  std::string loads;
+  std::vector<std::string> elements;
+  for (size_t i = 0; i < terms.size(); ++i) {
+    const ValueId term = task.anchor().inputs[Attention::kFirstTerm + i];
+    pairs.add(fmt::format("Vector<{}, 2> {};", storage_name(task.graph[term].type), terms[i]));
+    loads += fmt::format("terms.{0} = load_key_pair<{1}, Ragged, kKeyCount>({0}(), batch, head, query, key);\n",
+                         terms[i], std::min<int64_t>(row_lanes(task, term), 2));
+    elements.push_back(fmt::format("widen(terms.{}[which])", terms[i]));
+  }
+  writer.op().flags({{"kHasLogits", task.anchor().as<Attention>()->logit || !terms.empty()}}).nested("Terms", pairs);
+  writer.define("template <bool Ragged>\nvoid load_terms", {"Terms& terms", "batch", "head", "query", "int key"},
+                loads);
+  writer.define("f32 logit", {"f32 score", "const Terms& terms", "int which"}, returning_logit(writer, elements));
+}
+
+Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
   const Node& node = task.anchor();
   const Value& result = task.graph[node.output()];
   const Problem problem(task);
@@ -146,68 +165,32 @@ Kernel generate(const Task& task, const Knobs& knobs) {
                              {"lane", kRun}});
   const Index position{writer.variable("batch"), writer.variable("head"), writer.variable("query"),
                        writer.variable("run") * kRun + writer.variable("lane")};
-  const Scalar finished = writer.apply_epilogue(writer.given("widen(attended[lane])", DType::F32), position);
-  const std::string finish = writer.compute({finished}, "x[lane] = {};", true);
-  const std::string store =
-      writer.store(task.graph.outputs[0].value, position, writer.given("x[lane]", DType::F32), true);
-
-  const Attention& attention = *node.as<Attention>();
-  const std::vector<std::string> operands = writer.strided(node.inputs);
-  nlohmann::json terms = nlohmann::json::array();
-  std::vector<std::string> elements;
-  for (size_t input = Attention::kFirstTerm; input < operands.size(); ++input) {
-    const std::string name = fmt::format("term{}", terms.size());
-    const int64_t lanes = std::min<int64_t>(row_lanes(task, node.inputs[input]), 2);
-    terms.push_back({{"name", name},
-                     {"tensor", operands[input]},
-                     {"element", storage_name(task.graph[node.inputs[input]].type)},
-                     {"lanes", lanes}});
-    elements.push_back(fmt::format("widen({0}[i / {1}][i % {1}])", name, lanes));
-  }
-
-  Dims row_strides;
-  for (const ValueId input : node.inputs) row_strides.push_back(task.graph[input].layout->strides[2]);
-  const int64_t steps = tiling.steps(problem);
-  const int64_t span = tiling.keys * tiling.parts;
-  const int64_t query_blocks = ceil_div(problem.queries, tiling.queries);
-  const Launch launch{.items = problem.heads * query_blocks,
-                      .team = tiling.threads(),
-                      .whole_blocks = true,
-                      .shared_bytes = tiling.shared_bytes(problem),
-                      .header = "flash.cuh",
-                      .uses_tensor_cores = true};
-  return writer.finish("flash", launch,
-                       {{"products", tiling.wgmma ? "WarpgroupProducts" : "WarpProducts"},
-                        {"element", storage_name(result.type)},
-                        {"operands", operands},
-                        {"row_strides", row_strides},
-                        {"terms", terms},
-                        {"has_logits", attention.logit || !terms.empty()},
-                        {"logit", compute_logit(writer, "scores[i]", elements)},
-                        {"guarded", attention.zeroes_nan_rows},
-                        {"scale", literal(attention.scale, result.type)},
-                        {"heads", result.shape[1]},
-                        {"query_count", problem.queries},
-                        {"key_count", problem.keys},
-                        {"depth", problem.depth},
-                        {"depth_steps", problem.depth_steps()},
-                        {"width", problem.width},
-                        {"padded_width", tiling.padded_width(problem)},
-                        {"query_panels", problem.query_panels()},
-                        {"key_panels", problem.key_panels()},
-                        {"value_panels", problem.value_panels()},
-                        {"runs_each", 4 * ceil_div(problem.width, 8 * kRun)},
-                        {"query_blocks", query_blocks},
-                        {"queries", tiling.queries},
-                        {"keys", tiling.keys},
-                        {"parts", tiling.parts},
-                        {"stages", tiling.stages},
-                        {"ahead", tiling.stages == steps ? steps : tiling.stages - 1},
-                        {"steps", steps},
-                        {"whole_steps", problem.keys / span},
-                        {"last_keys", std::min(tiling.keys, round_up(problem.keys % span, kFragment))},
-                        {"finish", finish},
-                        {"store", store}});
+  const Scalar run = writer.given_lanes("x");
+  const std::vector<std::string> terms = describe_attention(writer);
+  writer.op()
+      .alias("T", storage_name(result.type))
+      .add(fmt::format("static constexpr f32 kScale = {};", literal(node.as<Attention>()->scale, result.type)))
+      .constants(
+          {{"kQueries", tiling.queries},
+           {"kKeys", tiling.keys},
+           {"kParts", tiling.parts},
+           {"kStages", tiling.stages},
+           {"kLastKeys", std::min(tiling.keys, round_up(problem.keys % (tiling.keys * tiling.parts), kFragment))},
+           {"kDepthSlices", problem.depth_slices()},
+           {"kPaddedWidth", tiling.padded_width(problem)},
+           {"kQueryPanels", problem.query_panels()},
+           {"kKeyPanels", problem.key_panels()},
+           {"kValuePanels", problem.value_panels()}})
+      .flags({{"kWgmma", tiling.wgmma}});
+  writer.define("void finish", {"f32* x", "batch", "head", "query", "run"},
+                writer.fill("x", writer.apply_epilogue(run, position)));
+  writer.define("void store", {"const f32* x", "batch", "head", "query", "run"},
+                writer.store(task.graph.outputs[0].value, position, run));
+  define_logit(writer, terms);
+  return writer.finish("flash", {.blocks = problem.heads * ceil_div(problem.queries, tiling.queries),
+                                 .threads = tiling.threads(),
+                                 .shared_bytes = tiling.shared_bytes(problem, gpu),
+                                 .uses_tensor_cores = true});
 }
 
 }  // namespace

@@ -6,11 +6,10 @@
 //   team       threads that share one reduction
 //   by_input   1: neighbouring threads follow the first input's memory order, not the output's
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>
-#include <nlohmann/json.hpp>
 
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
@@ -68,7 +67,7 @@ bool reduces_along_memory(const Task& task) {
   return node.is<MatMul>() || (node.is<Conv>() && task.graph[node.inputs[1]].shape[1] >= 8);
 }
 
-std::vector<Knobs> offer(const Task& task, int sm) {
+std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
   if (!kFold.is_plain_for(task)) return {};
   const Value& output = output_of(task);
   const auto extent = [&](int64_t axis) { return axis < 0 ? 1 : output.shape[axis]; };
@@ -83,7 +82,7 @@ std::vector<Knobs> offer(const Task& task, int sm) {
   const Conv* conv = task.anchor().as<Conv>();
   const bool is_depthwise = conv != nullptr && conv->groups == output.shape[1];
   if (static_cast<double>(output.size()) * static_cast<double>(terms) > kMostProducts && !is_depthwise &&
-      fuses(task, sm))
+      fuses(task, gpu))
     return {};
   std::vector<Knobs> settings;
 
@@ -120,7 +119,7 @@ std::vector<Knobs> offer(const Task& task, int sm) {
     });
   }
   std::erase(settings, Knobs());
-  return settings;
+  return settings_of(std::move(settings));
 }
 
 /// With the result's channels innermost, so that neighbouring lanes and threads read neighbouring weights.
@@ -161,35 +160,32 @@ class FoldKernel {
   Kernel write() {
     KernelWriter& writer = *writer_;
     const Task& task = writer.task();
+    const ValueId output = task.graph.outputs[0].value;
     const Index position = result_position();
-    nlohmann::json data{
-        {"reduces", reduction_.has_value()}, {"lanes_reduce", along_}, {"tile", tile_}, {"lanes", lanes_}};
-    Scalar result;
-    if (reduction_) {
-      data["total"] = total_name(reduction_->combiner, reduction_->type);
-      data["loops"] = loops();
-      data["accumulate"] = over_tile(accumulate(position));
-      result = writer.given(along_ ? fmt::format("results[{}].value", tile_ > 1 ? "tile" : "0") : total() + ".value",
-                            task.graph[task.anchor().output()].type);
-      const std::vector<ValueId>& operands = task.anchor().inputs;
-      if (operands.size() == 3) result = result + writer.read(operands[2], {position[reduction_->bias_axis]});
-      result = writer.apply_epilogue(result, position);
-    } else {
-      result = writer.read(task.anchor().output(), position);
+    const Launch launch = writer.share_out(element_count(groups_), team_, along_ || team_ == 1);
+    if (!reduction_) {
+      writer.define("void store", {"item"},
+                    writer.store(output, position, writer.read(task.anchor().output(), position)));
+      return writer.finish("map", launch);
     }
-    data["store"] = over_tile(writer.store(task.graph.outputs[0].value, position, result, !along_));
-    return writer.finish("fold", {element_count(groups_), team_, along_ || team_ == 1}, std::move(data));
+    writer.op()
+        .constants({{"kTile", tile_}, {"kLanes", lanes_}})
+        .flags({{"kLanesReduce", along_}})
+        .alias("Accumulator", accumulator_name(reduction_->combiner, reduction_->type))
+        .alias("Loops", loops());
+    define_accumulate(position);
+    Scalar result = writer.given("lanes[{}].value", task.graph[task.anchor().output()].type,
+                                 along_ ? writer.integer(0) : writer.variable("lane"));
+    const std::vector<ValueId>& operands = task.anchor().inputs;
+    if (operands.size() == 3) result = result + writer.read(operands[2], {position[reduction_->bias_axis]});
+    writer.define("void store", {"const Accumulator* lanes", "item", "tile"},
+                  writer.store(output, position, writer.apply_epilogue(result, position)));
+    return writer.finish("fold", launch);
   }
 
  private:
-  /// Whether the reduction is one loop, which can be dealt out, rather than a nest, which needs no divisions.
+  /// Whether the reduction is one loop, which a team can share, rather than a nest, which needs no divisions.
   bool is_flat() const { return along_ || team_ > 1; }
-  std::string total() const { return tile_ > 1 ? fmt::format("totals[tile * {} + lane]", lanes_) : "totals[lane]"; }
-
-  std::string over_tile(const std::string& statements) const {
-    if (tile_ == 1) return loops_.empty() && reduction_ ? "{\n" + statements + "}" : statements;
-    return fmt::format("#pragma unroll\nfor (int tile = 0; tile < {}; ++tile) {{\n{}}}", tile_, statements);
-  }
 
   Index result_position() {
     KernelWriter& writer = *writer_;
@@ -201,36 +197,33 @@ class FoldKernel {
     return position;
   }
 
-  std::string accumulate(const Index& position) {
+  void define_accumulate(const Index& position) {
     KernelWriter& writer = *writer_;
+    std::vector<std::string> parameters{"Accumulator* lanes", "item", "tile"};
     Index step;
-    for (size_t i = 0; i < loops_.size(); ++i) step.push_back(writer.variable(fmt::format("step{}", i)));
+    for (size_t i = 0; i < loops_.size(); ++i)
+      step.push_back(writer.variable(parameters.emplace_back(fmt::format("step{}", i))));
     if (is_flat())
       step = writer.unflatten(along_ ? step[0] * lanes_ + writer.variable("lane") : step[0], reduction_->extents);
     const Reduction::Term term = reduction_->term(writer, position, step);
     std::string statement =
-        total() + (gives_position(reduction_->combiner) ? ".merge({{{0}, {2}, true}});" : ".merge({{{0}}});");
+        gives_position(reduction_->combiner) ? "lanes[{3}].merge({{{0}, {2}, true}});" : "lanes[{3}].merge({{{0}}});";
     if (term.counts.instr().op != Op::Constant || term.counts.instr().integer == 0) statement = "if ({1}) " + statement;
     const Scalar place = gives_position(reduction_->combiner) ? term.position : writer.integer(0);
-    return writer.compute({term.value, term.counts, place}, statement, true);
+    writer.define("void accumulate", parameters,
+                  writer.compute({term.value, term.counts, place, writer.variable("lane")}, statement));
   }
 
-  nlohmann::json loops() const {
-    nlohmann::json nest = nlohmann::json::array();
+  std::string loops() const {
+    std::vector<std::string> nest(loops_.size());
     int64_t inner_terms = lanes_ * tile_;
     for (auto i = std::ssize(loops_) - 1; i >= 0; --i) {
       inner_terms *= std::max<int64_t>(loops_[i] / team_, 1);
       const bool whole = !is_flat() && loops_[i] <= 8 && inner_terms <= kMostUnrolledTerms;
-      nest.insert(nest.begin(), nlohmann::json{{"name", fmt::format("step{}", i)},
-                                               {"type", loops_[i] + team_ > INT32_MAX ? "i64" : "int"},
-                                               {"first", team_ > 1 ? "member" : "0"},
-                                               {"end", loops_[i]},
-                                               {"step", team_},
-                                               {"unroll", whole ? std::max<int64_t>(loops_[i], 1)
-                                                          : i + 1 == std::ssize(loops_) ? 4
-                                                                                        : 1}});
+      const int64_t unroll = whole ? std::max<int64_t>(loops_[i], 1) : i + 1 == std::ssize(loops_) ? 4 : 1;
+      nest[i] = fmt::format("Loop<{}, {}>", loops_[i], unroll);
     }
-    return nest;
+    return fmt::format("Nest<{}>", fmt::join(nest, ", "));
   }
 
   bool along_;
@@ -246,7 +239,9 @@ class FoldKernel {
   std::optional<KernelWriter> writer_;
 };
 
-Kernel generate(const Task& task, const Knobs& knobs) { return FoldKernel(task, knobs).write(); }
+Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
+  return FoldKernel(task, knobs).write();
+}
 
 }  // namespace
 

@@ -1,13 +1,13 @@
-// Products on the tensor cores from sm_80 on, with any epilogue. All threads gather the tiles into shared memory, so
+// Products on the tensor cores from sm_75 on, with any epilogue. All threads gather the tiles into shared memory, so
 // this kernel takes any convolution: grouped, transposed, or with few channels.
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "compiler/backends/native/gemm/tiling.h"
 #include "compiler/backends/native/reduction.h"
 #include "compiler/support/checked.h"
-#include "compiler/support/text.h"
 
 namespace smelt::native {
 namespace {
@@ -16,10 +16,10 @@ constexpr int64_t kChunksPerStep = Product::kRowBytes / kAccessAlignment;
 
 class GemmKernel {
  public:
-  GemmKernel(const Product& product, const Knobs& knobs)
+  GemmKernel(const Product& product, const Knobs& knobs, const GpuModel& gpu)
       : product_(product),
         graph_(product.task.graph),
-        tiling_(product, knobs),
+        tiling_(product, knobs, gpu),
         writer_(product, tiling_,
                 {{"row", round_up(product.rows, tiling_.rows)},
                  {"column", round_up(product.columns, tiling_.columns)},
@@ -27,41 +27,58 @@ class GemmKernel {
                  {"chunk", tiling_.steps * tiling_.split * kChunksPerStep}}) {}
 
   Kernel write() {
-    nlohmann::json data = writer_.describe(tiling_.holding(), tiling_.slots());
-    int64_t first = 0;
-    bool constant_weights = true;
-    for (const Product::Term& term : product_.terms) {
-      const int64_t end = first + gemm_steps(product_, term);
-      data["terms"].push_back(
-          {{"first", first}, {"end", end}, {"copy_rows", copy_rows(term)}, {"copy_weights", copy_weights(term)}});
-      first = end;
-      constant_weights = constant_weights && is_weight(product_.task, term.node.inputs[1]);
+    writer_.describe_tile(tiling_.gpu);
+    describe_pipeline();
+    for (size_t i = 0; i < product_.terms.size(); ++i) {
+      const std::string term = fmt::format("Number<{}>", i);
+      writer_.define("Chunk<T> input_chunk", {term, "group", "row", "chunk"}, input_chunk(product_.terms[i]));
+      writer_.define("Chunk<T> weight_chunk", {term, "group", "column", "chunk"}, weight_chunk(product_.terms[i]));
     }
-    const bool has_windows = product_.terms[0].taps > 1 || product_.terms.back().taps > 1;
-    const int64_t input_bytes = product_.task.operand_span(product_.task.operand_of(product_.terms[0].node.inputs[0]));
-    data.update(
-        {{"mma", tiling_.wgmma ? "WarpgroupMma" : "WarpMma"},
-         {"wgmma", tiling_.wgmma},
-         {"stages", tiling_.stages},
-         {"ahead", tiling_.ahead()},
-         {"lag", tiling_.lag()},
-         {"steps", tiling_.steps},
-         {"reused", has_windows},
-         {"plans", has_windows && tiling_.is_latency_bound() && product_.terms.size() == 1 && input_bytes < INT32_MAX},
-         {"constant_weights", constant_weights}});
-    if (product_.prologue)
-      data["prologue"] = {{"runs", product_.terms[0].channels / kRun}, {"apply", apply_prologue(*product_.prologue)}};
-    const Launch launch{.items = tiling_.blocks,
-                        .team = 128 * tiling_.warpgroups,
-                        .whole_blocks = true,
-                        .shared_bytes = tiling_.shared_bytes(),
-                        .header = tiling_.split > 1 ? "cluster.cuh" : "tensor_core.cuh",
-                        .cluster = tiling_.split,
-                        .uses_tensor_cores = true};
-    return writer_.finish("gemm", launch, data);
+    if (product_.prologue) define_prologue(*product_.prologue);
+    tiling_.has_partials ? writer_.define_partial_store()
+                         : writer_.define_epilogue(tiling_.holding(), tiling_.runs_in_flight());
+    const int64_t workspace_bytes = tiling_.has_partials ? tiling_.split * run_count() * kRun * 4 : 0;
+    Kernel kernel = writer_.finish("gemm", {.blocks = tiling_.blocks,
+                                            .threads = 32 * tiling_.warps,
+                                            .shared_bytes = tiling_.shared_bytes(),
+                                            .workspace_bytes = workspace_bytes,
+                                            .cluster = tiling_.cluster(),
+                                            .uses_tensor_cores = true});
+    if (tiling_.has_partials) kernel.launches.push_back(add_partials(workspace_bytes));
+    return kernel;
   }
 
  private:
+  int64_t run_count() const { return product_.rows * product_.groups * product_.columns / kRun; }
+
+  KernelCode add_partials(int64_t workspace_bytes) const {
+    ProductWriter writer(product_, tiling_, {});
+    writer.define_epilogue({.weights = true, .activations = true}, 1);
+    Launch launch = writer.share_out(run_count());
+    launch.workspace_bytes = workspace_bytes;
+    return writer.finish("partials", launch).launches.front();
+  }
+
+  void describe_pipeline() {
+    const std::vector<Product::Term>& terms = product_.terms;
+    const bool has_windows = terms.front().taps > 1 || terms.back().taps > 1;
+    const int64_t input_bytes = product_.task.operand_span(product_.task.operand_of(terms[0].node.inputs[0]));
+    const bool plans = tiling_.gpu.has_early_launch() && has_windows && tiling_.is_latency_bound() &&
+                       terms.size() == 1 && input_bytes < INT32_MAX;
+    const auto has_weights = [&](const Product::Term& term) { return is_weight(product_.task, term.node.inputs[1]); };
+    writer_.op()
+        .constants({{"kSteps", tiling_.steps},
+                    {"kFirstTermSteps", gemm_steps(product_, terms[0])},
+                    {"kStages", tiling_.stages},
+                    {"kAhead", tiling_.ahead()},
+                    {"kLag", tiling_.lag()}})
+        .flags({{"kHasAsyncCopy", tiling_.gpu.has_async_copy()},
+                {"kReusesInput", has_windows},
+                {"kPlans", plans},
+                {"kConstantWeights", std::ranges::all_of(terms, has_weights)},
+                {"kHasPrologue", product_.prologue.has_value()}});
+  }
+
   Scalar depth() { return writer_.variable("chunk") * (product_.step_depth() / kChunksPerStep); }
 
   /// The taps of the chunk in hand, and then its first channel within the group.
@@ -72,15 +89,11 @@ class GemmKernel {
     return writer_.spread(depth(), shape);
   }
 
-  /// `statement` has TENSOR for the pointer, and places for the offset and for whether there is anything to read.
-  std::string copy(const Product::Term& term, ValueId tensor, const Index& index, Scalar exists,
-                   const std::string& statement) {
-    const Scalar offset = writer_.flatten(index, graph_[tensor].layout->strides);
-    return writer_.compute({offset, exists && depth() < term.channels * term.taps},
-                           replace_all(statement, "TENSOR", writer_.pointer(tensor)), false);
+  std::string chunk(const Product::Term& term, ValueId tensor, const Index& index, Scalar exists) {
+    return writer_.returning_chunk(tensor, index, exists && depth() < term.channels * term.taps);
   }
 
-  std::string copy_rows(const Product::Term& term) {
+  std::string input_chunk(const Product::Term& term) {
     const ValueId x = term.node.inputs[0];
     const Scalar row = writer_.variable("row");
     const Index step = taps_and_channel(term);
@@ -89,18 +102,19 @@ class GemmKernel {
     Scalar exists = row < product_.rows;
     if (const Conv* conv = term.node.as<Conv>())
       exists = exists && slide(writer_, conv->window, conv->transposed, graph_[x].shape, step, index);
-    return copy(term, x, index, exists, "copy(pass, to, TENSOR, {}, {});");
+    return chunk(term, x, index, exists);
   }
 
-  std::string apply_prologue(const Node& map) {
+  void define_prologue(const Node& map) {
     const Index position = writer_.result_position(writer_.variable("result_row"),
                                                    writer_.variable("input_run") * kRun + writer_.variable("lane"));
-    const Scalar copied = writer_.given("widen(copied[lane])", DType::F32);
-    return writer_.compute({writer_.apply_map(map, position, {{product_.terms[0].node.inputs[0], copied}})},
-                           "x[pass][lane] = {};", true);
+    const Scalar adjusted =
+        writer_.apply_map(map, position, {{product_.terms[0].node.inputs[0], writer_.given_lanes("x")}});
+    writer_.op().constants({{"kInputRuns", product_.terms[0].channels / kRun}});
+    writer_.define("void prologue", {"f32* x", "result_row", "input_run"}, writer_.fill("x", adjusted));
   }
 
-  std::string copy_weights(const Product::Term& term) {
+  std::string weight_chunk(const Product::Term& term) {
     const Conv* conv = term.node.as<Conv>();
     const Scalar exists = writer_.variable("column") < product_.columns;
     const Scalar group = writer_.variable("group");
@@ -118,7 +132,7 @@ class GemmKernel {
       index.insert(index.end(), {group * product_.columns + column, step.back()});
     }
     index.insert(index.end(), step.begin(), step.end() - 1);
-    return copy(term, term.node.inputs[1], index, exists, "copy_chunk<false>(to, TENSOR, {}, {});");
+    return chunk(term, term.node.inputs[1], index, exists);
   }
 
   const Product& product_;
@@ -127,12 +141,14 @@ class GemmKernel {
   ProductWriter writer_;
 };
 
-std::vector<Knobs> offer(const Task& task, int sm) {
-  const std::optional<Product> product = sm >= 80 ? product_of(task) : std::nullopt;
-  return product ? gemm_tilings(*product, sm) : std::vector<Knobs>();
+std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
+  const std::optional<Product> product = product_of(task, gpu);
+  return product ? gemm_tilings(*product, gpu) : std::vector<Setting>();
 }
 
-Kernel generate(const Task& task, const Knobs& knobs) { return GemmKernel(product_of(task).value(), knobs).write(); }
+Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
+  return GemmKernel(product_of(task, gpu).value(), knobs, gpu).write();
+}
 
 }  // namespace
 

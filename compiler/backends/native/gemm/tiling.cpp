@@ -3,95 +3,206 @@
 #include <algorithm>
 #include <optional>
 
-#include "compiler/backends/native/machine.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
 namespace {
 
-using namespace machine;
-
-constexpr size_t kTilingsTried = 5;
+constexpr double kLatencyCycles = GpuModel::kLatencyCycles;
+constexpr int64_t kMostRegisters = 255;
 
 int64_t all_steps(const Product& product) { return product.sum_over_terms(gemm_steps); }
+double real(int64_t value) { return static_cast<double>(value); }
 
-double estimated_cycles(const GemmTiling& tiling) {
-  const auto area = static_cast<double>(tiling.rows * tiling.columns);
-  const double step =
-      std::max(area * 64 / kProductsPerCycle, static_cast<double>(tiling.stage_bytes()) / kLoadedBytesPerCycle);
-  const double work =
-      static_cast<double>(tiling.steps) * step + area * (tiling.split > 1 ? 4 : 2) / kStoredBytesPerCycle;
-  const auto turns = static_cast<double>(ceil_div(tiling.blocks, kMultiprocessors));
-  return turns * work + kLatencyCycles * (1 + turns / 4 + (tiling.split > 1 ? 0.4 : 0));
+ProductTile tile_of(const Knobs& knobs) {
+  ProductTile tile{.rows = knobs.at("rows"),
+                   .columns = knobs.at("columns"),
+                   .split = knob(knobs, "split", knob(knobs, "partials", 1)),
+                   .has_partials = knobs.contains("partials"),
+                   .wgmma = knobs.contains("wgmma")};
+  tile.warps = knob(knobs, "warps", tile.wgmma && tile.rows > 64 ? 8 : 4);
+  return tile;
 }
 
-std::optional<Knobs> make_tiling(const Product& product, int64_t rows, int64_t columns, int64_t split, bool wgmma) {
-  Knobs knobs{{"rows", rows}, {"columns", columns}, {"stages", 0}};
-  if (split > 1) knobs["split"] = split;
-  if (wgmma) knobs["wgmma"] = 1;
-  const GemmTiling tiling(product, knobs);
-  const bool wasteful = (rows > 64 && rows >= 2 * product.rows) || (columns > 32 && columns >= 2 * product.columns) ||
-                        (split > 1 && (tiling.blocks > 2 * kMultiprocessors || rows * columns > int64_t{64} * 128 ||
-                                       tiling.steps * (split - 1) >= all_steps(product)));
-  if (wasteful || rows * columns > int64_t{128} * 128 || (!wgmma && rows > 128) || tiling.blocks > INT32_MAX)
-    return std::nullopt;
-  const int64_t room = (kPortableSharedBytes - tiling.shared_bytes()) / tiling.stage_bytes();
-  // A grid of many turns gains more from blocks that share a multiprocessor than from a deep pipeline.
-  knobs["stages"] = std::min({tiling.steps, room, tiling.blocks > 3 * kMultiprocessors ? int64_t{3} : room});
-  return knobs["stages"] >= std::min<int64_t>(tiling.steps, 2) ? std::optional(knobs) : std::nullopt;
+bool is_wasteful(const Product& product, const GemmTiling& tiling) {
+  return (tiling.rows > 64 && tiling.rows >= 2 * product.rows) ||
+         (tiling.columns > 32 && tiling.columns >= 2 * product.columns) || tiling.blocks > INT32_MAX ||
+         (tiling.split > 1 && (!tiling.is_latency_bound() || tiling.steps * (tiling.split - 1) >= all_steps(product)));
 }
 
-std::vector<Knobs> ranked_tilings(const Product& product, bool wgmma, bool has_clusters) {
-  std::vector<Knobs> tilings;
-  for (const int64_t rows : {64, 128, 256}) {
-    for (const int64_t columns : {32, 64, 128}) {
-      for (int64_t split = 1; split <= (has_clusters ? 8 : 1); split *= 2) {
-        if (const std::optional<Knobs> knobs = make_tiling(product, rows, columns, split, wgmma))
-          tilings.push_back(*knobs);
+/// Where `tma` takes the large products, and this kernel mostly those that wait for memory.
+class TilingsBesideTma {
+ public:
+  TilingsBesideTma(const Product& product, const GpuModel& gpu) : product_(product), gpu_(gpu) {}
+
+  std::vector<Setting> ranked(bool wgmma, int64_t largest_split) const {
+    constexpr size_t kTried = 5;
+    std::vector<Setting> settings;
+    for (const int64_t rows : {64, 128, 256}) {
+      for (const int64_t columns : {32, 64, 128}) {
+        for (int64_t split = 1; split <= largest_split; split *= 2) {
+          if (const std::optional<Knobs> knobs = make(rows, columns, split, wgmma))
+            settings.push_back({*knobs, split > 1, cycles({product_, *knobs, gpu_})});
+        }
       }
     }
+    keep_cheapest(settings, kTried);
+    return settings;
   }
-  keep_cheapest(tilings, kTilingsTried, [&](const Knobs& knobs) { return estimated_cycles({product, knobs}); });
-  return tilings;
-}
+
+ private:
+  double cycles(const GemmTiling& tiling) const {
+    const double area = real(tiling.rows * tiling.columns);
+    const double step =
+        std::max(area * 64 / gpu_.products_per_cycle(), real(tiling.stage_bytes()) / gpu_.loaded_bytes_per_cycle());
+    const double work = real(tiling.steps) * step + area * (tiling.split > 1 ? 4 : 2) / gpu_.stored_bytes_per_cycle();
+    const double turns = real(ceil_div(tiling.blocks, gpu_.multiprocessors));
+    return turns * work + kLatencyCycles * (1 + turns / 4 + (tiling.split > 1 ? 0.4 : 0));
+  }
+
+  std::optional<Knobs> make(int64_t rows, int64_t columns, int64_t split, bool wgmma) const {
+    Knobs knobs{{"rows", rows}, {"columns", columns}, {"stages", 0}};
+    if (split > 1) knobs["split"] = split;
+    if (wgmma) knobs["wgmma"] = 1;
+    const GemmTiling tiling(product_, knobs, gpu_);
+    if (is_wasteful(product_, tiling) || rows * columns > (split > 1 ? 64 : 128) * int64_t{128} ||
+        (!wgmma && rows > 128))
+      return std::nullopt;
+    const int64_t room = (gpu_.modest_shared_bytes() - tiling.shared_bytes()) / tiling.stage_bytes();
+    // A grid of many turns gains more from blocks that share a multiprocessor than from a deep pipeline.
+    knobs["stages"] = std::min({tiling.steps, room, tiling.blocks > 3 * gpu_.multiprocessors ? int64_t{3} : room});
+    return knobs["stages"] >= std::min<int64_t>(tiling.steps, 2) ? std::optional(knobs) : std::nullopt;
+  }
+
+  const Product& product_;
+  const GpuModel& gpu_;
+};
+
+/// Where mma.sync is all that there is.
+class WarpTilings {
+ public:
+  WarpTilings(const Product& product, const GpuModel& gpu) : product_(product), gpu_(gpu) {}
+
+  std::vector<Setting> ranked() const {
+    constexpr size_t kTried = 7;
+    constexpr int64_t kShapes[][3] = {{64, 32, 4},   {128, 32, 4},  {64, 64, 4},  {128, 64, 4},  {64, 128, 4},
+                                      {128, 128, 4}, {128, 128, 8}, {256, 64, 4}, {256, 128, 8}, {128, 256, 8}};
+    std::vector<Setting> settings;
+    for (const auto& [rows, columns, warps] : kShapes) {
+      Knobs knobs{{"rows", rows}, {"columns", columns}, {"stages", 0}};
+      if (warps != 4) knobs["warps"] = warps;
+      // The estimates tell shapes apart worst, so each has one setting without split-K and at most one with it.
+      const std::optional<Setting> whole = cheapest(knobs, {1});
+      const std::optional<Setting> split = cheapest(knobs, {2, 3, 4, 6, 8});
+      if (whole) settings.push_back(*whole);
+      if (whole && split && split->cycles < whole->cycles) settings.push_back(*split);
+    }
+    keep_cheapest(settings, settings.size());
+    // One that needs no workspace must be among them, for --max-memory.
+    const auto frugal = std::ranges::find_if(settings, [](const Setting& s) { return !tile_of(s.knobs).has_partials; });
+    if (frugal - settings.begin() >= int64_t{kTried} && frugal != settings.end()) settings[kTried - 1] = *frugal;
+    settings.resize(std::min(settings.size(), kTried));
+    return settings;
+  }
+
+ private:
+  std::optional<Setting> cheapest(const Knobs& shape, std::initializer_list<int64_t> splits) const {
+    constexpr int64_t kMostStages = 6;
+    std::optional<Setting> best;
+    for (const int64_t split : splits) {
+      Knobs knobs = shape;
+      if (split > 1) knobs[gpu_.has_clusters() ? "split" : "partials"] = split;
+      const GemmTiling bare(product_, knobs, gpu_);
+      if (is_wasteful(product_, bare) || bare.registers() > kMostRegisters || !bare.shares_out_evenly()) continue;
+      const int64_t most = std::min(bare.steps, gpu_.has_async_copy() ? kMostStages : 2);
+      for (int64_t stages = std::min<int64_t>(most, 2); stages <= most; ++stages) {
+        knobs["stages"] = stages;
+        const GemmTiling tiling(product_, knobs, gpu_);
+        if (tiling.shared_bytes() > gpu_.shared_bytes) break;
+        const double estimate = cycles(tiling);
+        if (!best || estimate < best->cycles) best = Setting{knobs, tiling.cluster() > 1, estimate};
+      }
+    }
+    return best;
+  }
+
+  double cycles(const GemmTiling& tiling) const {
+    // mma.sync reaches about this share of the peak where that is meant for newer instructions.
+    const double rate = gpu_.products_per_cycle() * (gpu_.hardware() >= 90 && gpu_.hardware() < 120 ? 0.6 : 1);
+    const int64_t turns = ceil_div(tiling.blocks, gpu_.multiprocessors);
+    const int64_t resident =
+        std::clamp<int64_t>(std::min(gpu_.multiprocessor_shared_bytes() / (tiling.shared_bytes() + 1024),
+                                     2048 / (tiling.warps * round_up(tiling.registers(), 8))),
+                            1, turns);
+    const double area = real(tiling.rows * tiling.columns);
+    const double fragments = real(tiling.warps * (tiling.warp_rows() + tiling.warp_columns()) * Product::kRowBytes);
+    const double busiest =
+        std::max({area * 64 / rate, (fragments + real(tiling.stage_bytes())) / GpuModel::kSharedBytesPerCycle,
+                  real(tiling.stage_bytes()) / gpu_.loaded_bytes_per_cycle()});
+    // A lone warp leaves its scheduler idle at each barrier, and a shallow pipeline waits for its loads.
+    const double step = busiest * (1 + 0.8 / real(resident * tiling.warps)) +
+                        kLatencyCycles / 4 / real(resident * std::max<int64_t>(tiling.stages - 1, 1));
+    const double ends =
+        area * (tiling.split > 1 ? 4 : 2) / gpu_.stored_bytes_per_cycle() + 2 * kLatencyCycles / real(resident);
+    const double second_launch = 3 * kLatencyCycles + real(turns) * area * 4 / gpu_.loaded_bytes_per_cycle();
+    return real(turns) * (real(tiling.steps) * step + ends) + (tiling.has_partials ? second_launch : 0);
+  }
+
+  const Product& product_;
+  const GpuModel& gpu_;
+};
 
 }  // namespace
 
-GemmTiling::GemmTiling(const Product& product, const Knobs& knobs)
-    : ProductTile{knobs.at("rows"), knobs.at("columns"), knobs.contains("wgmma") && knobs.at("rows") > 64 ? 2 : 1,
-                  knob(knobs, "split", 1)},
+GemmTiling::GemmTiling(const Product& product, const Knobs& knobs, const GpuModel& gpu)
+    : ProductTile(tile_of(knobs)),
+      gpu(gpu),
       stages(knobs.at("stages")),
-      wgmma(knobs.contains("wgmma")),
       steps(ceil_div(all_steps(product), split)),
       blocks(ceil_div(product.rows, rows) * ceil_div(product.columns, columns) * product.groups * split) {}
 
 int64_t GemmTiling::lag() const {
-  return wgmma && (stages == steps || (stages >= 4 && blocks <= kMultiprocessors)) ? 1 : 0;
+  return wgmma && (stages == steps || (stages >= 4 && blocks <= gpu.multiprocessors)) ? 1 : 0;
 }
-int64_t GemmTiling::ahead() const { return stages == steps ? steps : stages - 1 - lag(); }
 
-bool GemmTiling::is_latency_bound() const { return blocks <= 2 * kMultiprocessors; }
+int64_t GemmTiling::ahead() const {
+  if (!gpu.has_async_copy()) return 1;
+  return stages == steps || !wgmma ? stages : stages - 1 - lag();
+}
+
+bool GemmTiling::is_latency_bound() const { return blocks <= 2 * gpu.multiprocessors; }
+
+int64_t GemmTiling::registers() const {
+  constexpr int64_t kOthers = 24;
+  const int64_t chunks = (rows + columns) / (4 * warps);
+  return warp_rows() * warp_columns() / 32 + (warp_rows() + warp_columns()) / 2 + kOthers +
+         chunks * (gpu.has_async_copy() ? 1 : 5);
+}
 
 Holding GemmTiling::holding() const {
   const bool has_registers = slots() <= (is_latency_bound() ? 8 : 4);
-  return {has_registers, has_registers};
+  if (gpu.has_wgmma()) return {has_registers, has_registers};
+  // A residual that is read only after the main loop costs a trip to memory, with nothing to hide it.
+  const bool fits = registers() + 4 * slots() <= kMostRegisters - 32;
+  return {.weights = has_registers && registers() + 8 * slots() <= kMostRegisters - 32, .activations = fits};
 }
 
-int64_t GemmTiling::shared_bytes() const { return kSharedSlack + stages * stage_bytes() + mailbox_bytes(); }
+int64_t GemmTiling::shared_bytes() const { return gpu.shared_slack() + stages * stage_bytes() + exchange_bytes(); }
 
 int64_t gemm_steps(const Product& product, const Product::Term& term) {
   return ceil_div(term.channels * term.taps, product.step_depth());
 }
 
-std::vector<Knobs> gemm_tilings(const Product& product, int sm) {
-  // wgmma would cut floats down to TF32, where mma.sync gets them rounded.
-  const bool wgmma = sm == 90 && is_half(product.type);
-  std::vector<Knobs> tilings = ranked_tilings(product, wgmma, sm == 90);
+std::vector<Setting> gemm_tilings(const Product& product, const GpuModel& gpu) {
+  if (!gpu.has_wgmma()) return WarpTilings(product, gpu).ranked();
+  const TilingsBesideTma tilings(product, gpu);
+  // wgmma would truncate floats to TF32, where mma.sync gets them rounded.
+  const bool wgmma = is_half(product.type);
+  std::vector<Setting> settings = tilings.ranked(wgmma, 8);
   // On shallow products, which are short of bandwidth and not of arithmetic, mma.sync can win on Hopper too.
-  if (const std::vector<Knobs> older = ranked_tilings(product, false, false);
-      wgmma && all_steps(product) <= 3 && !older.empty())
-    tilings.push_back(older.front());
-  return tilings;
+  if (const std::vector<Setting> older = tilings.ranked(false, 1); wgmma && all_steps(product) <= 3 && !older.empty())
+    settings.push_back(older.front());
+  return settings;
 }
 
 }  // namespace smelt::native

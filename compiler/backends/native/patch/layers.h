@@ -9,7 +9,7 @@ namespace smelt::native {
 /// The layers that the `patch` kernel runs without leaving the multiprocessor. Each has any epilogue, and all work on
 /// 16-bit images with their channels last.
 ///
-///   expand    a dense convolution of little depth. Its input may be any Map of the caller's tensor.
+///   expand    a dense convolution with a short K. Its input may be any Map of the caller's tensor.
 ///   window    a depthwise convolution, or after `expand` a max pool
 ///   project   a 1x1 convolution to few channels, after a depthwise one
 ///
@@ -30,7 +30,7 @@ struct PatchLayers {
   Window expand_window() const;
   Window middle_window() const;
   const Shape& result() const { return task.operand_value(task.input_count()).shape; }
-  /// The input channels of `expand` in runs of eight, padded to the depth of one product.
+  /// The input channels of `expand` in runs of eight, padded to the K of one product.
   int64_t input_runs() const;
   /// The channels of `project`, padded to whole runs for every thread.
   int64_t columns() const;

@@ -1,9 +1,5 @@
 // Stems, depthwise convolutions and inverted residual blocks on the tensor cores, a patch of the image at a time.
 
-#include <fmt/format.h>
-
-#include <nlohmann/json.hpp>
-
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/kernel_writer.h"
 #include "compiler/backends/native/patch/tiling.h"
@@ -11,8 +7,6 @@
 
 namespace smelt::native {
 namespace {
-
-using nlohmann::json;
 
 constexpr int64_t kChunk = PatchLayers::kChunk;
 
@@ -37,170 +31,182 @@ KernelWriter::Variables variables_of(const PatchLayers& layers) {
 
 class PatchKernel {
  public:
-  PatchKernel(const PatchLayers& layers, const Knobs& knobs)
+  PatchKernel(const PatchLayers& layers, const Knobs& knobs, const GpuModel& gpu)
       : layers_(layers),
         graph_(layers.task.graph),
-        tiling_(layers, knobs),
+        tiling_(layers, knobs, gpu),
         writer_(layers.task, variables_of(layers)),
-        run_(writer_.given("x[lane]", DType::F32)) {}
+        run_(writer_.given_lanes("x")) {}
 
   Kernel write() {
-    data_ = {{"element", storage_name(layers_.type)},
-             {"channels", layers_.middle[1]},
-             {"dealt", layers_.is_depthwise()},
-             {"y", describe_axis(0)},
-             {"x", describe_axis(1)},
-             {"chunks", tiling_.chunks},
-             {"slices", tiling_.slices},
-             {"ragged_slices", ceil_div(layers_.middle[1], kChunk) % tiling_.chunks != 0},
-             {"tiles", tiling_.tiles},
-             {"tile_phase", tiling_.tile_phase},
-             {"tile_row_bytes", tiling_.tile_row_bytes},
-             {"strips", tiling_.strips},
-             {"strip_width", tiling_.strip_width},
-             {"stages", tiling_.stages},
-             {"stage_bytes", tiling_.memory.stage_bytes},
-             {"resident", tiling_.resident},
-             {"offsets", {{"input", tiling_.memory.input}, {"weights", tiling_.memory.weights}}},
-             {"per_channel", json::array()}};
+    writer_.op()
+        .alias("T", storage_name(layers_.type))
+        .nested("Y", describe_axis(0))
+        .nested("X", describe_axis(1))
+        .constants({{"kChannels", layers_.middle[1]},
+                    {"kChunks", tiling_.chunks},
+                    {"kSlices", tiling_.slices},
+                    {"kTiles", tiling_.tiles},
+                    {"kTilePhase", tiling_.tile_phase},
+                    {"kMiddleRowBytes", tiling_.tile_row_bytes},
+                    {"kStrips", tiling_.strips},
+                    {"kStripWidth", tiling_.strip_width},
+                    {"kInputOffset", tiling_.memory.input},
+                    {"kWeightsOffset", tiling_.memory.weights},
+                    {"kStages", tiling_.stages},
+                    {"kStageBytes", tiling_.memory.stage_bytes}})
+        .flags({{"kHasExpand", layers_.expand.has_value()},
+                {"kHasWindow", layers_.window.has_value()},
+                {"kIsDepthwise", layers_.is_depthwise()},
+                {"kHasProject", layers_.project.has_value()}});
     if (layers_.expand) describe_expand(*layers_.expand);
     if (layers_.window) describe_window(*layers_.window);
     if (layers_.project) describe_project(*layers_.project);
-    data_["store"] = writer_.store(graph_.outputs[0].value, position_, run_, true);
-    const Launch launch{.items = tiling_.blocks,
-                        .team = 32 * tiling_.warps,
-                        .whole_blocks = true,
-                        .shared_bytes = tiling_.shared_bytes,
-                        .header = "patch.cuh",
-                        .uses_tensor_cores = true};
-    return writer_.finish("patch", launch, data_);
+    writer_.define("void store", parameters("const f32* x"), writer_.store(graph_.outputs[0].value, position_, run_));
+    return writer_.finish("patch", {.blocks = tiling_.blocks,
+                                    .threads = 32 * tiling_.warps,
+                                    .shared_bytes = tiling_.shared_bytes,
+                                    .resident = tiling_.resident,
+                                    .uses_tensor_cores = true});
   }
 
  private:
   Scalar variable(const char* name) { return writer_.variable(name); }
 
-  json describe_axis(size_t i) const {
+  OpStruct describe_axis(size_t i) const {
     const PatchTiling::Axis& axis = tiling_.axes[i];
     const Window first = layers_.expand_window();
     const Window second = layers_.middle_window();
-    return {{"size", axis.size},
-            {"patches", axis.patches},
-            {"tile", axis.tile},
-            {"core", axis.core},
-            {"input", axis.input},
-            {"extent", layers_.middle[i + 2]},
-            {"results", layers_.result()[i + 2]},
-            {"taps", second.size[i]},
-            {"stride", second.strides[i]},
-            {"dilation", second.dilations[i]},
-            {"pad", second.pads_begin[i]},
-            {"expand_taps", first.size[i]},
-            {"expand_stride", first.strides[i]},
-            {"expand_dilation", first.dilations[i]}};
+    return OpStruct().constants({{"kSize", axis.size},
+                                 {"kPatches", axis.patches},
+                                 {"kTile", axis.tile},
+                                 {"kCore", axis.core},
+                                 {"kInput", axis.input},
+                                 {"kExtent", layers_.middle[i + 2]},
+                                 {"kResults", layers_.result()[i + 2]},
+                                 {"kTaps", second.size[i]},
+                                 {"kStride", second.strides[i]},
+                                 {"kDilation", second.dilations[i]},
+                                 {"kPad", second.pads_begin[i]},
+                                 {"kExpandTaps", first.size[i]},
+                                 {"kExpandStride", first.strides[i]},
+                                 {"kExpandDilation", first.dilations[i]}});
   }
 
-  /// Has `count` rows of a weight, each with an element per middle channel, copied for every chunk.
-  void copy_per_channel(const char* name, int64_t offset, ValueId weight, int64_t count, bool permuted = false) {
-    data_["offsets"][name] = offset;
-    data_["per_channel"].push_back(
-        {{"offset", offset}, {"weights", writer_.pointer(weight)}, {"count", count}, {"permuted", permuted}});
+  std::vector<std::string> parameters(const char* run) const {
+    std::vector<std::string> all{run, "image"};
+    all.insert(all.end(), coordinates_.begin(), coordinates_.end());
+    return all;
   }
 
-  /// Applies a layer's epilogue to the run in hand. Channels past the last become 0 where a product reads them next,
-  /// since its zero weights would not stop an infinity.
-  std::string finish(const Node& layer, std::optional<Scalar> exists) {
+  /// The tensors of a layer whose weights and bias go through shared memory.
+  OpStruct describe_weights(const std::string& name, const Node& layer, int64_t bias_offset) {
+    const bool has_bias = layer.inputs.size() == 3;
+    writer_.define_tensor(name + "_weights", layer.inputs[1]);
+    if (has_bias) writer_.define_tensor(name + "_bias", layer.inputs[2]);
+    return OpStruct().flags({{"kHasBias", has_bias}}).constants({{"kBiasOffset", bias_offset}});
+  }
+
+  /// Channels past the last become 0 where a product reads them next, since its zero weights would not stop an
+  /// infinity.
+  void define_epilogue(const std::string& name, const Node& layer, std::optional<Scalar> exists) {
     Scalar value = writer_.apply_epilogue(run_, position_, &layer);
     if (exists) value = select(*exists, value, 0);
-    return writer_.compute({value}, "x[lane] = {};", true);
+    writer_.define("void finish_" + name, parameters("f32* x"), writer_.fill("x", value));
   }
 
   Scalar run() { return variable("chunk") * (kChunk / kRun) + variable("quarter"); }
 
-  /// The middle channel of a lane of the run in hand. See patch.cuh.
-  Scalar middle_channel(bool dealt) {
+  /// The middle channel of a lane of the run in hand. See kernels/families/patch/geometry.cuh.
+  Scalar middle_channel(bool interleaved) {
     const Scalar lane = variable("lane");
-    if (dealt)
+    if (interleaved)
       return variable("chunk") * kChunk + writer_.quotient(lane, 2) * kRun + variable("quarter") * 2 +
              writer_.remainder(lane, 2);
     // The last run stands in for those past it, which keeps vector accesses possible.
     return minimum(run(), layers_.middle[1] / kRun - 1) * kRun + lane;
   }
 
-  std::string fill_input(ValueId x) {
+  void define_input(ValueId x) {
+    const std::vector<std::string> parameters{"image", "in_y", "in_x", "in_run"};
     const Window window = layers_.expand_window();
     const Shape& shape = graph_[x].shape;
     Index index{variable("image"), variable("in_run") * kRun, variable("in_y") - window.pads_begin[0],
                 variable("in_x") - window.pads_begin[1]};
     const Scalar exists = index[1] < shape[1] && in_range(index[2], shape[2]) && in_range(index[3], shape[3]);
-    if (layers_.task.operand_of(x) >= 0) {
-      // Kept in L1 where a residual will read it again.
-      return writer_.compute(
-          {writer_.flatten(index, graph_[x].layout->strides), exists},
-          fmt::format("copy_chunk<{}>(to, {}, {{}}, {{}});", layers_.project.has_value(), writer_.pointer(x)), false);
-    }
+    if (layers_.task.operand_of(x) >= 0)
+      return writer_.define("Chunk<T> input_chunk", parameters, writer_.returning_chunk(x, index, exists));
     index[1] = index[1] + variable("lane");
-    return writer_.compute({select(exists, writer_.read(x, index), 0)}, "x[lane] = {};", true);
+    writer_.define("Words input_chunk", parameters, writer_.returning_words(select(exists, writer_.read(x, index), 0)));
   }
 
   void describe_expand(const Node& layer) {
-    constexpr int64_t kMostUnrolledSteps = 18;
+    constexpr int64_t kMostUnrolledSlices = 18;
     const ValueId x = layer.inputs[0];
     const int64_t taps = element_count(layers_.expand_window().size);
-    if (layer.inputs.size() == 3) copy_per_channel("expand_bias", tiling_.memory.expand_bias, layer.inputs[2], 1);
+    const int64_t slices = taps * layers_.input_runs() / 2;
+    OpStruct expand = describe_weights("expand", layer, tiling_.memory.expand_bias);
+    expand
+        .constants({{"kChannels", graph_[x].shape[1]},
+                    {"kRuns", layers_.input_runs()},
+                    {"kTaps", taps},
+                    {"kPixelBytes", tiling_.pixel_bytes},
+                    {"kRowBytes", tiling_.row_bytes},
+                    {"kRounds", tiling_.rounds},
+                    {"kBatch", tiling_.batch},
+                    {"kUnroll", slices <= kMostUnrolledSlices ? slices : slices / layers_.expand_window().size[0]}})
+        .flags({{"kComputesInput", layers_.task.operand_of(x) < 0}});
+    writer_.op().nested("Expand", expand);
+    define_input(x);
+    coordinates_ = {"mid_y", "mid_x", "chunk", "quarter"};
     position_ = {variable("image"), middle_channel(layers_.is_depthwise()), variable("mid_y"), variable("mid_x")};
-    const int64_t steps = taps * layers_.input_runs() / 2;
-    data_["expand"] = {{"weights", writer_.pointer(layer.inputs[1])},
-                       {"channels", graph_[x].shape[1]},
-                       {"runs", layers_.input_runs()},
-                       {"taps", taps},
-                       {"pixel_bytes", tiling_.pixel_bytes},
-                       {"row_bytes", tiling_.row_bytes},
-                       {"rounds", tiling_.rounds},
-                       {"batch", tiling_.batch},
-                       {"unroll", steps <= kMostUnrolledSteps ? steps : steps / layers_.expand_window().size[0]},
-                       {"computes_input", layers_.task.operand_of(x) < 0},
-                       {"input", fill_input(x)},
-                       {"finish", finish(layer, layers_.is_depthwise() ? std::optional(position_[1] < layers_.middle[1])
-                                                                       : std::nullopt)}};
+    define_epilogue("expand", layer,
+                    layers_.is_depthwise() ? std::optional(position_[1] < layers_.middle[1]) : std::nullopt);
   }
 
   void describe_window(const Node& layer) {
-    const ValueId x = layer.inputs[0];
-    if (!layers_.expand) data_["source"] = {{"pointer", writer_.pointer(x)}, {"strides", graph_[x].layout->strides}};
-    if (layer.is<Conv>())
-      copy_per_channel("window", tiling_.memory.window, layer.inputs[1], element_count(layers_.middle_window().size));
-    if (layer.inputs.size() == 3) copy_per_channel("window_bias", tiling_.memory.window_bias, layer.inputs[2], 1);
+    if (!layers_.expand) {
+      const Index index{variable("image"), run() * kRun, variable("mid_y"), variable("mid_x")};
+      writer_.define("Chunk<T> middle_chunk", {"image", "mid_y", "mid_x", "chunk", "quarter"},
+                     writer_.returning_chunk(layer.inputs[0], index, index[1] < layers_.middle[1]));
+    }
+    if (layer.is<Conv>()) {
+      writer_.op().nested("Window", describe_weights("window", layer, tiling_.memory.window_bias)
+                                        .constants({{"kWeightsOffset", tiling_.memory.window}}));
+    }
+    coordinates_ = {"out_y", "out_x", "chunk", "quarter"};
     position_ = {variable("image"), middle_channel(false), variable("out_y"), variable("out_x")};
-    data_["window"] = {
-        {"finish", finish(layer, layers_.project ? std::optional(run() < layers_.middle[1] / kRun) : std::nullopt)}};
+    define_epilogue("window", layer, layers_.project ? std::optional(run() < layers_.middle[1] / kRun) : std::nullopt);
   }
 
   void describe_project(const Node& layer) {
-    copy_per_channel("project", tiling_.memory.project, layer.inputs[1], layers_.columns(), true);
+    writer_.op().nested("Project", OpStruct().constants({{"kChannels", layers_.result()[1]},
+                                                         {"kColumns", layers_.columns()},
+                                                         {"kWeightsOffset", tiling_.memory.project}}));
+    writer_.define_tensor("project_weights", layer.inputs[1]);
+    coordinates_ = {"out_y", "out_x", "out_run"};
     position_[1] = variable("out_run") * kRun + variable("lane");
     const Scalar bias = layer.inputs.size() == 3 ? writer_.read(layer.inputs[2], {position_[1]}) : writer_.real(0);
-    data_["project"] = {{"channels", layers_.result()[1]},
-                        {"columns", layers_.columns()},
-                        {"bias", writer_.compute({bias}, "x[lane] = {};", true)},
-                        {"finish", finish(layer, std::nullopt)}};
+    writer_.define("void project_bias", {"f32* x", "out_run"}, writer_.fill("x", bias));
+    define_epilogue("project", layer, std::nullopt);
   }
 
   const PatchLayers& layers_;
   const Graph& graph_;
   PatchTiling tiling_;
   KernelWriter writer_;
-  Scalar run_;      ///< The values that the template has in hand.
-  Index position_;  ///< Of those, in the result of the layer that was described last.
-  json data_;
+  Scalar run_;                            ///< The values that the kernel has in hand.
+  Index position_;                        ///< Of those, in the result of the layer that was described last.
+  std::vector<std::string> coordinates_;  ///< The variables of that position, after the image.
 };
 
-std::vector<Knobs> offer(const Task& task, int sm) {
-  const std::optional<PatchLayers> layers = sm >= 80 ? patch_layers_of(task) : std::nullopt;
-  return layers ? patch_tilings(*layers, sm) : std::vector<Knobs>();
+std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
+  const std::optional<PatchLayers> layers = patch_layers_of(task);
+  return layers && gpu.multiplies(layers->type) ? patch_tilings(*layers, gpu) : std::vector<Setting>();
 }
 
-Kernel generate(const Task& task, const Knobs& knobs) {
-  return PatchKernel(patch_layers_of(task).value(), knobs).write();
+Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
+  return PatchKernel(patch_layers_of(task).value(), knobs, gpu).write();
 }
 
 }  // namespace

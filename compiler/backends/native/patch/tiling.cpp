@@ -3,19 +3,16 @@
 #include <algorithm>
 #include <set>
 
-#include "compiler/backends/native/machine.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
 namespace {
 
-using namespace machine;
-
 constexpr int64_t kChunk = PatchLayers::kChunk;
 constexpr int64_t kPixelBytes = 80;
 constexpr int64_t kTilePixels = 16;
 constexpr int64_t kLargestBatch = 4;
-constexpr int64_t kMostTotals = 112;
+constexpr int64_t kMostAccumulators = 112;
 /// Without `expand`, a thread holds its share of the middle tile in registers on the way to shared memory.
 constexpr int64_t kMostPasses = 16;
 constexpr size_t kTilingsTried = 6;
@@ -24,14 +21,14 @@ constexpr double kLongCycles = 9000;
 
 int64_t core_pixels(const PatchTiling& tiling) { return tiling.axes[0].core * tiling.axes[1].core; }
 int64_t patch_pixels(const PatchTiling& tiling) { return tiling.axes[0].size * tiling.axes[1].size; }
-int64_t totals_per_thread(const PatchLayers& layers, const PatchTiling& tiling) {
+int64_t accumulators_per_thread(const PatchLayers& layers, const PatchTiling& tiling) {
   return tiling.tiles * layers.columns() / 2 +
          std::max(16 * tiling.tiles +
                       (layers.is_depthwise() ? 8 * (std::min(tiling.tiles, layers.middle_window().size[0]) - 1) : 0),
                   layers.expand ? 16 * tiling.batch : 0);
 }
 
-double estimated_cycles(const PatchLayers& layers, const PatchTiling& tiling) {
+double estimated_cycles(const PatchLayers& layers, const PatchTiling& tiling, const GpuModel& gpu) {
   constexpr double kEpilogueInstructions = 100;
   const auto real = [](int64_t value) { return static_cast<double>(value); };
   const double steps = real(element_count(layers.expand_window().size) * layers.input_runs()) / 2;
@@ -55,19 +52,19 @@ double estimated_cycles(const PatchLayers& layers, const PatchTiling& tiling) {
       250 +
       (layers.expand ? real(tiling.rounds) *
                            (steps * (30 + 16 * real(tiling.batch)) + 2 * real(tiling.batch) * kEpilogueInstructions)
-                     : kLatencyCycles / 2) +
+                     : GpuModel::kLatencyCycles / 2) +
       (layers.window ? shared_tiles * (12 * taps + 2 * columns + 2 * kEpilogueInstructions) + 15 * taps : 0);
 
   const double chunks = real(tiling.chunks);
   const double input =
       layers.expand ? real(tiling.memory.weights - tiling.memory.input) : chunks * real(core_pixels(tiling) * 64);
   const double moved =
-      (input + chunks * real(tiling.memory.stage_bytes) / 2) / kLoadedBytesPerCycle +
-      real(patch_pixels(tiling)) * 2 * (layers.project ? columns : chunks * kChunk) / kStoredBytesPerCycle;
+      (input + chunks * real(tiling.memory.stage_bytes) / 2) / gpu.loaded_bytes_per_cycle() +
+      real(patch_pixels(tiling)) * 2 * (layers.project ? columns : chunks * kChunk) / gpu.stored_bytes_per_cycle();
   const double busy =
       chunks * (std::max(shared, issued) + std::min(shared, issued) / 2) + moved + 40 * real(tiling.warps);
-  const int64_t turns = ceil_div(tiling.blocks, kMultiprocessors);
-  const double waves = real(ceil_div(turns, tiling.resident)) * (chunks * alone + moved + kLatencyCycles);
+  const int64_t turns = ceil_div(tiling.blocks, gpu.multiprocessors);
+  const double waves = real(ceil_div(turns, tiling.resident)) * (chunks * alone + moved + GpuModel::kLatencyCycles);
   return std::max(real(turns) * busy, waves) + std::min(real(turns) * busy, waves) / 2;
 }
 
@@ -78,15 +75,15 @@ std::set<int64_t> even_sizes(int64_t extent, std::initializer_list<int64_t> limi
   return sizes;
 }
 
-bool is_possible(const PatchLayers& layers, const PatchTiling& tiling) {
-  return tiling.shared_bytes <= kPortableSharedBytes && tiling.tiles <= kLargestBatch &&
-         totals_per_thread(layers, tiling) <= kMostTotals &&
+bool is_possible(const PatchLayers& layers, const PatchTiling& tiling, const GpuModel& gpu) {
+  return tiling.shared_bytes <= gpu.modest_shared_bytes() && tiling.tiles <= kLargestBatch &&
+         accumulators_per_thread(layers, tiling) <= kMostAccumulators &&
          (layers.expand || core_pixels(tiling) <= kMostPasses * 8 * tiling.warps) && tiling.blocks <= INT32_MAX / 512;
 }
 
 }  // namespace
 
-PatchTiling::PatchTiling(const PatchLayers& layers, const Knobs& knobs)
+PatchTiling::PatchTiling(const PatchLayers& layers, const Knobs& knobs, const GpuModel& gpu)
     : chunks(knobs.at("chunks")), warps(knobs.at("warps")) {
   const Window first = layers.expand_window();
   const Window second = layers.middle_window();
@@ -119,16 +116,18 @@ PatchTiling::PatchTiling(const PatchLayers& layers, const Knobs& knobs)
   memory.stage_bytes = memory.window_bias + 2 * kChunk;
 
   // A lone block fetches all its weights while the step before it runs. Among many, it is better to be small.
-  const int64_t room = blocks <= kMultiprocessors ? kPortableSharedBytes : kPortableSharedBytes / 3;
-  stages = kSharedSlack + memory.weights + chunks * memory.stage_bytes <= room ? chunks : std::min<int64_t>(chunks, 2);
-  shared_bytes = kSharedSlack + memory.weights + stages * memory.stage_bytes;
+  const int64_t room = blocks <= gpu.multiprocessors ? gpu.modest_shared_bytes() : gpu.modest_shared_bytes() / 3;
+  stages =
+      gpu.shared_slack() + memory.weights + chunks * memory.stage_bytes <= room ? chunks : std::min<int64_t>(chunks, 2);
+  shared_bytes = gpu.shared_slack() + memory.weights + stages * memory.stage_bytes;
   // Up to 128 registers, sixteen warps fit a multiprocessor, which is worth a tight fit.
-  const int64_t totals = totals_per_thread(layers, *this);
-  const int64_t registers = totals <= 88 ? std::clamp<int64_t>(totals + 56, 80, 128) : totals + 56;
-  resident = std::max<int64_t>(std::min(kSharedBytes / (shared_bytes + 1024), 2048 / (warps * registers)), 1);
+  const int64_t accumulators = accumulators_per_thread(layers, *this);
+  const int64_t registers = accumulators <= 88 ? std::clamp<int64_t>(accumulators + 56, 80, 128) : accumulators + 56;
+  resident = std::max<int64_t>(
+      std::min(gpu.multiprocessor_shared_bytes() / (shared_bytes + 1024), 2048 / (warps * registers)), 1);
   if (knobs.contains("sharing")) {
     resident = knobs.at("sharing");
-    shared_bytes = std::max(shared_bytes, kSharedBytes / (resident + 1));
+    shared_bytes = std::max(shared_bytes, gpu.multiprocessor_shared_bytes() / (resident + 1));
   }
 }
 
@@ -155,35 +154,39 @@ void PatchTiling::divide_into_strips(const PatchLayers& layers) {
   }
 }
 
-std::vector<Knobs> patch_tilings(const PatchLayers& layers, int sm) {
+std::vector<Setting> patch_tilings(const PatchLayers& layers, const GpuModel& gpu) {
   const int64_t all_chunks = ceil_div(layers.middle[1], kChunk);
-  std::vector<Knobs> tilings;
+  std::vector<Setting> tilings;
   for (const int64_t height : even_sizes(layers.result()[2], {2, 4, 7, 8, 14, 16})) {
     for (const int64_t width : even_sizes(layers.result()[3], {4, 8, 14, 16, 28, 32})) {
       for (const int64_t chunks : layers.project ? std::set{all_chunks} : even_sizes(all_chunks, {1, 2, 3, 4, 6, 12})) {
         for (const int64_t warps : {4, 8}) {
           Knobs knobs{{"height", height}, {"width", width}, {"chunks", chunks}, {"warps", warps}};
-          if (is_possible(layers, {layers, knobs})) tilings.push_back(std::move(knobs));
+          const PatchTiling tiling(layers, knobs, gpu);
+          if (is_possible(layers, tiling, gpu))
+            tilings.push_back({.knobs = std::move(knobs), .cycles = estimated_cycles(layers, tiling, gpu)});
         }
       }
     }
   }
-  keep_cheapest(tilings, tilings.size(), [&](const Knobs& knobs) { return estimated_cycles(layers, {layers, knobs}); });
+  keep_cheapest(tilings, tilings.size());
   // The model is rough, so near twins of a better tiling give way to others.
-  std::vector<Knobs> chosen;
-  for (const Knobs& knobs : tilings) {
-    const auto is_twin = [&](const Knobs& other) {
+  std::vector<Setting> chosen;
+  for (const Setting& setting : tilings) {
+    const auto is_twin = [&](const Setting& better) {
+      const Knobs& knobs = setting.knobs;
+      const Knobs& other = better.knobs;
       const auto [least, most] =
           std::minmax({knobs.at("height") * knobs.at("width"), other.at("height") * other.at("width")});
       return knobs.at("warps") == other.at("warps") && knobs.at("chunks") == other.at("chunks") && 4 * most < 5 * least;
     };
-    if (chosen.size() < kTilingsTried && std::ranges::none_of(chosen, is_twin)) chosen.push_back(knobs);
+    if (chosen.size() < kTilingsTried && std::ranges::none_of(chosen, is_twin)) chosen.push_back(setting);
   }
-  for (Knobs& knobs : chosen) {
-    const PatchTiling tiling(layers, knobs);
-    const int64_t turns = ceil_div(tiling.blocks, kMultiprocessors);
-    if (sm == 90 && turns < tiling.resident && turns <= 2 && estimated_cycles(layers, tiling) > kLongCycles)
-      knobs["sharing"] = turns;
+  for (Setting& setting : chosen) {
+    const PatchTiling tiling(layers, setting.knobs, gpu);
+    const int64_t turns = ceil_div(tiling.blocks, gpu.multiprocessors);
+    if (gpu.has_early_launch() && turns < tiling.resident && turns <= 2 && setting.cycles > kLongCycles)
+      setting.knobs["sharing"] = turns;
   }
   return chosen;
 }

@@ -12,9 +12,8 @@ namespace smelt::native {
 ///   height, width   the patch of the result that a block computes
 ///   chunks          of middle channels per block; with `project` a block takes them all
 ///   warps           per block
-///   sharing         a block asks for so much shared memory that no more than these fit a multiprocessor (sm_90). A
-///   step
-///                   that starts early would otherwise crowd onto the multiprocessors that happen to be free first.
+///   sharing         a block asks for so much shared memory that no more than these fit a multiprocessor. A step that
+///                   starts early would otherwise crowd onto the multiprocessors that happen to be free first.
 struct PatchTiling {
   /// Lengths in pixels, along the height or the width.
   struct Axis {
@@ -37,7 +36,7 @@ struct PatchTiling {
     int64_t stage_bytes = 0;
   };
 
-  PatchTiling(const PatchLayers& layers, const Knobs& knobs);
+  PatchTiling(const PatchLayers& layers, const Knobs& knobs, const GpuModel& gpu);
 
   std::array<Axis, 2> axes;
   int64_t chunks;
@@ -63,6 +62,6 @@ struct PatchTiling {
 };
 
 /// The few tilings that a rough model of the GPU likes best.
-std::vector<Knobs> patch_tilings(const PatchLayers& layers, int sm);
+std::vector<Setting> patch_tilings(const PatchLayers& layers, const GpuModel& gpu);
 
 }  // namespace smelt::native

@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <nlohmann/json.hpp>
 
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/reduction.h"
 #include "compiler/support/checked.h"
+#include "compiler/support/text.h"
 
 namespace smelt::native {
 namespace {
@@ -40,7 +40,7 @@ struct Rows {
   int64_t length() const { return element_count(permute(shape, inner)); }
 };
 
-std::vector<Knobs> offer(const Task& task, int /*sm*/) {
+std::vector<Setting> offer(const Task& task, const GpuModel& /*gpu*/) {
   if (!kRows.is_plain_for(task)) return {};
   const Rows rows(task);
   const int64_t lanes = rows.contiguous ? widest_lanes(rows.shape[rows.inner.back()], lanes_per_access(task)) : 1;
@@ -59,16 +59,16 @@ std::vector<Knobs> offer(const Task& task, int /*sm*/) {
       std::ranges::count(task.operands, Operand::Kind::Weight, &Operand::kind) > 0) {
     settings.push_back({{"lanes", lanes}, {"team", team}, {"rows", 2}});
   }
-  return settings;
+  return settings_of(std::move(settings));
 }
 
-/// The epilogue, with up to `most` of its reads of weights that are the same for every row made ahead of time.
-/// The statements for those, which fill `weights[n][turn]`, go to `early`.
-Scalar apply_epilogue(KernelWriter& writer, Scalar result, const Index& position, int64_t most,
-                      std::vector<std::string>& early) {
+/// The epilogue, with up to `most` of its reads of weights that are the same for every row made ahead of time. It
+/// defines `Held` and `load_weights` for those.
+Scalar apply_epilogue(KernelWriter& writer, Scalar result, const Index& position, int64_t most) {
   const Task& task = writer.task();
   const Node* map = task.epilogue();
-  if (map == nullptr) return result;
+  OpStruct held;
+  std::vector<std::string> early;
   const auto varies_by_row = [](const Instr& instr) { return instr.op == Op::Coord && instr.integer == 0; };
   const auto read = [&](int64_t input, const Index& index) {
     const ValueId id = map->inputs[input];
@@ -80,14 +80,18 @@ Scalar apply_epilogue(KernelWriter& writer, Scalar result, const Index& position
         std::ranges::any_of(expr.code, varies_by_row)) {
       return element;
     }
-    const std::string place = fmt::format("weights[{}][turn][lane]", early.size());
-    early.push_back(writer.compute({element}, place + " = {};", true));
-    return writer.given(place, element.type());
+    const std::string name = fmt::format("weights{}", early.size());
+    held.add(fmt::format("Real {}[kLanes];", name));
+    early.push_back(fmt::format("{{\n{}}}\n", writer.fill("held." + name, element)));
+    return writer.given_lanes("held." + name, element.type());
   };
-  return writer.splice(map->as<Map>()->expr, position, read).back();
+  if (map != nullptr) result = writer.splice(map->as<Map>()->expr, position, read).back();
+  writer.op().nested("Held", held);
+  writer.define("void load_weights", {"Held& held", "chunk"}, join(early, ""));
+  return result;
 }
 
-Kernel generate(const Task& task, const Knobs& knobs) {
+Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
   const Rows rows(task);
   const Node& node = task.anchor();
   const int64_t lanes = knob(knobs, "lanes", 1);
@@ -104,42 +108,39 @@ Kernel generate(const Task& task, const Knobs& knobs) {
   place(writer.variable("chunk") * lanes + writer.variable("lane"), rows.inner);
 
   const DType type = compute_type(task.graph[node.output()].type);
-  const Scalar element = writer.given("x[lane]", type);
-  const Scalar centred = element - writer.given("centre", type);
+  const Scalar centre = writer.given("centre", type);
+  const Scalar centred = writer.given_lanes("x", type) - centre;
   const Scalar spread = writer.given("spread", type);
-  const Scalar power = unary(Op::Exp, centred);
   Scalar result;
   if (const Norm* norm = node.as<Norm>()) {
     result = centred * (1 / unary(Op::Sqrt, spread + norm->epsilon));
   } else if (node.as<Softmax>()->log) {
     result = centred - unary(Op::Log, spread);
   } else {
-    result = power * (1 / spread);
+    result = unary(Op::Exp, centred) * (1 / spread);
   }
   const int64_t turns = ceil_div(chunks, team);
-  const std::string read = writer.compute({writer.read(node.inputs[0], position)}, "x[lane] = {};", true);
-  const bool cached = !knobs.empty() && turns * lanes <= kMostKeptElements;
-  std::vector<std::string> early;
-  result = apply_epilogue(writer, result, position, cached ? kMostKeptElements / (turns * lanes) : 0, early);
-  const std::string store = writer.store(task.graph.outputs[0].value, position, result, true);
-  const std::string exponentiate = writer.compute({power}, "terms[lane] = {};", true);
   const int64_t rows_each = knob(knobs, "rows", 1);
-  return writer.finish("rows", {ceil_div(rows.count(), rows_each), team, rows.contiguous || team == 1},
-                       {{"real", compute_name(type)},
-                        {"waits_later", true},
-                        {"rows", rows_each},
-                        {"row_count", rows.count()},
-                        {"early", early},
-                        {"exponentiate", exponentiate},
-                        {"softmax", node.is<Softmax>()},
-                        {"centred", node.is<Norm>() && node.as<Norm>()->centred},
-                        {"length", rows.length()},
-                        {"lanes", lanes},
-                        {"chunks", chunks},
-                        {"turns", turns},
-                        {"cached", cached},
-                        {"read", read},
-                        {"store", store}});
+  const bool cached = !knobs.empty() && turns * lanes <= kMostKeptElements;
+  writer.op()
+      .alias("Real", compute_name(type))
+      .constants({{"kRowCount", rows.count()},
+                  {"kRowsEach", rows_each},
+                  {"kLength", rows.length()},
+                  {"kChunks", chunks},
+                  {"kLanes", lanes}})
+      .flags({{"kSoftmax", node.is<Softmax>()},
+              {"kCentred", node.is<Norm>() && node.as<Norm>()->centred},
+              {"kCached", cached}});
+  writer.define("void read", {"Real* x", "row", "chunk"}, writer.fill("x", writer.read(node.inputs[0], position)));
+  if (node.is<Softmax>()) {
+    writer.define("Real power", {"Real element", "Real centre"},
+                  writer.returning(unary(Op::Exp, writer.given("element", type) - centre)));
+  }
+  result = apply_epilogue(writer, result, position, cached ? kMostKeptElements / (turns * lanes) : 0);
+  writer.define("void store", {"const Real* x", "Real centre", "Real spread", "const Held& held", "row", "chunk"},
+                writer.store(task.graph.outputs[0].value, position, result));
+  return writer.finish("rows", writer.share_out(ceil_div(rows.count(), rows_each), team, rows.contiguous || team == 1));
 }
 
 }  // namespace

@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "compiler/backends/native/machine.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
 namespace {
-
-using namespace machine;
 
 constexpr int64_t kMostStages = 12;
 /// What the loops and an epilogue need.
@@ -18,69 +15,74 @@ constexpr int64_t kWorkingRegisters = 32;
 int64_t all_steps(const Product& product) { return product.sum_over_terms(tma_steps); }
 
 double estimated_cycles(const TmaTiling& tiling) {
+  const GpuModel& gpu = tiling.gpu;
   const auto area = static_cast<double>(tiling.rows * tiling.columns);
   const auto loaded = static_cast<double>(tiling.stage_bytes());
   // Every 64 rows read all the weights of a stage.
   const double shared = loaded + static_cast<double>(tiling.rows * Product::kRowBytes) + area * 2;
-  const double step =
-      std::max({area * 64 / kProductsPerCycle, shared / kSharedBytesPerCycle, loaded / kLoadedBytesPerCycle,
-                kLatencyCycles / static_cast<double>(std::max<int64_t>(tiling.stages - 1, 1) * tiling.resident)});
+  const double step = std::max(
+      {area * 64 / gpu.products_per_cycle(), shared / GpuModel::kSharedBytesPerCycle,
+       loaded / gpu.loaded_bytes_per_cycle(),
+       GpuModel::kLatencyCycles / static_cast<double>(std::max<int64_t>(tiling.stages - 1, 1) * tiling.resident)});
   const double main = static_cast<double>(tiling.steps) * step;
   const double epilogue =
-      area * 2 / kStoredBytesPerCycle + (tiling.split > 1 ? area * 2 / kStoredBytesPerCycle + kLatencyCycles / 2 : 0);
-  const auto turns = static_cast<double>(ceil_div(tiling.pieces, kMultiprocessors));
+      area * 2 / gpu.stored_bytes_per_cycle() +
+      (tiling.split > 1 ? area * 2 / gpu.stored_bytes_per_cycle() + GpuModel::kLatencyCycles / 2 : 0);
+  const auto turns = static_cast<double>(ceil_div(tiling.pieces, gpu.multiprocessors));
   // Blocks that share a multiprocessor hide each other's epilogues.
   return tiling.resident > 1 ? turns * std::max(main, epilogue) + std::min(main, epilogue) : turns * (main + epilogue);
 }
 
-std::optional<Knobs> make_tiling(const Product& product, const ProductTile& tile, int64_t resident) {
-  Knobs knobs{{"rows", tile.rows}, {"columns", tile.columns}, {"warpgroups", tile.warpgroups}, {"stages", 0}};
+std::optional<Knobs> make_tiling(const Product& product, const ProductTile& tile, int64_t resident,
+                                 const GpuModel& gpu) {
+  Knobs knobs{{"rows", tile.rows}, {"columns", tile.columns}, {"warpgroups", tile.warps / 4}, {"stages", 0}};
   if (tile.split > 1) knobs["split"] = tile.split;
   if (resident > 1) knobs["resident"] = resident;
-  const TmaTiling tiling(product, knobs);
+  const TmaTiling tiling(product, knobs, gpu);
   const bool wasteful =
       (tile.rows > 64 && tile.rows >= 2 * product.rows) || (tile.columns > 32 && tile.columns >= 2 * product.columns) ||
       (tile.split > 1 &&
-       (tiling.pieces > kMultiprocessors || all_steps(product) % tile.split != 0 || tiling.steps < 3));
+       (tiling.pieces > gpu.multiprocessors || all_steps(product) % tile.split != 0 || tiling.steps < 3));
   if (wasteful || tiling.spare_registers() < kWorkingRegisters || tiling.pieces > INT32_MAX / 2) return std::nullopt;
   const int64_t room =
-      (kSharedBytes / resident - (resident > 1 ? 1024 : 0) - tiling.shared_bytes()) / tile.stage_bytes();
+      (gpu.shared_bytes / resident - (resident > 1 ? 1024 : 0) - tiling.shared_bytes()) / tile.stage_bytes();
   const int64_t steps_in_all = tiling.steps * ceil_div(tiling.pieces, tiling.blocks);
   knobs["stages"] = std::min({room, steps_in_all, kMostStages});
   return knobs["stages"] >= std::min<int64_t>(steps_in_all, 3) ? std::optional(knobs) : std::nullopt;
 }
 
-std::vector<Knobs> ranked_tilings(const Product& product, int64_t resident, size_t count) {
+std::vector<Setting> ranked_tilings(const Product& product, int64_t resident, size_t count, const GpuModel& gpu) {
   constexpr std::pair<int64_t, int64_t> kRowsAndWarpgroups[] = {{64, 1}, {128, 2}, {128, 1}, {192, 3}, {256, 2}};
-  std::vector<Knobs> tilings;
+  std::vector<Setting> tilings;
   for (const auto& [rows, warpgroups] : kRowsAndWarpgroups) {
     for (const int64_t columns : {32, 64, 128, 192, 256}) {
       for (const int64_t split : {1, 2, 4}) {
         // One warpgroup takes 128 rows only where two would lack the registers.
         if (rows == 128 && warpgroups == 1 && (resident == 1 || columns != 128)) continue;
-        if (const auto knobs = make_tiling(product, {rows, columns, warpgroups, split}, resident))
-          tilings.push_back(*knobs);
+        if (const auto knobs = make_tiling(product, {rows, columns, 4 * warpgroups, split}, resident, gpu))
+          tilings.push_back({*knobs, split > 1, estimated_cycles({product, *knobs, gpu})});
       }
     }
   }
-  keep_cheapest(tilings, count, [&](const Knobs& knobs) { return estimated_cycles({product, knobs}); });
+  keep_cheapest(tilings, count);
   return tilings;
 }
 
 }  // namespace
 
-TmaTiling::TmaTiling(const Product& product, const Knobs& knobs)
-    : ProductTile{knobs.at("rows"), knobs.at("columns"), knobs.at("warpgroups"), knob(knobs, "split", 1)},
+TmaTiling::TmaTiling(const Product& product, const Knobs& knobs, const GpuModel& gpu)
+    : ProductTile{knobs.at("rows"), knobs.at("columns"), 4 * knobs.at("warpgroups"), knob(knobs, "split", 1)},
+      gpu(gpu),
       stages(knobs.at("stages")),
       resident(knob(knobs, "resident", 1)),
       steps(all_steps(product) / split),
       pieces(ceil_div(product.rows, rows) * ceil_div(product.columns, columns) * split),
-      blocks(split > 1 ? pieces : std::min(pieces, resident * kMultiprocessors)) {}
+      blocks(split > 1 ? pieces : std::min(pieces, resident * gpu.multiprocessors)) {}
 
 int64_t TmaTiling::spare_registers() const {
   // Each quarter of a multiprocessor has 512 registers for every lane, and hands them out in eights.
   const int64_t limit = std::min<int64_t>(512 / ceil_div(resident * threads() / 32, int64_t{4}) / 8 * 8, 248);
-  return limit - rows / 64 / warpgroups * columns / 2;
+  return limit - rows * columns / (32 * warps);
 }
 
 Holding TmaTiling::holding() const {
@@ -88,21 +90,21 @@ Holding TmaTiling::holding() const {
   return {.weights = 8 * slots() <= free, .activations = 4 * slots() <= free};
 }
 
-int64_t TmaTiling::shared_bytes() const { return kSharedSlack + stages * stage_bytes() + mailbox_bytes(); }
+int64_t TmaTiling::shared_bytes() const { return gpu.shared_slack() + stages * stage_bytes() + exchange_bytes(); }
 
 int64_t tma_steps(const Product& product, const Product::Term& term) {
   return term.taps * ceil_div(term.channels, product.step_depth());
 }
 
-std::vector<Knobs> tma_tilings(const Product& product) {
-  // The copy engine takes longer to start than `gemm` does, which one or two small steps cannot make up for.
+std::vector<Setting> tma_tilings(const Product& product, const GpuModel& gpu) {
+  // TMA takes longer to start than `gemm` does, which one or two small steps cannot make up for.
   constexpr int64_t kFewRows = 8;
   constexpr double kLeastWork = 2e7;
   constexpr double kMuchWork = 1e9;
   const auto work = static_cast<double>(product.rows) * static_cast<double>(product.columns * all_steps(product) * 64);
   if (product.rows <= kFewRows || work < kLeastWork) return {};
-  std::vector<Knobs> tilings = ranked_tilings(product, 2, work > kMuchWork ? 3 : 2);
-  std::ranges::copy(ranked_tilings(product, 1, work > kMuchWork ? 4 : 1), std::back_inserter(tilings));
+  std::vector<Setting> tilings = ranked_tilings(product, 2, work > kMuchWork ? 3 : 2, gpu);
+  std::ranges::copy(ranked_tilings(product, 1, work > kMuchWork ? 4 : 1, gpu), std::back_inserter(tilings));
   return tilings;
 }
 

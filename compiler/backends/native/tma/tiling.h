@@ -1,26 +1,29 @@
 #pragma once
 
 #include "compiler/backends/native/family.h"
-#include "compiler/backends/native/product.h"
+#include "compiler/backends/native/product_writer.h"
 
 namespace smelt::native {
 
 /// How the `tma` kernel divides a product among blocks. Its knobs are:
 ///
-///   rows, columns, warpgroups, split   see ProductTile
-///   stages                             steps along the depth that shared memory holds
-///   resident                           2: two blocks fit a multiprocessor, of this step or with the next step's
+///   rows, columns   of a block's tile
+///   warpgroups      that multiply; they divide the rows
+///   split           split-K over a cluster of this many blocks
+///   stages          steps along K that shared memory holds
+///   resident        2: two blocks fit a multiprocessor, of this step or with the next step's
 struct TmaTiling : ProductTile {
-  TmaTiling(const Product& product, const Knobs& knobs);
+  TmaTiling(const Product& product, const Knobs& knobs, const GpuModel& gpu);
 
+  GpuModel gpu;
   int64_t stages;
   int64_t resident;
   int64_t steps;   ///< Per tile and block.
   int64_t pieces;  ///< Tiles, times the split.
   int64_t blocks;
 
-  int64_t threads() const { return 128 * warpgroups + 64; }
-  /// A thread's registers beyond its totals.
+  int64_t threads() const { return 32 * warps + 64; }
+  /// A thread's registers beyond its accumulators.
   int64_t spare_registers() const;
   Holding holding() const;
   int64_t shared_bytes() const;
@@ -30,6 +33,6 @@ struct TmaTiling : ProductTile {
 int64_t tma_steps(const Product& product, const Product::Term& term);
 
 /// The few tilings that a rough model of the GPU likes best.
-std::vector<Knobs> tma_tilings(const Product& product);
+std::vector<Setting> tma_tilings(const Product& product, const GpuModel& gpu);
 
 }  // namespace smelt::native

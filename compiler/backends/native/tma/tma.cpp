@@ -1,10 +1,9 @@
-// Products on Hopper whose tiles come through the copy engine, so that the warpgroups only multiply. It takes constant
+// Products on Hopper whose tiles come through TMA, so that the warpgroups only multiply. It takes constant
 // weights, and a matrix or a convolution that is neither grouped nor transposed.
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "compiler/backends/native/tma/tiling.h"
 #include "compiler/support/checked.h"
@@ -20,7 +19,7 @@ constexpr int64_t kLargestWindowStep = 8;
 constexpr int64_t kLargestCorner[] = {0, 32767, 127, 15};
 /// Some drivers make faulty maps with windows for a smaller tensor.
 constexpr int64_t kLeastWindowedBytes = int64_t{128} << 10;
-/// The weights' rows are dealt out in sets of this many. See column_in_row.
+/// The weights' rows are permuted within sets of this many. See permuted_column in kernels/device/mma.cuh.
 constexpr int64_t kColumnSet = 32;
 
 TensorLayout start_layout(const Product& product, ValueId id, int rank) {
@@ -110,35 +109,34 @@ bool has_maps(const Product& product, const Product::Term& term) {
 
 class TmaKernel {
  public:
-  TmaKernel(const Product& product, const Knobs& knobs)
+  TmaKernel(const Product& product, const Knobs& knobs, const GpuModel& gpu)
       : product_(product),
-        tiling_(product, knobs),
+        tiling_(product, knobs, gpu),
         writer_(product, tiling_,
                 {{"row", product.rows}, {"column", product.columns}, {"step", tiling_.steps * tiling_.split}}) {}
 
   Kernel write() {
-    nlohmann::json data = writer_.describe(tiling_.holding(), tiling_.spare_registers() / 8);
-    int64_t first = 0;
-    for (const Product::Term& term : product_.terms) {
-      const int64_t end = first + tma_steps(product_, term);
-      data["terms"].push_back(
-          {{"first", first}, {"end", end}, {"copy_rows", copy_rows(term)}, {"copy_weights", copy_weights(term)}});
-      first = end;
+    writer_.describe_tile(tiling_.gpu);
+    writer_.op().constants({{"kSteps", tiling_.steps},
+                            {"kFirstTermSteps", tma_steps(product_, product_.terms[0])},
+                            {"kStages", tiling_.stages},
+                            {"kBlocks", tiling_.blocks}});
+    for (size_t i = 0; i < product_.terms.size(); ++i) {
+      const auto parameters = [&](const char* position) -> std::vector<std::string> {
+        return {fmt::format("Number<{}>", i), "SharedAddress to", "SharedAddress barrier",
+                "TensorMapRef map",           position,           "step"};
+      };
+      writer_.define("void copy_inputs", parameters("row"), copy_rows(product_.terms[i]));
+      writer_.define("void copy_weights", parameters("column"), copy_weights(product_.terms[i]));
     }
-    data.update({{"stages", tiling_.stages},
-                 {"resident", tiling_.resident},
-                 {"steps", tiling_.steps},
-                 {"stride", tiling_.blocks / tiling_.split}});
-    const Launch launch{.items = tiling_.blocks,
-                        .team = tiling_.threads(),
-                        .whole_blocks = true,
-                        .shared_bytes = tiling_.shared_bytes(),
-                        .header = "tma.cuh",
-                        .cluster = tiling_.split,
-                        .uses_tensor_cores = true};
-    Kernel kernel = writer_.finish("tma", launch, data);
-    kernel.code.tensor_maps = std::move(maps_);
-    return kernel;
+    writer_.define_epilogue(tiling_.holding(), tiling_.spare_registers() / 8);
+    return writer_.finish("tma", {.blocks = tiling_.blocks,
+                                  .threads = tiling_.threads(),
+                                  .shared_bytes = tiling_.shared_bytes(),
+                                  .cluster = tiling_.split,
+                                  .resident = tiling_.resident,
+                                  .uses_tensor_cores = true,
+                                  .tensor_maps = maps_});
   }
 
  private:
@@ -152,14 +150,14 @@ class TmaKernel {
 
   /// A call that takes a new map, and then each list of coordinates as an array.
   std::string copy(const char* function, const TensorLayout& layout, const std::vector<Index>& lists) {
-    std::string call = fmt::format("{}(to, barrier, maps[{}]", function, maps_.size());
+    std::string call = fmt::format("{}(to, barrier, map", function);
     maps_.push_back(layout);
     Index values;
     for (const Index& list : lists) {
       call += fmt::format(", {{{{{}}}}}", fmt::join(std::vector<std::string>(list.size(), "int({})"), ", "));
       values.insert(values.end(), list.begin(), list.end());
     }
-    return writer_.compute(values, call + ");", false);
+    return writer_.compute(values, call + ");");
   }
 
   std::string copy_rows(const Product::Term& term) {
@@ -192,16 +190,18 @@ class TmaKernel {
   std::vector<TensorLayout> maps_;
 };
 
-std::vector<Knobs> offer(const Task& task, int sm) {
-  const std::optional<Product> product = sm == 90 ? product_of(task) : std::nullopt;
+std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
+  const std::optional<Product> product = gpu.has_wgmma() ? product_of(task, gpu) : std::nullopt;
   const bool suits =
       product && !product->prologue && product->groups == 1 && product->columns % kColumnSet == 0 &&
       product->rows < kLargestExtent &&
       std::ranges::all_of(product->terms, [&](const Product::Term& term) { return has_maps(*product, term); });
-  return suits ? tma_tilings(*product) : std::vector<Knobs>();
+  return suits ? tma_tilings(*product, gpu) : std::vector<Setting>();
 }
 
-Kernel generate(const Task& task, const Knobs& knobs) { return TmaKernel(product_of(task).value(), knobs).write(); }
+Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
+  return TmaKernel(product_of(task, gpu).value(), knobs, gpu).write();
+}
 
 }  // namespace
 

@@ -21,7 +21,7 @@ int main(int argc, char** argv) {
                                       ? samples::with_variants(name, settings["cudnn"])
                                       : std::vector<Variant>{{.program = programs.at(words.at(0))}};
   for (Variant& variant : variants) {
-    variant.program.sm = std::stoi(settings["sm"]);
+    variant.program.target = GpuModel::typical(std::stoi(settings["sm"]));
     variant.multiprocessors = 132;
   }
   clean_up_on_signals();

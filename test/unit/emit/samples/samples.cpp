@@ -20,7 +20,7 @@ Step step_of(const std::string& name, const std::string& source, std::vector<Add
   step.reason = "the fastest of 3";
   step.others = {{.candidate = {BackendId::Native, "slow"}, .time_us = 9},
                  {.candidate = {BackendId::Native, "wrong"}, .rejection = "wrong output"}};
-  step.code = KernelCode{.name = name, .source = source, .threads = size};
+  step.code = Launches{{.name = name, .source = source, .threads = size}};
   step.addresses = std::move(addresses);
   return step;
 }
@@ -28,7 +28,7 @@ Step step_of(const std::string& name, const std::string& source, std::vector<Add
 }  // namespace
 
 Program native(const std::string& name) {
-  Program program{.name = name, .sm = 90};
+  Program program{.name = name, .target = GpuModel::typical(90)};
   program.inputs = {{"x", DType::F32, {2, 4}}, {"i", DType::I64, {4}}};
   program.outputs = {{"y", DType::F32, {4}}};
   program.steps = {
@@ -55,7 +55,7 @@ Program native(const std::string& name) {
   program.steps[1].workspace_offset = 512;
   program.steps[1].after = {0};
   program.steps[2].after = {1};
-  std::get<KernelCode>(program.steps[2].code).reports_faults = true;
+  std::get<Launches>(program.steps[2].code)[0].reports_faults = true;
 
   const Tensor weights = Tensor::of_reals(DType::F32, {8}, {1, 2, 3, 4, 5, 6, 7, 8});
   program.weights = Tensor::gather(DType::U8, {weights.byte_size()}, {1}, weights.bytes());
@@ -97,14 +97,14 @@ Program with_odd_names(const std::string& name) {
 std::vector<Variant> with_variants(const std::string& name, const std::string& library_directory) {
   Program one_row = native(name);
   one_row.inputs[0].shape = {1, 4};
-  for (Step& step : one_row.steps) std::get<KernelCode>(step.code).threads = 4;
+  for (Step& step : one_row.steps) std::get<Launches>(step.code)[0].threads = 4;
   Program two_rows = with_cudnn(name, library_directory);
   two_rows.arena_bytes = 1024;
   return {{{{"rows", 1}}, one_row}, {{{"rows", 2}}, two_rows}};
 }
 
 Program empty(const std::string& name) {
-  Program program{.name = name, .sm = 90};
+  Program program{.name = name, .target = GpuModel::typical(90)};
   program.outputs = {{"y", DType::F32, {0}}};
   return program;
 }

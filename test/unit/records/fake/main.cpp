@@ -14,24 +14,24 @@
 namespace smelt {
 namespace {
 
-constexpr int kSm = 90;
+const GpuModel kGpu = GpuModel::typical(90);
 
 Record native_record(const Task& task, double time_us) {
-  const Candidate candidate = native::offer(task, kSm).front();
-  return {kSm,
+  const Candidate candidate = native::guess(task, kGpu).value();
+  return {kGpu,
           task.summary(),
           {{.candidate = candidate,
             .time_us = task.is_chain() || &task.anchor() != task.graph.nodes.data() ? 4 * time_us
                        : is_contraction(task.anchor())                              ? time_us
                                                                                     : 1,
-            .workspace_bytes = native::generate(task, candidate).workspace_bytes}}};
+            .workspace_bytes = native::generate(task, candidate, kGpu).workspace_bytes}}};
 }
 
 Record cudnn_record(const Task& task, double jit_us, double full_us) {
   const auto with = [](const char* engines) {
     return std::vector<std::string>{"libcudnn.so.9", engines, "libcudnn_graph.so.9"};
   };
-  return {kSm,
+  return {kGpu,
           task.summary(),
           {{.candidate = {BackendId::Cudnn, "eng1", {{"jit", 1}}},
             .time_us = jit_us,
@@ -49,9 +49,9 @@ void write_records(const std::vector<std::string>& words) {
   Records records(words.at(1));
   const std::string& gpu = words.at(2);
   const std::string cudnn_version = cudnn_version_text(cudnn::query_version(find_cudnn("").value()));
-  for (const Group& group : groups_to_measure(run_passes(graph, pipeline(graph, {Precision::FP16})), false, {}, kSm)) {
+  for (const Group& group : groups_to_measure(run_passes(graph, pipeline(graph, {Precision::FP16})), false, {}, kGpu)) {
     const Task& task = group.task;
-    records.put({gpu, task.signature(), BackendId::Native, native::source_version(task, kSm)},
+    records.put({gpu, task.signature(), BackendId::Native, native::source_version(task, kGpu)},
                 native_record(task, std::stod(words.at(3))));
     if (!cudnn::may_run(task)) continue;
     const RecordKey key{gpu, task.signature(), BackendId::Cudnn, cudnn_version};

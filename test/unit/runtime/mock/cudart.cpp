@@ -153,6 +153,8 @@ cudaError_t cudaSetDevice(int device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
   *value = attribute == cudaDevAttrComputeCapabilityMajor ? machine().sm / 10 : machine().sm % 10;
   if (attribute == cudaDevAttrMultiProcessorCount) *value = machine().multiprocessors;
+  if (attribute == cudaDevAttrMaxSharedMemoryPerBlockOptin)
+    *value = (machine().sm == 80 ? 163 : machine().sm == 90 ? 227 : 99) << 10;
   return cudaSuccess;
 }
 

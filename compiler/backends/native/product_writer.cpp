@@ -1,0 +1,112 @@
+#include "compiler/backends/native/product_writer.h"
+
+#include <algorithm>
+
+#include "compiler/backends/native/cuda_syntax.h"
+#include "compiler/support/checked.h"
+
+namespace smelt::native {
+namespace {
+
+KernelWriter::Variables with_results(const Product& product, KernelWriter::Variables variables) {
+  variables.insert(
+      variables.end(),
+      {{"group", product.groups}, {"result_row", product.rows}, {"run", product.columns / kRun}, {"lane", kRun}});
+  return variables;
+}
+
+}  // namespace
+
+int64_t ProductTile::warps_across() const {
+  int64_t across = 1;
+  while (!wgmma && across < warps && columns / across >= 64 && columns / across > 2 * rows * across / warps)
+    across *= 2;
+  return across;
+}
+
+int64_t ProductTile::slots() const { return ceil_div(rows * columns / (32 * warps * kRun), cluster()); }
+
+ProductWriter::ProductWriter(const Product& product, const ProductTile& tile, Variables variables)
+    : KernelWriter(product.task, with_results(product, std::move(variables))), product_(product), tile_(tile) {}
+
+Index ProductWriter::spread(Scalar position, Shape shape) {
+  const auto outermost = std::find_if(shape.begin(), shape.end() - 1, [](int64_t extent) { return extent > 1; });
+  *outermost = std::max(*outermost, position.instr().range.max / element_count({outermost + 1, shape.end()}) + 1);
+  return unflatten(position, shape);
+}
+
+Index ProductWriter::cell_position(Scalar column) {
+  Shape shape = product_.cell;
+  shape.push_back(product_.columns / element_count(product_.cell));
+  return spread(column, shape);
+}
+
+Index ProductWriter::result_position(Scalar row, Scalar column) {
+  Shape shape = task().operand_value(task().input_count()).shape;
+  shape.erase(shape.begin() + product_.inner);
+  const Shape& cell = product_.cell;
+  for (size_t axis = 0; axis < cell.size(); ++axis) shape[axis + 1] /= cell[axis];
+  Index position = spread(row, shape);
+  if (!cell.empty()) {
+    const Index place = cell_position(column);
+    for (size_t axis = 0; axis < cell.size(); ++axis)
+      position[axis + 1] = position[axis + 1] * cell[axis] + place[axis];
+    column = place.back();
+  }
+  position.insert(position.begin() + product_.inner, variable("group") * product_.columns + column);
+  return position;
+}
+
+void ProductWriter::describe_tile(const GpuModel& gpu) {
+  // Of a large input, only what was written last is still in the cache. So a step that shrinks one starts at its end.
+  const int64_t input_bytes = task().graph[product_.terms.back().node.inputs[0]].byte_size();
+  const bool backwards = input_bytes > std::max(gpu.cache_bytes * 2 / 5, task().operand_span(task().input_count()));
+  op().alias("T", storage_name(product_.type))
+      .constants({{"kRows", tile_.rows},
+                  {"kColumns", tile_.columns},
+                  {"kWarps", tile_.warps},
+                  {"kWarpsAcross", tile_.warps_across()},
+                  {"kTerms", std::ssize(product_.terms)}})
+      .flags({{"kWgmma", tile_.wgmma}, {"kPartials", tile_.has_partials}, {"kBackwards", backwards}});
+}
+
+void ProductWriter::define_finish(const Prefetched& finish, Scalar start, const std::string& store) {
+  op().constants({{"kGroups", product_.groups},
+                  {"kRowCount", product_.rows},
+                  {"kRunCount", product_.columns / kRun},
+                  {"kSplit", tile_.split}})
+      .nested("Held", finish.held);
+  define("void start", {"f32* x", "group", "run"}, fill("x", start));
+  define("void load_weights", {"Held& held", "group", "result_row", "run"}, finish.weights);
+  define("void load_activations", {"Held& held", "group", "result_row", "run"}, finish.activations);
+  define("void finish", {"f32* x", "const Held& held", "group", "result_row", "run"}, finish.arithmetic);
+  define("void store", {"const f32* x", "group", "result_row", "run"}, store);
+}
+
+void ProductWriter::define_epilogue(Holding holding, int64_t runs_in_flight) {
+  const Index position = result_position(variable("result_row"), variable("run") * kRun + variable("lane"));
+  const Scalar accumulator = given_lanes("x");
+  // Where there are no registers to hold a bias until the end, the accumulators start with it.
+  Scalar start = real(-0.0);  // Adding it changes nothing.
+  Scalar result = accumulator;
+  for (const Product::Term& term : product_.terms) {
+    Scalar& sum = holding.weights || tile_.split > 1 ? result : start;
+    if (term.node.inputs.size() == 3) sum = sum + read(term.node.inputs[2], {position[product_.inner]});
+  }
+  if (const Node* map = task().epilogue()) {
+    std::map<ValueId, Scalar> known{{product_.terms.front().node.output(), result}};
+    known.emplace(product_.terms.back().node.output(), real(-0.0));
+    result = apply_map(*map, position, known);
+  }
+  const Prefetched finish = fill_prefetched("x", result, holding);
+  op().constants({{"kBatch", finish.reads_late ? runs_in_flight : 1}});
+  define_finish(finish, start.instr().op == Op::Constant ? real(0) : start,
+                store(task().graph.outputs[0].value, position, accumulator));
+}
+
+void ProductWriter::define_partial_store() {
+  op().constants({{"kBatch", 1}});
+  define_finish({}, real(0), "store_partial(*this, x, group, result_row, run);");
+}
+
+}  // namespace smelt::native

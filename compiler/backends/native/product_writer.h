@@ -1,0 +1,56 @@
+#pragma once
+
+#include "compiler/backends/native/product.h"
+
+namespace smelt::native {
+
+/// The part of the result that a block computes. See kernels/families/product/result_tile.cuh.
+struct ProductTile {
+  int64_t rows = 64;
+  int64_t columns = 32;
+  int64_t warps = 4;          ///< That multiply.
+  int64_t split = 1;          ///< Split-K: the blocks that share the tile.
+  bool has_partials = false;  ///< Whether those meet in the workspace, rather than in a cluster.
+  bool wgmma = true;
+
+  int64_t cluster() const { return has_partials ? 1 : split; }
+  /// With mma.sync, as many as make a warp's share most nearly square.
+  int64_t warps_across() const;
+  int64_t warp_rows() const { return rows * warps_across() / warps; }
+  int64_t warp_columns() const { return columns / warps_across(); }
+  /// The runs of results that a thread finishes.
+  int64_t slots() const;
+  /// Whether each block of the cluster then finishes as much of the tile as the others.
+  bool shares_out_evenly() const { return rows * columns / (32 * kRun) % cluster() == 0; }
+  int64_t stage_bytes() const { return (rows + columns) * Product::kRowBytes; }
+  /// Where the blocks of a cluster receive each other's accumulators.
+  int64_t exchange_bytes() const { return cluster() > 1 ? rows * columns * 4 : 0; }
+};
+
+/// Writes what the Ops of `gemm` and `tma` have in common.
+class ProductWriter : public KernelWriter {
+ public:
+  ProductWriter(const Product& product, const ProductTile& tile, Variables variables);
+
+  /// As `unflatten`, but the outermost axis that is longer than 1 runs on past its end. That keeps the addresses of the
+  /// last tile simple.
+  Index spread(Scalar position, Shape shape);
+  /// The place in `Product::cell` of a column, and then its channel.
+  Index cell_position(Scalar column);
+  /// The position in the result of a row and a column of the group in hand.
+  Index result_position(Scalar row, Scalar column);
+
+  void describe_tile(const GpuModel& gpu);
+  /// Activations that are not held are read for `runs_in_flight` runs at once.
+  void define_epilogue(Holding holding, int64_t runs_in_flight);
+  /// In its place, for the first of two launches.
+  void define_partial_store();
+
+ private:
+  void define_finish(const Prefetched& finish, Scalar start, const std::string& store);
+
+  const Product& product_;
+  ProductTile tile_;
+};
+
+}  // namespace smelt::native

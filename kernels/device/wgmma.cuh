@@ -1,0 +1,154 @@
+// The asynchronous matrix products of sm_90a, which the four warps of a warpgroup make together. Warp w has the rows
+// 16 * w to 16 * w + 15 of 64, laid out as in mma.cuh. B is a tile in shared memory with a row for each column.
+#pragma once
+
+#include "kernels/device/mma.cuh"
+
+namespace smelt {
+
+/// A matrix descriptor: the tile's start, 1024 bytes from each eight rows to the next, and the 128-byte swizzle. Adding
+/// n moves it on by n chunks.
+SMELT_DEVICE u64 describe_tile(SharedAddress tile) {
+#ifdef __CUDACC__
+  const u32 start = tile;
+#else
+  const u32 start = tile - tile_memory();
+#endif
+  return (start & 0x3ffff) >> 4 | 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
+}
+
+#ifdef __CUDACC__
+
+/// The same in all lanes, and known to be, so that descriptors stay in uniform registers.
+SMELT_DEVICE int warpgroup_in_block() { return __shfl_sync(0xffffffffU, thread_in_block() / 128, 0); }
+
+// clang-format off
+#define SMELT_ACCUMULATORS_8(i) SMELT_ACCUMULATORS_4(i), SMELT_ACCUMULATORS_4((i) + 4)
+#define SMELT_ACCUMULATORS_16(i) SMELT_ACCUMULATORS_8(i), SMELT_ACCUMULATORS_8((i) + 8)
+#define SMELT_ACCUMULATORS_32(i) SMELT_ACCUMULATORS_16(i), SMELT_ACCUMULATORS_16((i) + 16)
+#define SMELT_ACCUMULATORS_64(i) SMELT_ACCUMULATORS_32(i), SMELT_ACCUMULATORS_32((i) + 32)
+#define SMELT_ACCUMULATORS_96(i) SMELT_ACCUMULATORS_64(i), SMELT_ACCUMULATORS_32((i) + 64)
+#define SMELT_ACCUMULATORS_128(i) SMELT_ACCUMULATORS_64(i), SMELT_ACCUMULATORS_64((i) + 64)
+#define SMELT_PLACES_16 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
+#define SMELT_PLACES_32 SMELT_PLACES_16 \
+  ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
+#define SMELT_PLACES_64 SMELT_PLACES_32 \
+  ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49" \
+  ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
+#define SMELT_PLACES_96 SMELT_PLACES_64 \
+  ", %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81" \
+  ", %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97"
+#define SMELT_PLACES_128 SMELT_PLACES_96 \
+  ", %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113" \
+  ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
+#define SMELT_WGMMA_AS(form, flags, columns, count)                                               \
+  asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0;"                                         \
+               "wgmma.mma_async.sync.aligned.m64n" #columns form                                  \
+               " {" SMELT_PLACES_##count "}, %0, %1, add, 1, 1" flags "; }"                       \
+               : "+l"(a), "+l"(b), SMELT_ACCUMULATORS_##count(0))
+#define SMELT_WGMMA(columns, count)                                                               \
+  if constexpr (Columns == (columns)) {                                                           \
+    if constexpr (sizeof(T) == 4) SMELT_WGMMA_AS("k8.f32.tf32.tf32", "", columns, count);         \
+    else if constexpr (kIsBf16<T>) SMELT_WGMMA_AS("k16.f32.bf16.bf16", ", 0, 0", columns, count); \
+    else SMELT_WGMMA_AS("k16.f32.f16.f16", ", 0, 0", columns, count);                             \
+  }
+#define SMELT_FRAGMENT_WGMMA_16(types)                                                                       \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, %13, 0; wgmma.mma_async.sync.aligned.m64n16k16.f32" types \
+               " {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, add, 1, 1, %14; }"               \
+               : SMELT_ACCUMULATORS_8(0) : SMELT_FRAGMENT("r", a), "l"(b), "r"(int{adds}), "n"(int{Transposed}))
+#define SMELT_FRAGMENT_WGMMA_64(types)                                                                       \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, %37, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32" types \
+               " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19," \
+               " %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, %36,"    \
+               " add, 1, 1, %38; }"                                                                          \
+               : SMELT_ACCUMULATORS_32(0) : SMELT_FRAGMENT("r", a), "l"(b), "r"(int{adds}), "n"(int{Transposed}))
+// clang-format on
+
+/// Starts adding the product of two tiles, over 32 bytes of K. Floats must have been rounded to TF32.
+template <typename T, int Columns>
+SMELT_DEVICE void wgmma(f32* d, u64 a, u64 b) {
+  SMELT_WGMMA(32, 16) SMELT_WGMMA(64, 32) SMELT_WGMMA(128, 64) SMELT_WGMMA(192, 96) SMELT_WGMMA(256, 128)
+}
+
+/// The same with A in registers, for 16-bit types and 16 or 64 columns. A `Transposed` tile has a row for each k.
+template <typename T, int Columns, bool Transposed>
+SMELT_DEVICE void wgmma(f32* d, const Fragment& a, u64 b, bool adds) {
+  if constexpr (Columns == 16 && kIsBf16<T>) SMELT_FRAGMENT_WGMMA_16(".bf16.bf16");
+  if constexpr (Columns == 16 && !kIsBf16<T>) SMELT_FRAGMENT_WGMMA_16(".f16.f16");
+  if constexpr (Columns == 64 && kIsBf16<T>) SMELT_FRAGMENT_WGMMA_64(".bf16.bf16");
+  if constexpr (Columns == 64 && !kIsBf16<T>) SMELT_FRAGMENT_WGMMA_64(".f16.f16");
+}
+
+/// Keeps the compiler from moving what reads or writes a register across the volatile statements nearby.
+SMELT_DEVICE void pin(f32& value) { asm volatile("" : "+f"(value)::"memory"); }
+SMELT_DEVICE void pin(u32& word) { asm volatile("" : "+r"(word)::"memory"); }
+
+SMELT_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+SMELT_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Waits for all groups of products but the last `Pending`.
+template <int Pending>
+SMELT_DEVICE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
+#else  // In the emulator a product reads its tiles only at its wait.
+
+inline int warpgroup_in_block() { return thread_in_block() / 128; }
+
+namespace emulator {
+
+template <typename T>
+f32 tile_element(u64 descriptor, int row, int k) {
+  const u64 address =
+      16 * ((descriptor & 0x3fff) + row / 8 * (descriptor >> 32 & 0x3fff)) + row % 8 * kTileRowBytes + sizeof(T) * k;
+  const f32 value = widen(*shared_pointer<T>(tile_memory() + (address ^ (address >> 3 & 0x70))));
+  return float_of_bits(bits_of_float(value) & ~0x1fffU);
+}
+
+}  // namespace emulator
+
+template <typename T, int Columns>
+void wgmma(f32* d, u64 a, u64 b) {
+  emulator::products().start([=] {
+    const int row = warp_in_block() % 4 * 16 + lane_in_warp() / 4;
+    emulator::multiply<T>(
+        d, Columns, [&](int half, int k) { return emulator::tile_element<T>(a, row + 8 * half, k); },
+        [&](int k, int column) { return emulator::tile_element<T>(b, column, k); });
+  });
+}
+
+template <typename T, int Columns, bool Transposed>
+void wgmma(f32* d, const Fragment& a, u64 b, bool adds) {
+  emulator::products().start([=] {
+    using Operands = emulator::Operands<T, 4>;
+    const Operands* quad = emulator::of_all_lanes(Operands::of(a.words)) + lane_in_warp() / 4 * 4;
+    if (!adds) memset(d, 0, Columns / 2 * sizeof(f32));
+    emulator::multiply<T>(
+        d, Columns, [&](int half, int k) { return Operands::along_k(quad, k, half, 2 + half); },
+        [&](int k, int column) {
+          return emulator::tile_element<T>(b, Transposed ? k : column, Transposed ? column : k);
+        });
+  });
+}
+
+template <typename T>
+void pin(T& /*value*/) {}
+
+inline void wgmma_fence() {}
+inline void wgmma_commit() { emulator::products().commit(); }
+
+template <int Pending>
+void wgmma_wait() {
+  emulator::products().wait(Pending);
+}
+
+#endif
+
+template <typename T, int Count>
+SMELT_DEVICE void pin(T (&registers)[Count]) {
+#pragma unroll
+  for (T& each : registers) pin(each);
+}
+
+}  // namespace smelt

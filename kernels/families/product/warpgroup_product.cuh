@@ -1,0 +1,33 @@
+// One stage of a matrix product by wgmma: a tile of A above a tile of B, each 128 bytes along K.
+#pragma once
+
+#include "kernels/device/wgmma.cuh"
+
+namespace smelt {
+
+/// Starts adding the product of `Tiles` times 64 rows at `a` and the tile at `b`.
+template <typename T, int Columns, int Tiles>
+SMELT_DEVICE void start_stage_product(Accumulators<Columns> (&sums)[Tiles], SharedAddress a, SharedAddress b) {
+  wgmma_fence();
+#pragma unroll
+  for (int slice = 0; slice < 4; ++slice) {
+#pragma unroll
+    for (int tile = 0; tile < Tiles; ++tile) {
+      wgmma<T, Columns>(sums[tile].values, describe_tile(a) + tile * 64 * kTileRowBytes / kChunkBytes + 2 * slice,
+                        describe_tile(b) + 2 * slice);
+    }
+  }
+  wgmma_commit();
+}
+
+/// Waits for the products of all stages but the last `Pending`.
+template <int Pending, int Columns, int Tiles>
+SMELT_DEVICE void wait_for_products(Accumulators<Columns> (&sums)[Tiles]) {
+  wgmma_wait<Pending>();
+  if constexpr (Pending == 0) {
+#pragma unroll
+    for (Accumulators<Columns>& tile : sums) pin(tile.values);
+  }
+}
+
+}  // namespace smelt

@@ -1,0 +1,134 @@
+// Convolutions and matrix products on sm_90, warp-specialised and persistent. Two producer warps fill a ring of stages
+// by TMA, one with weights and one with inputs, and the consumer warpgroups multiply. A block stays for several tiles,
+// so the next one's stages fill during an epilogue.
+#pragma once
+
+#include "kernels/device/tma.cuh"
+#include "kernels/families/product/result_tile.cuh"
+#include "kernels/families/product/warpgroup_product.cuh"
+
+namespace smelt {
+
+/// One thread's way round the stages. Each has an mbarrier for being full, and one for being empty.
+template <typename Op>
+class StageRing {
+ public:
+  static constexpr int kStageBytes = (Op::kRows + Op::kColumns) * kTileRowBytes;
+
+  SMELT_DEVICE explicit StageRing(SharedAddress memory) : memory_(memory) {}
+
+  SMELT_DEVICE SharedAddress exchange() const { return memory_ + Op::kStages * kStageBytes; }
+  SMELT_DEVICE SharedAddress exchange_barrier() const { return exchange() + ResultTile<Op>::kExchangeBytes; }
+  SMELT_DEVICE SharedAddress full(int which) const { return exchange_barrier() + (1 + which) * kMbarrierBytes; }
+  SMELT_DEVICE SharedAddress empty(int which) const { return full(Op::kStages + which); }
+
+  SMELT_DEVICE int stage() const { return stage_; }
+  SMELT_DEVICE SharedAddress a_tile() const { return memory_ + stage_ * kStageBytes; }
+  SMELT_DEVICE SharedAddress b_tile() const { return a_tile() + Op::kRows * kTileRowBytes; }
+  SMELT_DEVICE void wait_until_full() const { mbarrier_wait(full(stage_), parity_); }
+  SMELT_DEVICE void wait_until_empty() const { mbarrier_wait(empty(stage_), parity_ ^ 1); }
+  SMELT_DEVICE void advance() {
+    if (++stage_ == Op::kStages) stage_ = 0, parity_ ^= 1;
+  }
+
+  /// For a whole consumer warp.
+  SMELT_DEVICE void release(int which) const {
+    sync_warp();
+    if (lane_in_warp() == 0) mbarrier_arrive(empty(which));
+  }
+
+ private:
+  SharedAddress memory_;
+  int stage_ = 0;
+  int parity_ = 0;
+};
+
+template <typename Op, typename Visit>
+SMELT_DEVICE void each_tile(Visit visit) {
+#pragma unroll 1
+  for (int turn = block_in_grid() / Op::kSplit; turn < TilePlace<Op>::kCount; turn += Op::kBlocks / Op::kSplit) {
+    visit(TilePlace<Op>::of(turn));
+  }
+}
+
+/// Fills the stages for this block's steps of a term, which has those from `First` to `End` of K.
+template <int Term, int First, int End, typename Op, typename Maps>
+SMELT_DEVICE void produce_term(const Op& op, const Maps& maps, StageRing<Op>& ring, TilePlace<Op> place,
+                               bool of_weights) {
+  const int begin = TilePlace<Op>::part() * Op::kSteps;
+#pragma unroll 1
+  for (int step = maximum<int>(begin - First, 0); step < minimum<int>(begin + Op::kSteps, End) - First; ++step) {
+    const SharedAddress to = of_weights ? ring.b_tile() : ring.a_tile(), barrier = ring.full(ring.stage());
+    ring.wait_until_empty();
+    mbarrier_arrive_expecting(barrier, (of_weights ? Op::kColumns : Op::kRows) * kTileRowBytes);
+    if (of_weights) {
+      op.copy_weights(Number<Term>(), to, barrier, maps[2 * Term + 1], place.first_column, step);
+    } else {
+      op.copy_inputs(Number<Term>(), to, barrier, maps[2 * Term], place.first_row, step);
+    }
+    ring.advance();
+  }
+}
+
+template <typename Op>
+SMELT_DEVICE void consume(const Op& op, StageRing<Op>& ring) {
+  using Tile = ResultTile<Op>;
+  const int first_row = warpgroup_in_block() * Tile::kTiles * 64;
+  each_tile<Op>([&](TilePlace<Op> place) {
+    Tile tile(op, place);
+    wait_for_inputs();
+    Accumulators<Tile::kWidth> sums[Tile::kTiles];
+    tile.start(sums);
+    int previous = 0;
+#pragma unroll 1
+    for (int step = 0; step < Op::kSteps; ++step) {
+      ring.wait_until_full();
+      start_stage_product<typename Op::T>(sums, ring.a_tile() + first_row * kTileRowBytes, ring.b_tile());
+      wait_for_products<1>(sums);
+      if (step > 0) ring.release(previous);
+      previous = ring.stage();
+      ring.advance();
+    }
+    wait_for_products<0>(sums);
+    ring.release(previous);
+    tile.store(sums, ring.exchange());
+  });
+}
+
+/// Op has what ResultTile asks for, `copy_inputs(term, to, barrier, map, row, step)`, and `copy_weights` with a column.
+/// Each term has a map for its input, and then one for its weights.
+template <typename Op, typename Maps>
+SMELT_DEVICE void tma_kernel(const Op& op, const Maps& maps) {
+  constexpr int kConsumers = 32 * Op::kWarps;
+  const int thread = thread_in_block();
+  StageRing<Op> ring(tile_memory());
+  if (thread == kConsumers) {
+    for (int map = 0; map < 2 * Op::kTerms; ++map) prefetch_map(maps[map]);
+    for (int stage = 0; stage < Op::kStages; ++stage) {
+      mbarrier_init(ring.full(stage), 2);
+      mbarrier_init(ring.empty(stage), Op::kWarps);
+    }
+    fence_mbarrier_init();
+  }
+  sync_block();
+  if constexpr (Op::kSplit > 1) {
+    expect_async_stores(ring.exchange_barrier(), ResultTile<Op>::kExchangeBytes);
+    cluster_wait();
+  }
+
+  if (thread >= kConsumers) {
+    const bool of_weights = thread < kConsumers + 32;
+    of_weights ? launch_dependents() : wait_for_inputs();
+    if (lane_in_warp() != 0) return;
+    each_tile<Op>([&](TilePlace<Op> place) {
+      produce_term<0, 0, Op::kFirstTermSteps>(op, maps, ring, place, of_weights);
+      if constexpr (Op::kTerms > 1) {
+        produce_term<1, Op::kFirstTermSteps, Op::kSteps * Op::kSplit>(op, maps, ring, place, of_weights);
+      }
+    });
+    return;
+  }
+  consume(op, ring);
+}
+
+}  // namespace smelt
