@@ -8,7 +8,7 @@ namespace {
 bool is_empty(const Step& step) { return step.is_kernel() && step.kernels[0].blocks == 0; }
 
 bool touches_caller(const Step& step) {
-  return std::any_of(step.arguments.begin(), step.arguments.end(), [](const Address& address) {
+  return !is_empty(step) && std::any_of(step.arguments.begin(), step.arguments.end(), [](const Address& address) {
     return address.space == Address::Space::Input || address.space == Address::Space::Output;
   });
 }
@@ -25,14 +25,26 @@ Schedule::Schedule(Span<Step> steps, const FixedMemory& memory, PlanRunner* plan
   for (const Step& step : steps) arguments_.resize(std::max(arguments_.size(), step.arguments.size()));
   argument_addresses_.resize(arguments_.size() + 1);
 
+  const auto arguments_of = [this](const Step& step) {
+    resolve_arguments(step, {});
+    return std::vector<void*>(arguments_.data(), arguments_.data() + step.arguments.size());
+  };
   for (size_t index = 0; index < steps.size(); ++index) {
     const Step& step = steps[index];
     if (step.is_kernel()) continue;
-    bindings_[index] = plans->bind(step.call, fixed_arguments(step), resolve(step.call.workspace, {}));
+    bindings_[index] = plans->bind(step.call, arguments_of(step), resolve(step.call.workspace, {}));
   }
   // The caller's buffers are not known yet: they are captured as null, and the first replay fills them in.
   graph_.emplace(stream, [&] {
-    for (size_t index = 0; index < steps.size(); ++index) enqueue_step(index, {}, stream, true);
+    for (size_t index = 0; index < steps.size(); ++index) {
+      const Step& step = steps[index];
+      if (!step.is_kernel()) plans_->execute(bindings_[index], stream);
+      for (const Kernel& kernel : step.kernels) {
+        launch(index, kernel, {}, stream);
+        if (touches_caller(step))
+          caller_nodes_.push_back({&step, &kernel, Graph::last_node(stream), arguments_of(step)});
+      }
+    }
   });
 }
 
@@ -58,43 +70,35 @@ void Schedule::resolve_arguments(const Step& step, const Buffers& buffers) {
   argument_addresses_[step.arguments.size()] = tensor_maps_;
 }
 
-std::vector<void*> Schedule::fixed_arguments(const Step& step) {
-  resolve_arguments(step, {});
-  return {arguments_.data(), arguments_.data() + step.arguments.size()};
-}
-
 void Schedule::make_tensor_maps(const Step& step, const Kernel& kernel) {
   const int status = kernel.make_maps != nullptr ? kernel.make_maps(arguments_.data(), tensor_maps_) : 0;
   if (status != 0) throw Error(Status::Failure, "cannot make the tensor maps of %s: error %d", step.summary, status);
 }
 
-void Schedule::enqueue_step(size_t index, const Buffers& buffers, cudaStream_t stream, bool is_captured) {
+void Schedule::launch(size_t index, const Kernel& kernel, const Buffers& buffers, cudaStream_t stream) {
   const Step& step = steps_[index];
-  if (!step.is_kernel()) return plans_->execute(bindings_[index], stream);
   if (is_empty(step)) return;
 
   cudaLaunchAttribute early = {};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
+  // What precedes the first launch is the caller's work, which must have finished.
+  const bool is_early = can_start_early_ && kernel.start == Start::Early && index > first_launch_;
+  const cudaLaunchConfig_t config{dim3(kernel.blocks), dim3(kernel.threads), kernel.shared_bytes, stream, &early,
+                                  is_early ? 1U : 0U};
   resolve_arguments(step, buffers);
-  for (const Kernel& kernel : step.kernels) {
-    // What precedes the first launch is the caller's work, which must have finished.
-    const bool is_early = can_start_early_ && kernel.start == Start::Early && index > first_launch_;
-    const cudaLaunchConfig_t launch{dim3(kernel.blocks), dim3(kernel.threads), kernel.shared_bytes, stream, &early,
-                                    is_early ? 1U : 0U};
-    make_tensor_maps(step, kernel);
-    if (const cudaError_t result = cudaLaunchKernelExC(&launch, *kernel.function, argument_addresses_.data())) {
-      cudaGetLastError();
-      throw Error(Status::Failure, "cannot launch step %zu (%s): %s", index, step.summary, cudaGetErrorString(result));
-    }
-    if (is_captured && touches_caller(step))
-      caller_nodes_.push_back({&step, &kernel, Graph::last_node(stream), fixed_arguments(step)});
+  make_tensor_maps(step, kernel);
+  if (const cudaError_t result = cudaLaunchKernelExC(&config, *kernel.function, argument_addresses_.data())) {
+    cudaGetLastError();
+    throw Error(Status::Failure, "cannot launch step %zu (%s): %s", index, step.summary, cudaGetErrorString(result));
   }
 }
 
 void Schedule::enqueue(const Buffers& buffers, cudaStream_t stream, size_t step_count) {
-  for (size_t index = 0; index < std::min(step_count, steps_.size()); ++index)
-    enqueue_step(index, buffers, stream, false);
+  for (size_t index = 0; index < std::min(step_count, steps_.size()); ++index) {
+    if (!steps_[index].is_kernel()) plans_->execute(bindings_[index], stream);
+    for (const Kernel& kernel : steps_[index].kernels) launch(index, kernel, buffers, stream);
+  }
 }
 
 void Schedule::replay(const Buffers& buffers, cudaStream_t stream) {

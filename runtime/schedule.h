@@ -44,10 +44,8 @@ class Schedule {
   void* resolve(const Address& address, const Buffers& buffers) const;
   /// Fills `arguments_` and `argument_addresses_` for a step.
   void resolve_arguments(const Step& step, const Buffers& buffers);
-  std::vector<void*> fixed_arguments(const Step& step);           ///< With null for the caller's buffers.
-  void make_tensor_maps(const Step& step, const Kernel& kernel);  ///< From `arguments_`.
-  /// While the graph is captured, it notes the nodes that touch the caller's buffers.
-  void enqueue_step(size_t index, const Buffers& buffers, cudaStream_t stream, bool is_captured);
+  void make_tensor_maps(const Step& step, const Kernel& kernel);                                 ///< From `arguments_`.
+  void launch(size_t index, const Kernel& kernel, const Buffers& buffers, cudaStream_t stream);  ///< Of that step.
 
   Span<Step> steps_;
   FixedMemory memory_;

@@ -94,7 +94,8 @@ struct AsyncCopies {
   SMELT_DEVICE void land() {}
 };
 
-/// The same without cp.async: the chunks wait in registers, so that their loads overlap the products.
+/// The same without cp.async: the chunks wait in registers, so that their loads overlap the products. One that is
+/// not wanted lands as zeros.
 template <int Slots>
 class StagedCopies {
  public:
@@ -102,7 +103,7 @@ class StagedCopies {
   SMELT_DEVICE void start(int slot, SharedAddress to, Chunk<T> from, bool is_wanted) {
     words_[slot] = load_chunk(Chunk<T>{from.tensor, from.offset, from.exists && is_wanted});
     places_[slot] = to;
-    is_waiting_ = is_wanted;
+    is_waiting_ = true;
   }
 
   SMELT_DEVICE void land() {

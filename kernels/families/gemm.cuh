@@ -14,16 +14,17 @@ struct SliceFragments {
   using T = typename Op::T;
   using Tile = ResultTile<Op>;
 
-  SMELT_DEVICE void load(const Gather<Op>& stages, int step, int slice) {
+  /// Under the swizzle, going on by a slice is an XOR.
+  SMELT_DEVICE void load(const Gather<Op>& stages, int stage, int slice) {
     const int warp = warp_in_block(), lane = lane_in_warp();
+    const int in_a = stage + Tile::first_row(warp, 0) * kTileRowBytes + chunk_offset(lane % 16, lane / 16);
+    const int in_b =
+        stage + Tile::first_column(warp) * kTileRowBytes + chunk_offset(lane / 16 * 8 + lane % 8, lane / 8 % 2);
 #pragma unroll
-    for (int i = 0; i < Tile::kTiles; ++i)
-      a[i] = load_fragment(stages.a_tile(step), 0, Tile::first_row(warp, i), slice);
+    for (int i = 0; i < Tile::kTiles; ++i) a[i] = ldmatrix(stages.a_tile(in_a ^ 32 * slice) + 16 * i * kTileRowBytes);
 #pragma unroll
-    for (int i = 0; i < Tile::kWidth / 16; ++i) {
-      b[i] = ldmatrix(stages.b_tile(step) + (Tile::first_column(warp) + 16 * i) * kTileRowBytes +
-                      chunk_offset(lane / 16 * 8 + lane % 8, 2 * slice + lane / 8 % 2));
-    }
+    for (int i = 0; i < Tile::kWidth / 16; ++i)
+      b[i] = ldmatrix(stages.b_tile(in_b ^ 32 * slice) + 16 * i * kTileRowBytes);
   }
 
   SMELT_DEVICE void multiply(Accumulators<Tile::kWidth> (&sums)[Tile::kTiles]) {
@@ -49,25 +50,28 @@ struct SliceFragments {
 template <typename Op, typename Sums>
 SMELT_DEVICE void multiply_by_warps(Gather<Op>& stages, Sums& sums) {
   constexpr int kSteps = Op::kSteps, kStages = Op::kStages;
-  const auto refill = [&](int step) {
-    stages.start_weights(step, step < kSteps);
-    stages.start_inputs(step, step < kSteps);
+  const auto refill = [&](int step, int stage) {
+    stages.start_weights(step, stage, step < kSteps);
+    stages.start_inputs(step, stage, step < kSteps);
   };
-  stages.template wait<Op::kAhead - 1>(0);
-  if constexpr (Op::kAhead < kStages) refill(Op::kAhead);  // Registers hold one stage at a time.
+  stages.template wait<Op::kAhead - 1>(0, 0);
+  if constexpr (Op::kAhead < kStages) refill(1, stages.stage_of(1));  // Registers hold one stage at a time.
   SliceFragments<Op> fragments[2];
   fragments[0].load(stages, 0, 0);
+  int stage = 0;
 #pragma unroll 1
   for (int step = 0; step < kSteps; ++step) {
 #pragma unroll
     for (int slice = 0; slice < 4; ++slice) {
       if (slice < 3) {
-        fragments[(slice + 1) % 2].load(stages, step, slice + 1);
+        fragments[(slice + 1) % 2].load(stages, stage, slice + 1);
       } else if constexpr (kSteps > 1) {
-        stages.template wait<kStages - 2>(step + 1);
-        fragments[0].load(stages, step + 1, 0);
-        if constexpr (kStages < kSteps) refill(step + kStages);
+        const int next = stage == stages.stage_of(kStages - 1) ? 0 : stage + stages.stage_of(1);
+        stages.template wait<kStages - 2>(step + 1, next);
+        fragments[0].load(stages, next, 0);
+        if constexpr (kStages < kSteps) refill(step + kStages, stage);
         commit_copies();
+        stage = next;
       }
       fragments[slice % 2].multiply(sums);
     }
@@ -80,11 +84,12 @@ SMELT_DEVICE void multiply_by_warpgroups(Gather<Op>& stages, Sums& sums) {
   const int first_row = warpgroup_in_block() * ResultTile<Op>::kTiles * 64;
 #pragma unroll 1
   for (int step = 0; step < Op::kSteps; ++step) {
-    stages.template wait<Op::kAhead - 1>(step);
-    start_stage_product<typename Op::T>(sums, stages.a_tile(step) + first_row * kTileRowBytes, stages.b_tile(step));
-    if (step + Op::kAhead < Op::kSteps) {
-      stages.start_weights(step + Op::kAhead);
-      stages.start_inputs(step + Op::kAhead);
+    const int stage = stages.stage_of(step), later = step + Op::kAhead;
+    stages.template wait<Op::kAhead - 1>(step, stage);
+    start_stage_product<typename Op::T>(sums, stages.a_tile(stage) + first_row * kTileRowBytes, stages.b_tile(stage));
+    if (later < Op::kSteps) {
+      stages.start_weights(later, stages.stage_of(later));
+      stages.start_inputs(later, stages.stage_of(later));
     }
     commit_copies();
     wait_for_products<Op::kLag>(sums);
@@ -103,7 +108,7 @@ SMELT_DEVICE void gemm_kernel(const Op& op) {
 
   if constexpr (!Op::kConstantWeights) wait_for_inputs();
 #pragma unroll
-  for (int step = 0; step < Op::kAhead; ++step) stages.start_weights(step);
+  for (int step = 0; step < Op::kAhead; ++step) stages.start_weights(step, stages.stage_of(step));
   Tile tile(op, place);
   if constexpr (Tile::kCluster > 1) cluster_wait();
   if constexpr (Op::kPlans) stages.plan();
@@ -111,7 +116,7 @@ SMELT_DEVICE void gemm_kernel(const Op& op) {
 #pragma unroll
   for (int step = 0; step < Op::kAhead; ++step) {
     if constexpr (Op::kPlans) stages.start_planned_inputs(step);
-    if constexpr (!Op::kPlans) stages.start_inputs(step);
+    if constexpr (!Op::kPlans) stages.start_inputs(step, stages.stage_of(step));
     commit_copies();
   }
   Accumulators<Tile::kWidth> sums[Tile::kTiles];

@@ -99,8 +99,9 @@ CompiledKernel KernelCompiler::compile(const KernelCode& kernel) const {
   api_->nvrtcGetCUBINSize(program, &size);
   std::string cubin(size, '\0');
   api_->nvrtcGetCUBIN(program, cubin.data());
-  write_file(cached, log + cubin);
-  return from_log_and_cubin(log + cubin);
+  const std::string both = log.substr(0, log.find('\0')) + '\0' + cubin;
+  write_file(cached, both);
+  return from_log_and_cubin(both);
 }
 
 }  // namespace smelt

@@ -28,7 +28,12 @@ struct Options {
   std::string passes;
   Precision precision = Precision::TF32;
   Output output = Output::Graph;
-  GpuModel gpu = GpuModel::typical(90);
+  int sm = 90;
+  int stand_in = 0;
+
+  GpuModel gpu() const {
+    return stand_in != 0 ? GpuModel::typical(stand_in).standing_in_for(sm) : GpuModel::typical(sm);
+  }
 };
 
 std::vector<Pass> named_passes(const std::vector<Pass>& all, const std::string& names) {
@@ -62,12 +67,12 @@ std::string print_task(const Task& task, const Options& options) {
     return graph ? graph->describe() : "not for cuDNN\n";
   }
   std::optional<KernelCompiler> compiler;
-  if (options.output == Output::Resources) compiler.emplace(options.gpu, "");
-  const std::vector<Candidate> candidates = native::offer(task, options.gpu);
+  if (options.output == Output::Resources) compiler.emplace(options.gpu(), "");
+  const std::vector<Candidate> candidates = native::offer(task, options.gpu());
   std::vector<std::string> texts(candidates.size());
   parallel_for(std::ssize(candidates), [&](int64_t i) {
     texts[i] = fmt::format("// {}\n", candidates[i].describe());
-    for (const KernelCode& kernel : native::generate(task, candidates[i], options.gpu).launches)
+    for (const KernelCode& kernel : native::generate(task, candidates[i], options.gpu()).launches)
       texts[i] += compiler ? print_resources(kernel, *compiler) : kernel.source;
   });
   return join(texts, "");
@@ -82,7 +87,7 @@ int run(const Options& options) {
     fmt::print("{}", print(graph));
     return kDone;
   }
-  for (const Group& group : groups_to_measure(graph, options.precision == Precision::TF32, {}, options.gpu)) {
+  for (const Group& group : groups_to_measure(graph, options.precision == Precision::TF32, {}, options.gpu())) {
     fmt::print("// task: {}\n{}\n", group.task.summary(), print_task(group.task, options));
   }
   return kDone;
@@ -95,8 +100,10 @@ Action declare(Flags& flags) {
   flags.option("--passes", "A,B|all", options->passes, "The passes to run, in this order");
   flags.choice("--precision", kPrecisionNames, options->precision, "As for smelt compile");
   flags.option(
-      "--target", "sm_NN", [options](const std::string& text) { options->gpu = GpuModel::typical(parse_target(text)); },
-      "Default sm_90");
+      "--target", "sm_NN", [options](const std::string& text) { options->sm = parse_target(text); }, "Default sm_90");
+  flags.option(
+      "--stand-in", "sm_NN", [options](const std::string& text) { options->stand_in = parse_target(text); },
+      "The newer GPU that is to run the target's kernels");
   flags.choice("--print", kOutputNames, options->output,
                "The graph, or after all passes each task, its cuDNN graph, its kernels, or their registers and spills");
   return [options] { return run(*options); };

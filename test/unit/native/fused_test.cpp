@@ -60,7 +60,7 @@ TEST(Gemm, MultipliesTf32) {
 }
 
 TEST(Tma, TakesWindowsAndAMatrix) {
-  Network net({3, 56, 23, 19});
+  Network net({5, 56, 23, 19});
   const ValueId x = net.inner();
   const ValueId main = net.conv(x, 96, {3, 2}, 2, 1, 2);
   const Task task = net.largest_task(net.add(main, net.conv(net.pool(x, 1, 2, 0), 96, {1, 1})), Precision::BF16);

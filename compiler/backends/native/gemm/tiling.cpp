@@ -173,7 +173,7 @@ int64_t GemmTiling::ahead() const {
 bool GemmTiling::is_latency_bound() const { return blocks <= 2 * gpu.multiprocessors; }
 
 int64_t GemmTiling::registers() const {
-  constexpr int64_t kOthers = 24;
+  constexpr int64_t kOthers = 32;
   const int64_t chunks = (rows + columns) / (4 * warps);
   return warp_rows() * warp_columns() / 32 + (warp_rows() + warp_columns()) / 2 + kOthers +
          chunks * (gpu.has_async_copy() ? 1 : 5);
