@@ -24,15 +24,20 @@ SMELT_DEVICE int chunk_offset(int row, int chunk) { return row * kTileRowBytes +
 
 using SharedAddress = u32;
 
-/// The block's dynamic shared memory.
-SMELT_DEVICE SharedAddress shared_memory() {
+SMELT_DEVICE u8* dynamic_shared_array() {
   extern __shared__ __align__(128) u8 memory[];
-  return static_cast<u32>(__cvta_generic_to_shared(memory));
+  return memory;
 }
 
+/// The block's dynamic shared memory.
+SMELT_DEVICE SharedAddress shared_memory() {
+  return static_cast<u32>(__cvta_generic_to_shared(dynamic_shared_array()));
+}
+
+/// Not by __cvta_shared_to_generic: nvcc 13.0 never finishes a kernel that gives it an address carried round a loop.
 template <typename T>
 SMELT_DEVICE T* shared_pointer(SharedAddress address) {
-  return static_cast<T*>(__cvta_shared_to_generic(address));
+  return reinterpret_cast<T*>(dynamic_shared_array() + (address - shared_memory()));
 }
 
 /// The same value, but worked out here and now. ptxas puts arithmetic off until it is used, unless memory is involved,

@@ -111,7 +111,7 @@ class Brick {
   const int left_ = number_ % X::kBricks * X::kSize, top_ = number_ / X::kBricks % Y::kBricks * Y::kSize;
   const int front_ = number_ / (X::kBricks * Y::kBricks) % Z::kBricks * Z::kSize;
   const int image_ = number_ / (X::kBricks * Y::kBricks * Z::kBricks);
-  const SharedAddress inputs_ = tile_memory(), weights_ = inputs_ + kRuns * Op::kInputPlane;
+  const SharedAddress inputs_ = shared_memory(), weights_ = inputs_ + kRuns * Op::kInputPlane;
   Accumulators<kColumns> sums_[kRows] = {};
 };
 

@@ -62,7 +62,7 @@ struct Patch {
   const int tile_top = top * Y::kStride - Y::kPad, tile_left = left * X::kStride - X::kPad;
   const int core_top = maximum<int>(minimum<int>(tile_top, Y::kExtent - Y::kCore), 0);
   const int core_left = maximum<int>(minimum<int>(tile_left, X::kExtent - X::kCore), 0);
-  const SharedAddress memory = tile_memory();
+  const SharedAddress memory = shared_memory();
 };
 
 }  // namespace smelt
