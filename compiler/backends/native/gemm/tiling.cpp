@@ -84,7 +84,7 @@ class WarpTilings {
   WarpTilings(const Product& product, const GpuModel& gpu) : product_(product), gpu_(gpu) {}
 
   std::vector<Setting> ranked() const {
-    constexpr size_t kTried = 7;
+    constexpr size_t kTried = 8;
     constexpr int64_t kShapes[][3] = {{64, 32, 4},   {128, 32, 4},  {64, 64, 4},  {128, 64, 4},  {64, 128, 4},
                                       {128, 128, 4}, {128, 128, 8}, {256, 64, 4}, {256, 128, 8}, {128, 256, 8}};
     std::vector<Setting> settings;
@@ -142,10 +142,12 @@ class WarpTilings {
     // A lone warp leaves its scheduler idle at each barrier, and a shallow pipeline waits for its loads.
     const double step = busiest * (1 + 0.8 / real(resident * tiling.warps)) +
                         kLatencyCycles / 4 / real(resident * std::max<int64_t>(tiling.stages - 1, 1));
-    const double ends =
-        area * (tiling.split > 1 ? 4 : 2) / gpu_.stored_bytes_per_cycle() + 2 * kLatencyCycles / real(resident);
+    const double main = real(tiling.steps) * step + 2 * kLatencyCycles / real(resident);
+    const double epilogue = area * (tiling.split > 1 ? 4 : 2) / gpu_.stored_bytes_per_cycle();
+    // Blocks that share a multiprocessor hide each other's epilogues.
+    const double turn = std::max(main, epilogue) + std::min(main, epilogue) / real(resident);
     const double second_launch = 3 * kLatencyCycles + real(turns) * area * 4 / gpu_.loaded_bytes_per_cycle();
-    return real(turns) * (real(tiling.steps) * step + ends) + (tiling.has_partials ? second_launch : 0);
+    return real(turns) * turn + (tiling.has_partials ? second_launch : 0);
   }
 
   const Product& product_;
