@@ -61,10 +61,8 @@ void fetch_plans(Program& program, TuningSession& session) {
     choices.emplace_back(&step.task, step.choice.candidate);
   }
   std::vector<std::string> plans = session.plans(choices);
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const cudnn::OpGraph graph = cudnn::translate(steps[i]->task, cudnn::form_of(steps[i]->choice.candidate)).value();
-    steps[i]->code = PlanCode{std::move(plans[i]), graph.arguments, graph.scalars};
-  }
+  for (size_t i = 0; i < steps.size(); ++i)
+    steps[i]->code = cudnn::plan_code(steps[i]->task, steps[i]->choice.candidate, std::move(plans[i]));
 }
 
 }  // namespace

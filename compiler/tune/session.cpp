@@ -68,14 +68,6 @@ bool is_worth_keeping(const Measurement& candidate, const std::vector<Measuremen
   return !is_dominated || (of_its_kind < kKeptPerKind && !has_better_twin);
 }
 
-/// Engines are numbered per kind of graph, and one engine loads the same libraries whatever its knobs and shapes.
-std::string engine_identity(const Task& task, const Candidate& candidate) {
-  const cudnn::OpGraph graph = cudnn::translate(task, cudnn::form_of(candidate)).value();
-  const bool compiled = cudnn::is_runtime_compiled(candidate);
-  return fmt::format("{} {} {} {}", static_cast<int>(graph.ops[0].kind),
-                     compiled ? task.anchor().is<Attention>() : graph.ops.size() > 1, candidate.engine, compiled);
-}
-
 /// Leaves the engines of one set with only the plain kernel to beat.
 void force_engines(std::vector<Measurement>& measurements, CudnnSet set) {
   const auto is_forced = [&](const Measurement& m) {
@@ -117,16 +109,15 @@ const Record* TuningSession::usable_record(const Problem& problem, const RecordK
   const Record* record = records_.find(key);
   if (record == nullptr) return nullptr;
   const int64_t recorded = record->gpu.multiprocessors;
-  if (key.backend == BackendId::Cudnn && recorded != 0 && recorded != target_.multiprocessors) return nullptr;
+  if (recorded != 0 && recorded != target_.multiprocessors) return nullptr;
   const std::vector<int> overwritable = problem.task->overwritable_inputs();
   const std::vector<Candidate> offered =
       key.backend == BackendId::Native ? native::offer(*problem.task, target_.model) : std::vector<Candidate>();
   for (const Measurement& measurement : record->candidates) {
     if (!is_verified(measurement)) continue;
     const Candidate& candidate = measurement.candidate;
-    const bool exists = key.backend == BackendId::Native
-                            ? std::ranges::count(offered, candidate) > 0
-                            : cudnn::translate(*problem.task, cudnn::form_of(candidate)).has_value();
+    const bool exists = key.backend == BackendId::Native ? std::ranges::count(offered, candidate) > 0
+                                                         : cudnn::can_build(*problem.task, candidate);
     if (!exists || candidate.backend != key.backend || !std::ranges::includes(overwritable, measurement.overwritable))
       return nullptr;
     if (awaits_observation(measurement) && !fs::exists(records_.plan_path(key, candidate))) return nullptr;
@@ -209,7 +200,8 @@ void TuningSession::observe_new_engines(const std::vector<Problem>& problems) {
   std::vector<PlanToObserve> subjects;
   each_unobserved([&](const Problem& problem, const RecordKey& key, Measurement& measurement) {
     const size_t index =
-        index_of.try_emplace(engine_identity(*problem.task, measurement.candidate), subjects.size()).first->second;
+        index_of.try_emplace(cudnn::engine_identity(*problem.task, measurement.candidate), subjects.size())
+            .first->second;
     subjects.resize(index_of.size());
     if (subjects[index].task != nullptr && bytes_of(*subjects[index].task) <= bytes_of(*problem.task)) return;
     subjects[index] = {problem.task, measurement.candidate, read_file(records_.plan_path(key, measurement.candidate))};
@@ -217,7 +209,8 @@ void TuningSession::observe_new_engines(const std::vector<Problem>& problems) {
   if (subjects.empty()) return;
   const std::vector<Observation> observations = observe_libraries(subjects, *target_.cudnn);
   each_unobserved([&](const Problem& problem, const RecordKey& /*key*/, Measurement& measurement) {
-    const Observation& observation = observations[index_of.at(engine_identity(*problem.task, measurement.candidate))];
+    const Observation& observation =
+        observations[index_of.at(cudnn::engine_identity(*problem.task, measurement.candidate))];
     measurement.libraries = observation.libraries;
     if (!observation.failure.empty()) measurement.rejection = "in a fresh process, this engine " + observation.failure;
   });

@@ -221,6 +221,20 @@ Form form_of(const Candidate& candidate) {
 }
 bool is_runtime_compiled(const Candidate& candidate) { return candidate.knobs.contains("jit"); }
 
+bool can_build(const Task& task, const Candidate& candidate) { return translate(task, form_of(candidate)).has_value(); }
+
+std::string engine_identity(const Task& task, const Candidate& candidate) {
+  const OpGraph graph = translate(task, form_of(candidate)).value();
+  const bool compiled = is_runtime_compiled(candidate);
+  return fmt::format("{} {} {} {}", static_cast<int>(graph.ops[0].kind),
+                     compiled ? task.anchor().is<Attention>() : graph.ops.size() > 1, candidate.engine, compiled);
+}
+
+PlanCode plan_code(const Task& task, const Candidate& candidate, std::string plan) {
+  const OpGraph graph = translate(task, form_of(candidate)).value();
+  return {std::move(plan), graph.arguments, graph.scalars};
+}
+
 int64_t query_version(const CudnnInstall& install) { return static_cast<int64_t>(load_api(install).cudnnGetVersion()); }
 
 std::unique_ptr<Backend> make_backend(Device& device, const CudnnInstall& install) {

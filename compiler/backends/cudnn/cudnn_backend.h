@@ -16,6 +16,14 @@ Form form_of(const Candidate& candidate);
 /// Whether the engine compiles its kernel with NVRTC, rather than taking it from cuDNN's precompiled library.
 bool is_runtime_compiled(const Candidate& candidate);
 
+/// Whether a recorded candidate's form still exists for the task.
+bool can_build(const Task& task, const Candidate& candidate);
+/// The same for candidates that load the same libraries: engines are numbered per kind of graph, and what one loads
+/// depends on neither its knobs nor its shapes.
+std::string engine_identity(const Task& task, const Candidate& candidate);
+/// How the generated code calls a candidate's serialised plan.
+PlanCode plan_code(const Task& task, const Candidate& candidate, std::string plan);
+
 /// Loads cuDNN to ask it, which needs no GPU.
 int64_t query_version(const CudnnInstall& install);
 

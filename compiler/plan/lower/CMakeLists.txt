@@ -1,1 +1,1 @@
-smelt_library(lower smelt_program smelt_memory)
+smelt_library(lower smelt_program smelt_memory smelt_cudnn)

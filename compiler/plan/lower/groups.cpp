@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/backends/cudnn/fusion.h"
 #include "compiler/ir/access.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/plan/lower/extract.h"
@@ -75,28 +76,6 @@ class Proposer {
     is_epilogue_[index] = true;
   }
 
-  /// Whether an epilogue is no more than a residual and a ReLU, which every kind of cuDNN engine fuses.
-  bool is_ordinary_epilogue(const Node& conv, const Node& map) const {
-    const Value& product = graph_[conv.output()];
-    const auto lies_alike = [&](ValueId id) {
-      const Value& value = graph_[id];
-      return value.layout && value.type == product.type && value.shape == product.shape && value.layout->offset == 0 &&
-             same_addressing(value.shape, value.layout->strides, product.layout->strides) &&
-             !uses_.is_input(value.layout->storage) && !uses_.is_output(value.layout->storage);
-    };
-    const Expr& expr = map.as<Map>()->expr;
-    const Instr* top = &expr.result();
-    if (top->op == Op::Max && expr[top->args[1]].op == Op::Constant && expr[top->args[1]].real == 0)
-      top = &expr[top->args[0]];
-    const bool adds_two = top->op == Op::Add && expr[top->args[0]].op == Op::Load && expr[top->args[1]].op == Op::Load;
-    const Conv* op = conv.as<Conv>();
-    return op != nullptr && op->groups == 1 && !op->transposed && conv.inputs.size() == 3 && is_half(product.type) &&
-           product.shape[1] % 8 == 0 && graph_[conv.inputs[0]].shape[1] % 8 == 0 && (top->op == Op::Load || adds_two) &&
-           lies_alike(map.output()) && std::ranges::all_of(map.inputs, [&](ValueId id) {
-             return lies_alike(id) && reads_elementwise(graph_, map, id);
-           });
-  }
-
   bool is_light(const Node& node) const {
     const Shape& weights = graph_[node.inputs[1]].shape;
     if (node.is<Conv>()) return element_count(weights) <= kFewTerms * weights[0];
@@ -131,7 +110,8 @@ class Proposer {
     std::vector<int> core{index};
     if (epilogue != Uses::kNone) {
       core.push_back(epilogue);
-      always_fused_[epilogue] = !is_contraction(node) || is_ordinary_epilogue(node, graph_.nodes[epilogue]);
+      always_fused_[epilogue] =
+          !is_contraction(node) || cudnn::always_fuses(graph_, uses_, node, graph_.nodes[epilogue]);
       if (!always_fused_[epilogue]) propose({index});
     }
     propose(core);

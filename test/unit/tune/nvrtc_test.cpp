@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "compiler/tune/inspector.h"
+#include "test/unit/tune/host_device.h"
+
 namespace smelt {
 namespace {
 
@@ -32,6 +35,23 @@ TEST_F(Nvrtc, AssemblesAnOlderArchitecturesPtxForAStandIn) {
   const KernelCode kernel = kernel_with("static_assert(__CUDA_ARCH__ == 750); *x = 1;");
   const std::string cubin = KernelCompiler(GpuModel::typical(90).standing_in_for(75), "").compile(kernel).cubin;
   EXPECT_NE(cubin.find("-arch sm_90"), std::string::npos);
+}
+
+TEST_F(Nvrtc, CompilesTheTunersOwnKernels) {
+  struct CompilingDevice : HostDevice {
+    Launcher load(const KernelCode& kernel) override {
+      compiled +=
+          KernelCompiler(GpuModel::typical(75), "").compile(kernel).cubin.find(kernel.name) != std::string::npos;
+      return [](const std::vector<void*>& /*arguments*/) {};
+    }
+    int compiled = 0;
+  } device;
+  Inspector inspector(device);
+  Difference difference;
+  inspector.evict_cache();
+  for (const DType type : {DType::F16, DType::F64, DType::Bool})
+    inspector.compare(type, 1e-5, nullptr, nullptr, 0, difference);
+  EXPECT_EQ(device.compiled, 4);
 }
 
 }  // namespace
