@@ -47,6 +47,8 @@ Action declare_verify(Flags& flags) {
                "Inputs and expected outputs, in ONNX's test_data_set layout or a .npz file");
   flags.repeated("--input", "[NAME=]FILE.npy", add_input, "An input, instead of a random one");
   flags.option("--seed", "N", set_seed, "For the random inputs and the shuffled order of steps (default: 0)");
+  flags.choice("--against", kReferenceNames, options->against,
+               "What gives the expected outputs; default: the data, or else the unoptimised graph");
   flags.option("--built", "DIR", options->built, "Run the executable that `smelt compile` left here, on the GPU");
   flags.option("--weights", "FILE", options->weights,
                "A weights file for that executable, such as `smelt refit` writes");

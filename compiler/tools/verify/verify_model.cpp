@@ -15,6 +15,7 @@
 #include "compiler/tools/verify/cases.h"
 #include "compiler/tools/verify/check.h"
 #include "compiler/tools/verify/data_set.h"
+#include "compiler/tools/verify/onnxruntime.h"
 #include "compiler/tools/verify/overflow.h"
 
 namespace smelt {
@@ -57,9 +58,12 @@ class Verifier {
       : options_(subject.options), built_(subject.built), program_(subject.program) {}
 
   bool verify(DataSet data) const {
-    const Graph graph = import_model(options_.model, import_options(data));
+    const ImportOptions import = import_options(data);
+    const Graph graph = import_model(options_.model, import);
     drop_outputs_unless_all(data, graph);
-    const Sample sample = make_sample(graph, data, options_.seed);
+    Sample sample = make_sample(graph, data, options_.seed);
+    const bool asks_outside = options_.against == Reference::OnnxRuntime;
+    if (asks_outside) sample.outputs = outside_opinion(import, graph, sample.inputs);
     const Precision precision = built_ && !options_.precision_given ? built_->precision : options_.compile.precision;
     const Tolerance tolerance{options_.relative_tolerance.value_or(default_tolerance(precision, graph)),
                               options_.absolute_tolerance};
@@ -71,7 +75,10 @@ class Verifier {
                built_                  ? "the executable"
                : options_.host_kernels ? "the kernels on the CPU"
                                        : "the program on the CPU",
-               data.outputs.empty() ? "the unoptimised graph" : "the data", name_of(precision), tolerance.relative);
+               asks_outside           ? "ONNX Runtime"
+               : data.outputs.empty() ? "the unoptimised graph"
+                                      : "the data",
+               name_of(precision), tolerance.relative);
     if (!options_.output_directory.empty()) write_outputs(options_.output_directory, graph, verdict.outputs);
     return verdict.agrees;
   }
@@ -95,6 +102,18 @@ class Verifier {
       }
     }
     return import;
+  }
+
+  std::vector<Tensor> outside_opinion(const ImportOptions& import, const Graph& graph,
+                                      const std::vector<Tensor>& inputs) const {
+    if (!import.formats.empty() || !import.outputs.empty()) {
+      throw InputError(
+          "ONNX Runtime runs the model as it is saved, so --against goes with neither --input-format nor --outputs");
+    }
+    std::map<std::string, Tensor> named = import.constants;
+    named.insert(import.samples.begin(), import.samples.end());
+    for (size_t i = 0; i < inputs.size(); ++i) named[graph.inputs[i].name] = inputs[i];
+    return run_onnxruntime(options_.model, named, graph.outputs.size());
   }
 
   Verdict check_on_gpu(const Graph& graph, const Sample& sample, const Tolerance& tolerance) const {

@@ -9,6 +9,10 @@
 
 namespace smelt {
 
+/// What gives the expected outputs.
+enum class Reference : uint8_t { Graph, OnnxRuntime };
+inline constexpr std::string_view kReferenceNames[] = {"graph", "onnxruntime"};
+
 /// The flags of `smelt verify`. Empty paths are flags that were not given.
 struct VerifyOptions {
   std::string model;
@@ -20,6 +24,7 @@ struct VerifyOptions {
   std::string data;
   std::vector<InputFile> input_files;  ///< They replace the inputs of `data`.
   uint64_t seed = 0;
+  Reference against = Reference::Graph;
 
   std::string built;
   std::string weights;  ///< For the executable in `built`, in place of its own.

@@ -1,0 +1,19 @@
+"""As much of ONNX Runtime as against.onnxtxt needs."""
+
+import os
+from types import SimpleNamespace
+
+SessionOptions = SimpleNamespace
+
+
+class InferenceSession:
+    def __init__(self, model, options, providers):
+        if os.environ.get("OPINION") == "none":
+            raise RuntimeError("no opinion")
+
+    def get_inputs(self):
+        return [SimpleNamespace(name="gain", type="tensor(float)", shape=[3])]
+
+    def run(self, names, inputs):
+        assert inputs["gain"].shape == (3,) and inputs["gain"].dtype == "float32"
+        return [inputs["x"] * inputs["gain"], inputs["x"] * (1 if os.environ.get("OPINION") == "wrong" else -1)]
