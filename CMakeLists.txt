@@ -16,6 +16,9 @@ endif()
 # Most of the compiler is bookkeeping that gains nothing from more; the hot loops ask for -O3 themselves.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1")
 
+if(SKBUILD)
+  include(cmake/Wheel.cmake)
+endif()
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 

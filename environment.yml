@@ -18,10 +18,12 @@ dependencies:
   - clangdev=22.1
   - llvmdev=22.1
   # Build
+  - auditwheel=6
   - ccache=4
   - cmake=4
   - ninja=1.13
   - patchelf=0.19
+  - scikit-build-core
   # Tests
   - gtest=1.18
   - lit=22.1

@@ -70,6 +70,25 @@ set_up() {
   export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 }
 
+# Only the first section of environment.yml. Prints the folders of those libraries, of the toolkit and of cuDNN.
+set_up_libraries() {
+  install_packages "$deps" $(sed -n '/# Libraries/,/# smelt-audit/s/^ *- *\([^ #]*\).*/\1/p' "$root/environment.yml")
+  set_up_cuda
+  local toolkit
+  toolkit=$(dirname "$(dirname "$(realpath "$(command -v nvcc)")")")
+  printf '%s\n' "$deps" "$toolkit" "${CUDNN_ROOT:-$toolkit}"
+}
+
+# build_wheel DIR. Its build folder lies as deep as that of ./dev, so that the two share the compiler cache.
+build_wheel() {
+  local raw=$root/.deps-wheel/raw flags=()
+  for flag in ${SMELT_CMAKE_FLAGS:-}; do flags+=("--config-settings=cmake.define.${flag#-D}"); done
+  rm -rf "$raw"
+  "$python" -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$raw" "$root" "${flags[@]}" \
+    --config-settings=build-dir="$root/.deps-wheel" --config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
+  "$python" -m auditwheel repair --wheel-dir "$1" "$raw"/*.whl
+}
+
 # Runs CMake the first time, and again when its arguments change.
 configure() {
   local arguments=(-G Ninja "-DCMAKE_PREFIX_PATH=$deps" "-DCMAKE_MAKE_PROGRAM=$deps/bin/ninja"

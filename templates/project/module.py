@@ -161,7 +161,7 @@ def find_variant(shapes: Arrays) -> int | None:
     return None if found < 0 else int(found)
 
 
-def _variant_for(shapes: list[tuple[int, ...]]) -> int:
+def exact_variant(shapes: list[tuple[int, ...]]) -> int:
     """The variant with these input shapes. Where there is only one, its ports report a mismatch."""
     taken = [[port.shape for port in ports] for ports, _ in _PORTS]
     if shapes in taken or VARIANT_COUNT == 1:
@@ -258,7 +258,7 @@ class Instance:
     def run(self, arrays: Arrays) -> dict[str, np.ndarray[Any, Any]]:
         """Runs on NumPy arrays, given by name or in order, and waits for the outputs."""
         given = [np.asarray(array, order="C") for array in _in_order(arrays, _PORTS[0][0])]
-        variant = _variant_for([array.shape for array in given])
+        variant = exact_variant([array.shape for array in given])
         input_ports, output_ports = _PORTS[variant]
         for port, array in zip(input_ports, given, strict=True):
             port.check(array.dtype.str, array.shape)
@@ -283,7 +283,7 @@ class Instance:
             for interface, array, port in zip(found[:-1], arrays, _PORTS[0][0] + _PORTS[0][1], strict=True)
         ]
         sources, targets = interfaces[: _info.input_count], interfaces[_info.input_count :]
-        variant = _variant_for([tuple(source["shape"]) for source in sources])
+        variant = exact_variant([tuple(source["shape"]) for source in sources])
         input_ports, output_ports = _PORTS[variant]
         read = _pointers([_device_address(*pair, written=False) for pair in zip(sources, input_ports, strict=True)])
         written = _pointers([_device_address(*pair, written=True) for pair in zip(targets, output_ports, strict=True)])
@@ -291,6 +291,10 @@ class Instance:
         self._check(_run_among(self._handle, variant, read, written, handle, _pointers(others), len(others)))
         if stream is None and None in found[:-1]:
             self.synchronize(handle)
+
+    def run_addresses(self, variant: int, inputs: list[int], outputs: list[int], stream: int) -> None:
+        """The quickest way to put a run on a stream: by GPU addresses, whose arrays the caller has checked."""
+        self._check(_run_among(self._handle, variant, _pointers(inputs), _pointers(outputs), stream, None, 0))
 
     def synchronize(self, stream: Any = 0) -> None:
         """Waits for the stream and for the last `run_device`, and raises if a run met an index that is out of range."""
