@@ -109,7 +109,7 @@ const Record* TuningSession::usable_record(const Problem& problem, const RecordK
   const Record* record = records_.find(key);
   if (record == nullptr) return nullptr;
   const int64_t recorded = record->gpu.multiprocessors;
-  if (recorded != 0 && recorded != target_.multiprocessors) return nullptr;
+  if (recorded != 0 && recorded != target_.model.multiprocessors) return nullptr;
   const std::vector<int> overwritable = problem.task->overwritable_inputs();
   const std::vector<Candidate> offered =
       key.backend == BackendId::Native ? native::offer(*problem.task, target_.model) : std::vector<Candidate>();

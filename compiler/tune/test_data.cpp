@@ -81,6 +81,9 @@ void write_test_data(Device& device, const Task& task, int input, std::byte* des
   const bool is_weight = task.operands[input].kind == Operand::Kind::Weight;
   Tensor elements = random_elements(task, input, is_weight || is_mask ? count : std::min(count, kPeriod));
   if (is_mask) add_masks(elements, value.shape.back());
+  // A recurrent step takes as long as its longest sequence, which in a model is the whole.
+  if (node.is<Recurrent>() && node.inputs[Recurrent::kLengths] == task.operand_id(input) && count > 0)
+    elements.set_integer(0, task.graph[node.output()].shape[0]);
   if (is_weight) {
     Tensor arranged(value.type, {count});
     elements.reshaped(value.shape).scatter(value.layout->strides, arranged.bytes());
