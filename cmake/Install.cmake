@@ -27,6 +27,18 @@ function(smelt_install_program target component)
 endfunction()
 
 smelt_install_program(smelt smelt)
+if(SKBUILD)  # A wheel holds no links, so each library is kept once, under the name that it is loaded by.
+  install(CODE "
+    file(GLOB libraries \"\${CMAKE_INSTALL_PREFIX}/lib/smelt/*\")
+    foreach(library IN LISTS libraries)
+      if(IS_SYMLINK \"\${library}\")
+        file(REAL_PATH \"\${library}\" real)
+        file(RENAME \"\${real}\" \"\${library}\")
+      endif()
+    endforeach()
+    file(GLOB libraries \"\${CMAKE_INSTALL_PREFIX}/lib/smelt/*\")
+    execute_process(COMMAND [[${CMAKE_STRIP}]] \${libraries} COMMAND_ERROR_IS_FATAL ANY)" COMPONENT smelt)
+endif()
 if(TARGET smelt-audit)  # It brings LLVM along, so it is installed only on request: --component audit.
   smelt_install_program(smelt-audit audit EXCLUDE_FROM_ALL)
   # Clang's own headers, which it expects beside its library.

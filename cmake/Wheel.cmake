@@ -1,6 +1,6 @@
 # pip cannot install the C++ libraries that smelt is built with. Unless CMAKE_PREFIX_PATH has them, they come from
 # conda-forge as they do for ./dev.
-find_package(ONNX CONFIG QUIET)
+find_package(ONNX CONFIG QUIET NO_SYSTEM_ENVIRONMENT_PATH NO_CMAKE_SYSTEM_PATH)
 if(NOT ONNX_FOUND)
   execute_process(COMMAND ${PROJECT_SOURCE_DIR}/dev libraries OUTPUT_VARIABLE folders OUTPUT_STRIP_TRAILING_WHITESPACE
                   COMMAND_ERROR_IS_FATAL ANY)

@@ -79,14 +79,14 @@ set_up_libraries() {
   printf '%s\n' "$deps" "$toolkit" "${CUDNN_ROOT:-$toolkit}"
 }
 
-# build_wheel DIR. Its build folder lies as deep as that of ./dev, so that the two share the compiler cache.
+# build_wheel DIR. With the same tools, and a build folder at the same depth, it shares the compiler cache of ./dev.
 build_wheel() {
-  local raw=$root/.deps-wheel/raw flags=()
-  for flag in ${SMELT_CMAKE_FLAGS:-}; do flags+=("--config-settings=cmake.define.${flag#-D}"); done
-  rm -rf "$raw"
-  "$python" -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$raw" "$root" "${flags[@]}" \
-    --config-settings=build-dir="$root/.deps-wheel" --config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
-  "$python" -m auditwheel repair --wheel-dir "$1" "$raw"/*.whl
+  local folder=$root/.deps-wheel flag settings=()
+  for flag in -DCMAKE_CXX_COMPILER_LAUNCHER=ccache ${SMELT_CMAKE_FLAGS:-}; do settings+=("-Ccmake.define.${flag#-D}"); done
+  rm -rf "$folder/raw"
+  CXX=${CXX:-c++} CMAKE_EXECUTABLE=$deps/bin/cmake "$python" -m pip wheel --quiet --no-deps --no-build-isolation \
+    -Cbuild-dir="$folder" "${settings[@]}" --wheel-dir "$folder/raw" "$root"
+  "$python" -m auditwheel repair --wheel-dir "$1" "$folder"/raw/*.whl
 }
 
 # Runs CMake the first time, and again when its arguments change.
