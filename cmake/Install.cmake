@@ -47,7 +47,8 @@ if(TARGET smelt-audit)  # It brings LLVM along, so it is installed only on reque
 endif()
 install(EXPORT smelt NAMESPACE smelt:: FILE smeltTargets.cmake DESTINATION lib/cmake/smelt COMPONENT smelt)
 write_basic_package_version_file(smeltConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
-install(FILES cmake/smeltConfig.cmake cmake/SmeltAddModel.cmake ${PROJECT_BINARY_DIR}/smeltConfigVersion.cmake
+install(FILES cmake/smeltConfig.cmake cmake/SmeltAddModel.cmake cmake/aarch64.cmake
+              ${PROJECT_BINARY_DIR}/smeltConfigVersion.cmake
         DESTINATION lib/cmake/smelt COMPONENT smelt)
 install(FILES README.md DESTINATION share/smelt COMPONENT smelt)
 install(DIRECTORY docs examples DESTINATION share/smelt COMPONENT smelt PATTERN __pycache__ EXCLUDE)
