@@ -13,9 +13,9 @@ _OWN_FLAGS = ("output", "no_build")
 def _text(flag: str, value: Any, scratch: Path) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) or (hasattr(value, "__array__") and not isinstance(value, np.generic)):
         file = scratch / f"{len(list(scratch.iterdir()))}.npy"
-        np.save(file, value)
+        np.save(file, np.asarray(value))
         return str(file)
     if isinstance(value, Sequence) and not isinstance(value, str):
         return ("x" if flag == "shape" else ",").join(map(str, value))
