@@ -37,7 +37,7 @@ struct Product {
   int64_t groups = 1;
   Shape cell;  ///< The window of such a transposed convolution, or else empty.
 
-  int64_t step_depth() const { return kRowBytes / size_of(type); }
+  int64_t k_per_step() const { return kRowBytes / size_of(type); }
   int64_t sum_over_terms(int64_t (*of_term)(const Product&, const Term&)) const;
 };
 

@@ -17,8 +17,8 @@ struct Architecture {
   double stored_bytes;
 };
 
-/// Each row holds up to the next. Sizes and arithmetic rates are NVIDIA's. The H100's bandwidths are measured, and the
-/// others are estimates.
+/// Each row holds up to the next. The sizes are the named card's, and the arithmetic rates those of the architecture's
+/// fastest chip. The bandwidths are estimates.
 constexpr Architecture kArchitectures[] = {
     {75, 40, 64, 4, 512, 64, 24, 12},         // T4
     {80, 108, 163, 40, 1024, 64, 36, 20},     // A100

@@ -6,7 +6,7 @@
 namespace smelt {
 namespace {
 
-TEST(Gemm, AddsAStridedShortcutAndSplitsTheDepth) {
+TEST(Gemm, AddsAStridedShortcutAndSplitsK) {
   Network net({2, 136, 9, 7});
   const ValueId x = net.inner();
   const ValueId main = net.conv(net.pool(x, 1, 2, 0), 40, {3, 3});
@@ -67,7 +67,7 @@ TEST(Tma, TakesWindowsAndAMatrix) {
   check("tma", task, "conv 3x2 + conv 1x1", {{{"rows", 192}, {"columns", 192}, {"warpgroups", 3}, {"stages", 3}}});
 }
 
-TEST(Tma, SplitsTheDepthOfAVolumeInTf32) {
+TEST(Tma, SplitsKOfAVolumeInTf32) {
   Network net({1, 64, 9, 8, 8});
   const ValueId x = net.inner();
   check("tma", net.largest_task(net.activate(net.conv(x, 64, {1, 3, 2})), Precision::TF32), "conv 1x3x2",

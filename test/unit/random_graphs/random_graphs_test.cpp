@@ -42,7 +42,9 @@ Case make_case(int64_t seed, int layers) {
 /// What went wrong, or "".
 std::string find_fault(const Case& test, int64_t seed, Precision precision, bool host_kernels) {
   try {
-    const Program program = compile_graph(test.graph, {.sm = 90, .precision = precision, .cudnn = CudnnSet::None});
+    constexpr int kTargets[] = {90, 75, 86, 90, 120};
+    const int sm = kTargets[seed % std::size(kTargets)];
+    const Program program = compile_graph(test.graph, {.sm = sm, .precision = precision, .cudnn = CudnnSet::None});
     // Values are near 1 in size, and an output may cancel to nearly nothing, so the error is bounded absolutely too.
     const double tolerance = default_tolerance(precision, test.graph);
     const Verdict verdict = check_program(program, test.graph, test.sample, {tolerance, tolerance / 4},

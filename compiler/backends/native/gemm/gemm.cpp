@@ -79,18 +79,18 @@ class GemmKernel {
                 {"kHasPrologue", product_.prologue.has_value()}});
   }
 
-  Scalar depth() { return writer_.variable("chunk") * (product_.step_depth() / kChunksPerStep); }
+  Scalar k() { return writer_.variable("chunk") * (product_.k_per_step() / kChunksPerStep); }
 
   /// The taps of the chunk in hand, and then its first channel within the group.
   Index taps_and_channel(const Product::Term& term) {
     Shape shape = term.node.is<Conv>() ? term.node.as<Conv>()->window.size : Shape();
     if (!product_.cell.empty()) std::ranges::fill(shape, 1);
     shape.push_back(term.channels);
-    return writer_.spread(depth(), shape);
+    return writer_.spread(k(), shape);
   }
 
   std::string chunk(const Product::Term& term, ValueId tensor, const Index& index, Scalar exists) {
-    return writer_.returning_chunk(tensor, index, exists && depth() < term.channels * term.taps);
+    return writer_.returning_chunk(tensor, index, exists && k() < term.channels * term.taps);
   }
 
   std::string input_chunk(const Product::Term& term) {

@@ -192,7 +192,7 @@ Holding GemmTiling::holding() const {
 int64_t GemmTiling::shared_bytes() const { return gpu.shared_slack() + stages * stage_bytes() + exchange_bytes(); }
 
 int64_t gemm_steps(const Product& product, const Product::Term& term) {
-  return ceil_div(term.channels * term.taps, product.step_depth());
+  return ceil_div(term.channels * term.taps, product.k_per_step());
 }
 
 std::vector<Setting> gemm_tilings(const Product& product, const GpuModel& gpu) {

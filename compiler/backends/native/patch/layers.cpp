@@ -8,7 +8,7 @@
 namespace smelt::native {
 namespace {
 
-constexpr int64_t kDeepestExpand = 576;
+constexpr int64_t kLongestExpandK = 576;
 constexpr int64_t kMostComputedChannels = 32;
 constexpr int64_t kMostTaps = 81;
 constexpr int64_t kLargestStride = 4;
@@ -43,10 +43,10 @@ class Matcher {
     if (next_ != std::ssize(graph_.nodes) || result.layout->strides[1] != 1 || compute_type(result.type) != DType::F32)
       return std::nullopt;
     if (!layers_.expand) return computes_input ? std::nullopt : std::optional(layers_);
-    const int64_t depth = layers_.input_runs() * kRun * element_count(layers_.expand_window().size);
+    const int64_t k = layers_.input_runs() * kRun * element_count(layers_.expand_window().size);
     // Alone, a 1x1 convolution has no neighbours to share its input with.
     const bool gains = computes_input || layers_.window || element_count(layers_.expand_window().size) > 1;
-    return gains && depth <= kDeepestExpand ? std::optional(layers_) : std::nullopt;
+    return gains && k <= kLongestExpandK ? std::optional(layers_) : std::nullopt;
   }
 
  private:

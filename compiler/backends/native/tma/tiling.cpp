@@ -93,7 +93,7 @@ Holding TmaTiling::holding() const {
 int64_t TmaTiling::shared_bytes() const { return gpu.shared_slack() + stages * stage_bytes() + exchange_bytes(); }
 
 int64_t tma_steps(const Product& product, const Product::Term& term) {
-  return term.taps * ceil_div(term.channels, product.step_depth());
+  return term.taps * ceil_div(term.channels, product.k_per_step());
 }
 
 std::vector<Setting> tma_tilings(const Product& product, const GpuModel& gpu) {

@@ -24,16 +24,16 @@ constexpr int64_t kColumnSet = 32;
 
 TensorLayout start_layout(const Product& product, ValueId id, int rank) {
   TensorLayout layout{product.task.operand_of(id), static_cast<int>(size_of(product.type)), rank};
-  layout.box[0] = product.step_depth();
+  layout.box[0] = product.k_per_step();
   return layout;
 }
 
 TensorLayout weights_layout(const Product& product, const Product::Term& term, int64_t columns) {
-  const int64_t depth = term.channels * term.taps;
+  const int64_t k = term.channels * term.taps;
   TensorLayout layout = start_layout(product, term.node.inputs[1], 5);
-  std::ranges::copy(Dims{depth, 2, 4, 4, product.columns / kColumnSet}, layout.extents);
+  std::ranges::copy(Dims{k, 2, 4, 4, product.columns / kColumnSet}, layout.extents);
   std::ranges::transform(Dims{1, 8, 2, kColumnSet}, layout.strides,
-                         [&](int64_t rows) { return rows * depth * layout.element_bytes; });
+                         [&](int64_t rows) { return rows * k * layout.element_bytes; });
   std::ranges::copy(Dims{2, 4, 4, columns / kColumnSet}, layout.box + 1);
   return layout;
 }
@@ -64,7 +64,7 @@ std::optional<TensorLayout> windows_layout(const Product& product, const Product
   const Conv* conv = term.node.as<Conv>();
   // A tap's last step is filled up with zeros, which must not be most of the work.
   if (conv == nullptr || x.byte_size() < kLeastWindowedBytes ||
-      3 * term.channels < 2 * round_up(term.channels, product.step_depth()))
+      3 * term.channels < 2 * round_up(term.channels, product.k_per_step()))
     return std::nullopt;
   const Window& window = conv->window;
   const int64_t spatial = x.rank() - 2;
@@ -140,12 +140,12 @@ class TmaKernel {
   }
 
  private:
-  int64_t steps_per_tap(const Product::Term& term) const { return ceil_div(term.channels, product_.step_depth()); }
+  int64_t steps_per_tap(const Product::Term& term) const { return ceil_div(term.channels, product_.k_per_step()); }
   Scalar tap(const Product::Term& term) {
     return term.taps > 1 ? writer_.quotient(writer_.variable("step"), steps_per_tap(term)) : writer_.integer(0);
   }
   Scalar channel(const Product::Term& term) {
-    return (writer_.variable("step") - tap(term) * steps_per_tap(term)) * product_.step_depth();
+    return (writer_.variable("step") - tap(term) * steps_per_tap(term)) * product_.k_per_step();
   }
 
   /// A call that takes a new map, and then each list of coordinates as an array.
