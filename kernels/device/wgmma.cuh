@@ -148,7 +148,7 @@ void wgmma_wait() {
 template <typename T, int Count>
 SMELT_DEVICE void pin(T (&registers)[Count]) {
 #pragma unroll
-  for (T& each : registers) pin(each);
+  for (int i = 0; i < Count; ++i) pin(registers[i]);
 }
 
 }  // namespace smelt

@@ -6,7 +6,7 @@ set -euo pipefail
 requirement=$1
 [[ $requirement != *.whl ]] || requirement=file://$(realpath "$requirement")
 example=$(realpath "$(dirname "$0")/../../examples/digits/digits.onnx")
-work=$(mktemp -d)
+work=$(realpath "$(mktemp -d)")
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
@@ -16,11 +16,10 @@ bare() { env -i HOME="$work" PATH=/usr/bin:/bin CUDA_VISIBLE_DEVICES= "$@"; }
 
 bare venv/bin/smelt compile "$example" -o out --target sm_86 --precision fp16 --dim batch=1
 bare out/bin/digits --help >/dev/null
-# A toolkit of the system's would hide what the wheels lack, so none of its files may have had a part.
-if grep -rE "(cuda|nvcc)" out/.smelt-build/CMakeCache.txt out/.smelt-build/compile_commands.json | grep -E "[= ]/(usr|opt)/[^ ]*cuda"; then
-  echo "the build used a CUDA Toolkit from outside the virtual environment" >&2
-  exit 1
-fi
+# A toolkit of the system's would hide what the wheels lack, so the build must have taken its parts from those.
+for part in CUDAToolkit_NVCC_EXECUTABLE CUDA_CUDART CUDA_cudart_static_LIBRARY; do
+  grep "^$part:.*=$work/venv/" out/.smelt-build/CMakeCache.txt || { echo "$part is not the wheels'" >&2; exit 1; }
+done
 bare venv/bin/smelt verify "$example" --dim batch=2 --against onnxruntime
 bare venv/bin/python - "$example" <<'END'
 import sys

@@ -44,7 +44,7 @@ std::string version_of(const SharedLibrary& nvrtc) {
 
 /// The log has ptxas's report, and ends with a NUL.
 CompiledKernel from_log_and_cubin(const std::string& both) {
-  const std::string log = both.c_str();
+  const std::string log = both.substr(0, both.find('\0'));
   const auto figure = [&](const char* unit) -> int64_t {
     std::smatch found;
     return std::regex_search(log, found, std::regex(fmt::format(R"((\d+) {})", unit))) ? std::stoll(found[1]) : 0;
