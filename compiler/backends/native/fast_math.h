@@ -7,7 +7,7 @@
 #include "compiler/ir/expr_builder.h"
 #include "compiler/ir/program/task.h"
 
-/// Where a kernel takes division, Exp, Sigmoid, Tanh and Erf from templates/kernels/fast_math.cuh.
+/// Where a kernel takes division, Exp, Sigmoid, Tanh and Erf from kernels/device/fast_math.cuh.
 namespace smelt::native {
 
 /// Whether the errors of those forms vanish in the rounding of the task's results. The results must have 16 bits, and
