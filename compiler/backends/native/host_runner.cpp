@@ -7,7 +7,7 @@
 #include <set>
 
 #include "compiler/support/cure.h"
-#include "compiler/support/process.h"
+#include "compiler/support/host_compiler.h"
 #include "compiler/support/templates/embedded.h"
 #include "compiler/support/templates/render.h"
 
@@ -42,15 +42,10 @@ HostKernels::HostKernels(const std::vector<const KernelCode*>& kernels) {
   const fs::path source = folder.path() / "kernels.cpp";
   const fs::path library = folder.path() / "kernels.so";
   write_file(source, module_source(kernels));
-  const std::string compiler = environment_variable("CXX");
   // A misaligned vector access faults on a GPU, so it is made to trap here too.
-  const ProcessResult built = run_process(
-      {compiler.empty() ? "c++" : compiler, "-std=c++17", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing",
-       "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-I", folder.path(), source, "-o", library});
-  if (built.status != 0) {
-    throw EnvironmentError("the host compiler could not build the kernels; it must be g++ 12 or clang 15 or later\n{}",
-                           built.output);
-  }
+  build_shared_library(source, library,
+                       {"-fno-strict-aliasing", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"},
+                       "the kernels");
   void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) throw EnvironmentError("cannot load the kernels that were built for the host: {}", dlerror());
   library_.reset(handle, dlclose);
