@@ -104,7 +104,8 @@ Variant compile_variant(Graph graph, const CompileOptions& options, TuningSessio
 
   const StepOperands operands = plan.draft.operands;
   Variant variant{.program = complete_program(plan.measured.graph, std::move(plan.draft), session),
-                  .lowering = plan.lowering};
+                  .lowering = plan.lowering,
+                  .row_dependence = plan.row_dependence};
   for (const Selection::Choice& choice : plan.selection.choices)
     variant.steps.push_back(source_of(plan.measured.groups[choice.group]));
   pool.add(plan.measured.graph, operands, variant);

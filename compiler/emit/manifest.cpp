@@ -133,6 +133,7 @@ Json variant_json(const Project& project, const Variant& variant) {
           {"arena_bytes", program.arena_bytes},
           {"arena_lower_bound_bytes", program.arena_lower_bound_bytes},
           {"weight_bytes", variant.own_weight_bytes},
+          {"row_dependence", variant.row_dependence},
           {"lowering",
            {{"channels_last", variant.lowering.strategy.channels_last},
             {"unrolls_recurrent", variant.lowering.strategy.unrolls_recurrent},
@@ -160,6 +161,22 @@ void add_variant(const Project& project, size_t index, Json& manifest) {
   }
 }
 
+std::vector<ManifestPort> parse_ports(const Json& json) {
+  std::vector<ManifestPort> ports;
+  for (const Json& port : json) ports.push_back({port.at("name"), port.at("type"), port.at("shape")});
+  return ports;
+}
+
+std::vector<ManifestVariant> parse_variants(const Json& json) {
+  std::vector<ManifestVariant> variants;
+  for (const Json& variant : json.value("variants", Json::array())) {
+    if (!variant.contains("row_dependence")) return {};
+    variants.push_back(
+        {parse_ports(variant.at("inputs")), parse_ports(variant.at("outputs")), variant.at("row_dependence")});
+  }
+  return variants;
+}
+
 Manifest parse_manifest(const Json& json) {
   return {
       .name = json.at("name"),
@@ -171,6 +188,7 @@ Manifest parse_manifest(const Json& json) {
       .weights_layout = json.at("weights").at("layout"),
       .weight_bytes = json.at("weight_bytes"),
       .variant_count = json.contains("variants") ? json.at("variants").size() : 1,
+      .variants = parse_variants(json),
       .cudnn_version = json.at("cudnn").at("version"),
       .libraries = json.at("libraries"),
       .library_folders = json.at("cudnn").at("library_folders"),

@@ -11,6 +11,22 @@ constexpr const char* kManifestName = "manifest.json";
 /// The text of manifest.json. Bytes of a name that are not UTF-8 appear as U+FFFD.
 std::string manifest_text(const Project& project, const FileTree& sources);
 
+struct ManifestPort {
+  std::string name;
+  std::string type;
+  Shape shape;
+
+  bool operator==(const ManifestPort&) const = default;
+};
+
+struct ManifestVariant {
+  std::vector<ManifestPort> inputs;
+  std::vector<ManifestPort> outputs;
+  std::string row_dependence;
+
+  bool operator==(const ManifestVariant&) const = default;
+};
+
 /// What the manifest of an output folder says about its files.
 struct Manifest {
   std::string name;
@@ -22,7 +38,8 @@ struct Manifest {
   std::string weights_layout;
   int64_t weight_bytes = 0;
   size_t variant_count = 1;
-  int64_t cudnn_version = 0;  ///< 0 without cuDNN.
+  std::vector<ManifestVariant> variants;  ///< None in a manifest from before `row_dependence` and the function table.
+  int64_t cudnn_version = 0;              ///< 0 without cuDNN.
   std::vector<std::string> libraries;
   std::vector<std::string> library_folders;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/passes/passes.h"
+#include "compiler/passes/row_dependence.h"
 #include "compiler/plan/fit_engines.h"
 #include "compiler/plan/fit_splits.h"
 #include "compiler/plan/optimised_graph.h"
@@ -98,6 +99,7 @@ class Planner {
     Plan plan{measure_graph(optimised_.lay_out(cuts), options_.precision == Precision::TF32, session_,
                             optimised_.keep_fp32())};
     plan.lowering = optimised_.lowering(cuts);
+    plan.row_dependence = row_dependence(optimised_.graph());
     plan.library_options = library_options(plan.measured, session_.target(), options_.deterministic);
     for (LibraryOption& option : plan.library_options) {
       if (!options_.max_memory) break;

@@ -14,6 +14,7 @@ struct Plan {
   Selection selection;
   Draft draft;
   Lowering lowering;
+  std::string row_dependence;
 };
 
 /// Takes an imported graph. Throws InputError where no plan fits `options.max_memory`.

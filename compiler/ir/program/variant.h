@@ -34,8 +34,9 @@ struct Variant {
   Program program;
   Lowering lowering;
   std::vector<StepSource> steps;
-  int64_t own_weight_bytes = 0;  ///< What its weights would take without the other variants.
-  int multiprocessors = 0;       ///< Of the GPU that it was tuned on; 0 where the records do not say.
+  std::string row_dependence = "it was not looked at";  ///< See compiler/passes/row_dependence.h.
+  int64_t own_weight_bytes = 0;                         ///< What its weights would take without the other variants.
+  int multiprocessors = 0;  ///< Of the GPU that it was tuned on; 0 where the records do not say.
 };
 
 }  // namespace smelt

@@ -1,0 +1,1 @@
+smelt_unit_test(rows smelt_plan smelt_import)
