@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 DEPENDENCIES = Path(sys.prefix).resolve()
 LLVM_TOOLS = ("FileCheck", "not", "count", "split-file")
-SOURCES = ("docs", "examples", "kernels", "python", "runtime", "scripts", "templates", "test")
+SOURCES = ("docs", "examples", "kernels", "python", "runtime", "scripts", "serving", "templates", "test")
 MARKER = "kit.txt"
 MAX_BYTES = 25_000_000
 

@@ -1,9 +1,10 @@
 smelt_library(templates smelt_support nlohmann_json::nlohmann_json)
 target_link_libraries(smelt_templates PRIVATE pantor::inja)
 
-# The files of kernels/, templates/ and runtime/ become part of the program.
+# The files of kernels/, runtime/, serving/ and templates/ become part of the program.
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     ${PROJECT_SOURCE_DIR}/kernels/* ${PROJECT_SOURCE_DIR}/templates/* ${PROJECT_SOURCE_DIR}/runtime/*)
+     ${PROJECT_SOURCE_DIR}/kernels/* ${PROJECT_SOURCE_DIR}/templates/* ${PROJECT_SOURCE_DIR}/runtime/*
+     ${PROJECT_SOURCE_DIR}/serving/*)
 set(entries "")
 set(assembly "")
 set(index 0)

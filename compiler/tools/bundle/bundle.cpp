@@ -14,6 +14,7 @@
 #include "compiler/support/version.h"
 #include "compiler/tools/bundle/libraries.h"
 #include "compiler/tools/bundle/proof.h"
+#include "compiler/tools/bundle/triton.h"
 #include "compiler/tools/bundle/weights_check.h"
 
 namespace smelt {
@@ -60,6 +61,21 @@ void check_compatible(const BuiltModel& a, const BuiltModel& b) {
   }
 }
 
+std::string sha256_of(const fs::path& file) {
+  const ProcessResult result = run_process({"sha256sum", "--zero", "--", file});
+  if (result.status != 0) throw EnvironmentError("cannot hash {}: {}", quote(file.string()), result.output);
+  return result.output.substr(0, result.output.find(' '));
+}
+
+/// People tune Triton's configuration by hand, and a new bundle would undo that.
+void refuse_edited_config(const OutputFolder& output, const Json& entry) {
+  const fs::path path = entry["path"].get<std::string>();
+  if (path.filename() != kTritonConfigName || !fs::exists(output.path() / path)) return;
+  if (entry.contains("sha256") && entry["sha256"] == sha256_of(output.path() / path)) return;
+  throw InputError("{} was edited, and would be lost\nbundle into another folder, and move the new version folder over",
+                   quote((output.name() / path).string()));
+}
+
 /// Gives the files of the earlier bundle, which are all that the output may hold.
 FileNames replaceable_files(const OutputFolder& output) {
   const fs::path& folder = output.path();
@@ -74,7 +90,9 @@ FileNames replaceable_files(const OutputFolder& output) {
     if (manifest.contains("bundle_format_version") && manifest.contains("files")) {
       own.insert(kManifestName);
       for (const Json& file : manifest["files"]) {
-        if (file.contains("path") && file["path"].is_string()) own.insert(file["path"].get<std::string>());
+        if (!file.contains("path") || !file["path"].is_string()) continue;
+        refuse_edited_config(output, file);
+        own.insert(file["path"].get<std::string>());
       }
     }
   }
@@ -102,42 +120,15 @@ void refuse_missing_parts(const fs::path& graph_library, std::set<std::string> s
   }
 }
 
-std::string sha256_of(const fs::path& file) {
-  const ProcessResult result = run_process({"sha256sum", "--zero", "--", file});
-  if (result.status != 0) throw EnvironmentError("cannot hash {}: {}", quote(file.string()), result.output);
-  return result.output.substr(0, result.output.find(' '));
-}
-
+/// Puts models, and the libraries that all `models` load, into one folder.
 class Bundler {
  public:
-  Bundler(const BundleOptions& options, std::vector<BuiltModel> models, fs::path root)
-      : options_(options), models_(std::move(models)), root_(std::move(root)), folders_(options.library_folders) {
+  Bundler(const BundleOptions& options, const std::vector<BuiltModel>& models, fs::path root, BundleReport& report)
+      : options_(options), models_(models), root_(std::move(root)), folders_(options.library_folders), report_(report) {
     for (const BuiltModel& model : models_) {
       for (const std::string& folder : model.manifest.library_folders) add_folder(folder);
     }
     for (const std::string& folder : split(environment_variable("LD_LIBRARY_PATH"), ':')) add_folder(folder);
-  }
-
-  BundleReport fill() {
-    add_libraries();
-    Json entries = Json::array();
-    for (const BuiltModel& model : models_) entries.push_back(add_model(model));
-    const Json manifest = {{"bundle_format_version", kBundleFormatVersion},
-                           {"smelt_version", version()},
-                           {"models", entries},
-                           {"files", list_files()}};
-    write_file(root_ / kManifestName, manifest.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
-    return report_;
-  }
-
- private:
-  void add_folder(const fs::path& folder) {
-    if (!folder.empty() && std::ranges::count(folders_, folder) == 0) folders_.push_back(folder);
-  }
-
-  void copy(const fs::path& source, const fs::path& path) {
-    fs::create_directories((root_ / path).parent_path());
-    fs::copy_file(source, root_ / path);
   }
 
   void add_libraries() {
@@ -157,6 +148,42 @@ class Bundler {
       }
       if (soname == kGraphLibrary) refuse_missing_parts(source, sonames);
     }
+  }
+
+  Json add_model(const BuiltModel& model) {
+    const Manifest& manifest = model.manifest;
+    const std::string& name = manifest.name;
+    std::vector<std::string> paths{"bin/" + name};
+    if (!manifest.embeds_weights) paths.push_back(manifest.weights_path);
+    const bool ships_library = options_.as_libraries || options_.for_triton;
+    if (ships_library) paths.push_back("lib/lib" + name + ".so");
+    if (options_.as_libraries) paths.insert(paths.end(), {"include/" + name + ".h", "python/" + name + ".py"});
+    copy_unless_changed(model, paths);
+    report_.weight_bytes += static_cast<int64_t>(fs::file_size(model.folder / manifest.weights_path));
+
+    // The executable is built from the library's very code, so it proves the library too.
+    const Proof proof = prove_self_contained(root_, name, folders_);
+    report_.notes.push_back(proof.ran ? name + " ran with all other CUDA libraries hidden"
+                                      : "the proof that " + name + " runs was skipped: " + proof.reason);
+    if (ships_library) fs::remove_all(root_ / "bin");
+    return {{"name", name},
+            {"target", manifest.target},
+            {"min_driver", manifest.min_driver},
+            {"cudnn_version", manifest.cudnn_version},
+            {"libraries", manifest.libraries},
+            {"variant_count", manifest.variant_count},
+            {"weights_layout", manifest.weights_layout},
+            {"proven", proof.ran}};
+  }
+
+ private:
+  void add_folder(const fs::path& folder) {
+    if (!folder.empty() && std::ranges::count(folders_, folder) == 0) folders_.push_back(folder);
+  }
+
+  void copy(const fs::path& source, const fs::path& path) {
+    fs::create_directories((root_ / path).parent_path());
+    fs::copy_file(source, root_ / path);
   }
 
   void add_licences(const std::string& soname, const fs::path& source) {
@@ -188,53 +215,57 @@ class Bundler {
     }
   }
 
-  Json add_model(const BuiltModel& model) {
-    const Manifest& manifest = model.manifest;
-    const std::string& name = manifest.name;
-    std::vector<std::string> paths{"bin/" + name};
-    if (!manifest.embeds_weights) paths.push_back(manifest.weights_path);
-    if (options_.as_libraries) {
-      paths.insert(paths.end(), {"lib/lib" + name + ".so", "include/" + name + ".h", "python/" + name + ".py"});
-    }
-    copy_unless_changed(model, paths);
-    report_.weight_bytes += static_cast<int64_t>(fs::file_size(model.folder / manifest.weights_path));
-
-    // The executable is built from the library's very code, so it proves the library too.
-    const Proof proof = prove_self_contained(root_, name, folders_);
-    report_.notes.push_back(proof.ran ? name + " ran with all other CUDA libraries hidden"
-                                      : "the proof that " + name + " runs was skipped: " + proof.reason);
-    if (options_.as_libraries) fs::remove_all(root_ / "bin");
-    return {{"name", name},
-            {"target", manifest.target},
-            {"min_driver", manifest.min_driver},
-            {"cudnn_version", manifest.cudnn_version},
-            {"libraries", manifest.libraries},
-            {"variant_count", manifest.variant_count},
-            {"weights_layout", manifest.weights_layout},
-            {"proven", proof.ran}};
-  }
-
-  Json list_files() {
-    Json files = Json::array();
-    for (const std::string& path : files_under(root_)) {
-      if (fs::is_symlink(root_ / path)) {
-        files.push_back({{"path", path}, {"link", fs::read_symlink(root_ / path).string()}});
-        continue;
-      }
-      const auto bytes = static_cast<int64_t>(fs::file_size(root_ / path));
-      files.push_back({{"path", path}, {"bytes", bytes}, {"sha256", sha256_of(root_ / path)}});
-      report_.bytes += bytes;
-    }
-    return files;
-  }
-
   const BundleOptions& options_;
-  std::vector<BuiltModel> models_;
+  const std::vector<BuiltModel>& models_;
   fs::path root_;
   std::vector<fs::path> folders_;  ///< Where NVIDIA's files may be.
   std::set<std::string> licence_texts_;
-  BundleReport report_;
+  BundleReport& report_;
 };
+
+/// These two give the manifest's entries for the models.
+Json fill_bundle(const BundleOptions& options, const std::vector<BuiltModel>& models, const fs::path& root,
+                 BundleReport& report) {
+  Bundler bundler(options, models, root, report);
+  bundler.add_libraries();
+  Json entries = Json::array();
+  for (const BuiltModel& model : models) entries.push_back(bundler.add_model(model));
+  return entries;
+}
+
+/// Triton takes every folder for a model, and may fetch one alone. So each model's version 1 is a bundle by itself.
+Json fill_triton_repository(const BundleOptions& options, const std::vector<BuiltModel>& models, const fs::path& root,
+                            BundleReport& report) {
+  Json entries = Json::array();
+  for (const BuiltModel& model : models) {
+    const fs::path folder = root / model.manifest.name;
+    const TritonConfig config = triton_config(model.manifest, options.forces_batching);
+    write_file(folder / kTritonConfigName, config.text);
+    Bundler bundler(options, models, folder / "1", report);
+    if (model.manifest.cudnn_version != 0) bundler.add_libraries();
+    entries.push_back(bundler.add_model(model));
+    report.notes.push_back(config.note);
+  }
+  const TemporaryDirectory scratch;
+  const fs::path backend = scratch.path() / kTritonBackendName;
+  build_triton_backend(backend);
+  for (const BuiltModel& model : models) fs::copy_file(backend, root / model.manifest.name / kTritonBackendName);
+  return entries;
+}
+
+Json list_files(const fs::path& root, BundleReport& report) {
+  Json files = Json::array();
+  for (const std::string& path : files_under(root)) {
+    if (fs::is_symlink(root / path)) {
+      files.push_back({{"path", path}, {"link", fs::read_symlink(root / path).string()}});
+      continue;
+    }
+    const auto bytes = static_cast<int64_t>(fs::file_size(root / path));
+    files.push_back({{"path", path}, {"bytes", bytes}, {"sha256", sha256_of(root / path)}});
+    report.bytes += bytes;
+  }
+  return files;
+}
 
 }  // namespace
 
@@ -248,7 +279,12 @@ BundleReport make_bundle(const BundleOptions& options) {
     }
     const OutputFolder output(options.output);
     replaceable_files(output);
-    const BundleReport report = Bundler(options, std::move(models), output.staging()).fill();
+    BundleReport report;
+    const auto fill = options.for_triton ? fill_triton_repository : fill_bundle;
+    Json manifest = {{"bundle_format_version", kBundleFormatVersion}, {"smelt_version", version()}};
+    manifest["models"] = fill(options, models, output.staging(), report);
+    manifest["files"] = list_files(output.staging(), report);
+    write_file(output.staging() / kManifestName, manifest.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
     output.publish(replaceable_files(output));
     return report;
   } catch (const fs::filesystem_error& error) {

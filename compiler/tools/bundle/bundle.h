@@ -10,7 +10,9 @@ namespace smelt {
 struct BundleOptions {
   std::vector<fs::path> models;  ///< Folders that `smelt compile` has built.
   fs::path output;
-  bool as_libraries = false;  ///< Ship each model's shared library, header and Python module, not its executable.
+  bool as_libraries = false;     ///< Ship each model's shared library, header and Python module, not its executable.
+  bool for_triton = false;       ///< Make a model repository for Triton Inference Server.
+  bool forces_batching = false;  ///< There, join requests though the rows are not proven independent.
   std::vector<fs::path> library_folders;  ///< Searched for NVIDIA's files before the folders that were tuned with.
 };
 

@@ -12,6 +12,8 @@ namespace smelt {
 namespace {
 
 int run_bundle(const BundleOptions& options) {
+  if (options.forces_batching && !options.for_triton) throw InputError("--force-batching needs --triton");
+  if (options.as_libraries && options.for_triton) throw InputError("give either --library or --triton");
   const BundleReport report = make_bundle(options);
   fmt::print("{}: {}, of which {} are weights\n", options.output.string(), format_bytes(report.bytes),
              format_bytes(report.weight_bytes));
@@ -28,6 +30,9 @@ Action declare_bundle(Flags& flags) {
       "-o,--output", "OUT", [=](const std::string& folder) { options->output = folder; }, "The folder to ship");
   flags.flag("--library", options->as_libraries,
              "Ship the shared libraries, headers and Python modules instead of the executables");
+  flags.flag("--triton", options->for_triton, "Write a model repository for Triton Inference Server");
+  flags.flag("--force-batching", options->forces_batching,
+             "With --triton, join requests even where smelt cannot prove that rows are independent");
   flags.repeated(
       "--library-dir", "DIR", [=](const std::string& folder) { options->library_folders.emplace_back(folder); },
       "Look here for NVIDIA's library files, before where they were at tuning");

@@ -1,4 +1,4 @@
-// emit-sample KIND NAME DIR [sm=N] [cudnn=DIR] [weights=file] [build=yes]: emits one of the hand-made programs.
+// emit-sample KIND NAME DIR [sm=N] [cudnn=DIR] [gain=X] [weights=file] [build=yes]: emits a hand-made program.
 #include <map>
 
 #include "compiler/emit/emit.h"
@@ -10,16 +10,17 @@
 int main(int argc, char** argv) {
   using namespace smelt;
   const std::vector<std::string> words(argv + 1, argv + argc);
-  std::map<std::string, std::string> settings{{"sm", "90"}};
+  std::map<std::string, std::string> settings{{"sm", "90"}, {"gain", "1"}};
   for (size_t at = 3; at < words.size(); ++at) settings[split(words[at], '=').at(0)] = split(words[at], '=').at(1);
   const std::string& name = words.at(1);
-  const std::map<std::string, Program> programs{{"native", samples::native(name)},
-                                                {"cudnn", samples::with_cudnn(name, settings["cudnn"])},
-                                                {"odd", samples::with_odd_names(name)},
-                                                {"empty", samples::empty(name)}};
-  std::vector<Variant> variants = words.at(0) == "variants"
-                                      ? samples::with_variants(name, settings["cudnn"])
-                                      : std::vector<Variant>{{.program = programs.at(words.at(0))}};
+  const std::map<std::string, std::vector<Variant>> kinds{
+      {"native", {{.program = samples::native(name)}}},
+      {"cudnn", {{.program = samples::with_cudnn(name, settings["cudnn"])}}},
+      {"odd", {{.program = samples::with_odd_names(name)}}},
+      {"empty", {{.program = samples::empty(name)}}},
+      {"variants", samples::with_variants(name, settings["cudnn"])},
+      {"batches", samples::with_batches(name, std::stof(settings["gain"]))}};
+  std::vector<Variant> variants = kinds.at(words.at(0));
   for (Variant& variant : variants) {
     variant.program.target = GpuModel::typical(std::stoi(settings["sm"]));
     variant.multiprocessors = 132;

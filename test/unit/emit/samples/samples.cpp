@@ -1,5 +1,7 @@
 #include "test/unit/emit/samples/samples.h"
 
+#include <fmt/format.h>
+
 #include "compiler/ir/map_builder.h"
 
 namespace smelt::samples {
@@ -101,6 +103,38 @@ std::vector<Variant> with_variants(const std::string& name, const std::string& l
   Program two_rows = with_cudnn(name, library_directory);
   two_rows.arena_bytes = 1024;
   return {{{{"rows", 1}}, one_row}, {{{"rows", 2}}, two_rows}};
+}
+
+std::vector<Variant> with_batches(const std::string& name, float gain) {
+  std::vector<Variant> variants;
+  for (const auto& [rows, width] : {std::pair<int64_t, int64_t>{16, 4}, {1, 4}, {4, 4}, {2, 8}}) {
+    Program program = native(name);
+    program.inputs = {{"x", DType::F32, {rows, width}}, {"i", DType::I64, {rows}}};
+    program.outputs = {{"y", DType::F32, {rows, width}}, {"factor", DType::F32, {rows}}};
+    const std::string scale = fmt::format("scale_{}", width);
+    program.steps = {
+        step_of("pick",
+                "__global__ void pick(const float* w, const long long* i, float* factor, int* fault) {\n"
+                "  const bool valid = i[threadIdx.x] >= 1 && i[threadIdx.x] <= 8;\n"
+                "  if (!valid) *fault = 1;\n"
+                "  factor[threadIdx.x] = valid ? w[i[threadIdx.x] - 1] : 0;\n"
+                "}\n",
+                {{Space::Weights, 0, 0}, {Space::Input, 1, 0}, {Space::Output, 1, 0}}, rows),
+        step_of(scale,
+                fmt::format("__global__ void {}(const float* x, const float* factor, float* y) {{\n"
+                            "  y[threadIdx.x] = x[threadIdx.x] * factor[threadIdx.x / {}];\n"
+                            "}}\n",
+                            scale, width),
+                {{Space::Input, 0, 0}, {Space::Output, 1, 0}, {Space::Output, 0, 0}}, rows * width),
+    };
+    program.steps[1].after = {0};
+    std::get<Launches>(program.steps[0].code)[0].reports_faults = true;
+    program.buffers.clear();
+    program.weights = Tensor(DType::U8, {8 * sizeof(float)});
+    for (int at = 0; at < 8; ++at) program.weights.data<float>()[at] = gain * static_cast<float>(at + 1);
+    variants.push_back({.dims = {{"rows", rows}, {"width", width}}, .program = program, .row_dependence = ""});
+  }
+  return variants;
 }
 
 Program empty(const std::string& name) {

@@ -17,6 +17,9 @@ Program with_odd_names(const std::string& name);
 /// Two variants: `native` on the first row of x alone, and `with_cudnn` on both rows.
 std::vector<Variant> with_variants(const std::string& name, const std::string& library_directory);
 
+/// factor = gain * i and y = x * factor, row by row, for i from 1 to 8. x is 1x4, 4x4, 16x4 or 2x8.
+std::vector<Variant> with_batches(const std::string& name, float gain);
+
 /// No inputs, steps, weights or arena; one empty output.
 Program empty(const std::string& name);
 

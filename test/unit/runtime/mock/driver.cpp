@@ -64,6 +64,11 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   return posix_memalign(reinterpret_cast<void**>(address), 256, size) == 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+CUresult cuMemFree(CUdeviceptr address) {
+  std::free(reinterpret_cast<void*>(address));  // NOLINT(performance-no-int-to-ptr)
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes addresses as integers.
   stream->submit([=] { std::memcpy(reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), size); });
@@ -77,5 +82,15 @@ CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   stream->drain();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  delete stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult /*error*/, const char** text) {
+  *text = "mock failure";
   return CUDA_SUCCESS;
 }

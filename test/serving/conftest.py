@@ -1,0 +1,111 @@
+"""Sample models built for the mock GPU, and one Triton server for all tests, on the loopback address only."""
+
+import os
+import socket
+import subprocess
+import sysconfig
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+from tritonclient import grpc, http
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+BUILD = Path(os.environ["SMELT_BUILD"])
+TRITON = Path(sysconfig.get_path("purelib")) / "pytriton/tritonserver/bin/tritonserver"
+# By folder, the arguments of emit-sample. test/unit/emit/samples/samples.h says what they compute.
+SAMPLES = {
+    "rows": ["batches", "rows"],
+    "retrained": ["batches", "rows", "gain=10"],
+    "whole": ["cudnn", "whole", f"cudnn={BUILD}/test/mock/cudnn/lib", "weights=file"],
+}
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+class Client:
+    def __init__(self, protocol, port):
+        self.protocol = protocol
+        self.triton = protocol.InferenceServerClient(f"127.0.0.1:{port}")
+
+    def infer(self, model, outputs=(), **arrays):
+        inputs = []
+        for name, array in arrays.items():
+            inputs.append(self.protocol.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)))
+            inputs[-1].set_data_from_numpy(array)
+        wanted = [self.protocol.InferRequestedOutput(name) for name in outputs]
+        return self.triton.infer(model, inputs, outputs=wanted or None)
+
+
+class Server:
+    def __init__(self, folder):
+        self.folder = folder
+        self.repository = folder / "repository"
+        self.ports = dict(zip((http, grpc), free_ports(2), strict=True))
+        self.clients = {}
+
+    def bundle(self, *samples, output="repository"):
+        subprocess.run(["smelt", "bundle", *samples, "--triton", "-o", output], cwd=self.folder, check=True)
+        return self.folder / output
+
+    def start(self):
+        command = [TRITON, f"--model-repository={self.repository}", "--model-control-mode=explicit", "--load-model=*"]
+        command += ["--http-address=127.0.0.1", f"--http-port={self.ports[http]}", "--allow-metrics=false"]
+        command += ["--grpc-address=127.0.0.1", f"--grpc-port={self.ports[grpc]}"]
+        log = self.folder / "triton.log"
+        with log.open("w") as file:
+            environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+            self.process = subprocess.Popen(command, stdout=file, stderr=file, env=environment)
+        for _ in range(600):
+            assert self.process.poll() is None, log.read_text()
+            with suppress(OSError, InferenceServerException):
+                if self.client(http).triton.is_server_ready():
+                    return
+            time.sleep(0.1)
+        pytest.fail(log.read_text())
+
+    def client(self, protocol):
+        """One for the main thread."""
+        if protocol not in self.clients:
+            self.clients[protocol] = self.connect(protocol)
+        return self.clients[protocol]
+
+    def connect(self, protocol):
+        return Client(protocol, self.ports[protocol])
+
+    def stop(self):
+        for client in self.clients.values():  # Triton waits for open connections.
+            client.triton.close()
+        self.process.terminate()
+        assert self.process.wait(timeout=120) == 0
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("server"))
+    on_mock = os.environ | {"CUDAToolkit_ROOT": f"{BUILD}/test/mock/cuda", "CMAKE_BUILD_TYPE": "Unoptimised"}
+
+    def emit(sample):
+        kind, name, *settings = SAMPLES[sample]
+        command = [BUILD / "test/bin/emit-sample", kind, name, sample, "build=yes", *settings]
+        subprocess.run(command, cwd=server.folder, env=on_mock, check=True)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(emit, SAMPLES))
+    server.bundle("rows", "whole")
+    try:
+        server.start()
+        yield server
+        server.stop()
+    finally:
+        server.process.kill()
+
+
+@pytest.fixture(params=[http, grpc], ids=["http", "grpc"])
+def protocol(request):
+    return request.param
