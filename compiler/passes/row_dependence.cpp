@@ -38,17 +38,30 @@ std::optional<Scalar> as_arithmetic(const Value& value, const Index& index) {
   const Tensor& table = *value.constant;
   const auto is_moderate = [&](int64_t at) { return table.integer(at) >= INT32_MIN && table.integer(at) <= INT32_MAX; };
   if (!std::ranges::all_of(std::views::iota(int64_t{0}, table.size()), is_moderate)) return std::nullopt;
+  // Only the part that the index reaches counts: GatherND's table has a column for each axis.
   const Dims strides = row_major_strides(value.shape);
+  Shape reached = value.shape;
+  int64_t first = 0;
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    if (index[axis].instr().op != Op::Constant) continue;
+    reached[axis] = 1;
+    first += index[axis].instr().integer * strides[axis];
+  }
   Dims steps(strides.size());
   for (size_t axis = 0; axis < steps.size(); ++axis) {
-    if (value.shape[axis] > 1) steps[axis] = table.integer(strides[axis]) - table.integer(0);
+    if (reached[axis] > 1) steps[axis] = table.integer(first + strides[axis]) - table.integer(first);
   }
   for (int64_t at = 0; at < table.size(); ++at) {
-    int64_t expected = table.integer(0);
-    for (size_t axis = 0; axis < steps.size(); ++axis) expected += at / strides[axis] % value.shape[axis] * steps[axis];
-    if (table.integer(at) != expected) return std::nullopt;
+    int64_t position = first;
+    int64_t expected = table.integer(first);
+    for (size_t axis = 0; axis < steps.size(); ++axis) {
+      const int64_t coord = at / strides[axis] % reached[axis];
+      position += coord * strides[axis];
+      expected += coord * steps[axis];
+    }
+    if (table.integer(position) != expected) return std::nullopt;
   }
-  return cast(index[0].builder->flatten(index, steps) + table.integer(0), value.type);
+  return cast(index[0].builder->flatten(index, steps) + table.integer(first), value.type);
 }
 
 /// Works back from the outputs. A *claim* on a value says that each of its rows, along some RowAxis, is the same

@@ -137,6 +137,16 @@ TEST(RowDependence, AllowsRowsToIndexATableButNotEachOther) {
             "");
 }
 
+TEST(RowDependence, ReadsATableOfCoordinates) {
+  const auto gathering = [](const char* table) {
+    return dependence_of(
+        fmt::format("m (float[2,2] x) => (float[2,2] y) <int64[2,2,2] at = {{{}}}> {{ y = GatherND(x, at) }}", table));
+  };
+  EXPECT_EQ(gathering("0, 0, 0, 1, 1, 0, 1, 1"), "");
+  EXPECT_NE(gathering("0, 0, 0, 1, 1, 0, 0, 1"), "");
+  EXPECT_NE(gathering("0, 0, 0, 1, 1, 1, 1, 0"), "");
+}
+
 TEST(RowDependence, SeesAnInputThatAllRowsShare) {
   EXPECT_NE(dependence_of("m (float[2,2] x, float[2] b) => (float[2,2] y) { y = Add(x, b) }"), "");
 }
