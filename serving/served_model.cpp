@@ -63,7 +63,7 @@ const api::Functions& load_library(const fs::path& folder) {
 ServedModel::ServedModel(const std::string& folder, bool batches)
     : functions_(load_library(folder)), batches_(batches) {
   for (int index = 0; index < functions_.get_info()->variant_count; ++index) variants_.push_back(read_variant(index));
-  std::stable_sort(variants_.begin(), variants_.end(), [](const auto& a, const auto& b) { return a.rows < b.rows; });
+  std::sort(variants_.begin(), variants_.end(), [](const auto& a, const auto& b) { return a.rows < b.rows; });
 }
 
 Variant ServedModel::read_variant(int index) const {

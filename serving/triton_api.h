@@ -22,8 +22,8 @@ struct Output;
 
 enum class ErrorCode : int { Internal = 1, InvalidArgument = 3 };
 enum class Memory : int { Host = 0, PinnedHost = 1, Gpu = 2 };
-enum class InstanceKind : int { Gpu = 2 };
-enum class Type : int { Bool = 1, U8, U16, U32, U64, I8, I16, I32, I64, F16, F32, F64, Bytes, BF16 };
+enum class InstanceKind : int { Auto, Cpu, Gpu };
+enum class Type : int { Invalid, Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, F32, F64, Bytes, BF16 };
 
 extern "C" {
 

@@ -83,7 +83,7 @@ TextModel model_of(const std::vector<size_t>& chain) {
 
 /// Whether the results follow their rows when those are moved and repeated, as a server does.
 bool is_seen_to_keep_rows(const TextModel& model) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<double> x(27);
   for (double& element : x) element = std::normal_distribution()(random);
   const auto shuffled = [](const std::vector<double>& cube) {
@@ -103,7 +103,7 @@ TEST(RowDependence, IsFoundInJustTheLayersThatHaveIt) {
 }
 
 TEST(RowDependence, IsNeverMissedNorInventedInChains) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int trial = 0; trial < 1000; ++trial) {
     std::vector<size_t> chain(2 + trial % 3);
     for (size_t& layer : chain) layer = random() % layers().size();
