@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from graph import Graph, Tensor
+from graph import Graph, Tensor, require
 
 
 def factors(g: Graph, size: int, rank: int) -> list[int]:
@@ -123,7 +123,10 @@ def grid_sample(g: Graph, x: Tensor) -> Tensor:
     grid = g.given(g.rng.uniform(-1.2, 1.2, (x.shape[0], 3, 4, 2)).astype(np.float32))
     mode = g.pick(None, "nearest", "cubic" if g.opset >= 20 else "bicubic")
     padding = g.pick("zeros", "border", "reflection")
-    return g.op("GridSample", x, grid, mode=mode, padding_mode=padding, align_corners=g.pick(0, 1))
+    aligned = g.pick(0, 1)
+    # ONNX Runtime then reflects within a span of zero, and its result changes from run to run.
+    require(not (padding == "reflection" and aligned and 1 in x.shape[2:]))
+    return g.op("GridSample", x, grid, mode=mode, padding_mode=padding, align_corners=aligned)
 
 
 LAYERS = [reshape, reshape, transpose, transpose, cut, pad, repeat, split_and_join, gather, scatter, rearrange]

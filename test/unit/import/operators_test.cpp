@@ -122,6 +122,18 @@ TEST(RoiAlign, RefusesANegativeSize) {
   EXPECT_THAT(model.refusal(), HasSubstr("has a negative extent"));
 }
 
+// The values are PyTorch's. ONNX Runtime gives NaN.
+TEST(GridSample, ReflectsOnAnAxisOfOneElement) {
+  const auto sampled = [](const std::string& mode) {
+    return TextModel(R"(g (float[1,1,3,1] x, float[1,1,3,2] at) => (float[1,1,1,3] y) {
+      y = GridSample <padding_mode = "reflection", align_corners = 1, mode = ")" +
+                     mode + "\"> (x, at) }")
+        .run({{1, 2, 4}, {0.3, -1, -2.5, 0.5, 7, 1.5}});
+  };
+  EXPECT_THAT(sampled("linear"), near({1, 3, 3}));
+  EXPECT_THAT(sampled("cubic"), near({1, 3.28125, 3.28125}));
+}
+
 TEST(NonZero, FoldsOnAConstant) {
   const TextModel model("g () => (int64[2,2] y) <float[2,2] c = {0, 1, -1, 0}> { n = Neg (c)  y = NonZero (n) }");
   EXPECT_THAT(model.run(), near({0, 1, 1, 0}));
