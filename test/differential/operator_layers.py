@@ -52,7 +52,10 @@ def pool(g: Graph, x: Tensor) -> Tensor:
             settings = window(g, x, dilated=True)
             return g.op("MaxPool", x, ceil_mode=g.pick(0, "pads" in settings), **settings)
     settings = window(g, x, dilated=g.opset >= 19)
-    return g.op("AveragePool", x, count_include_pad=g.pick(0, 1), ceil_mode=g.pick(0, "pads" in settings), **settings)
+    counts_pads, ceil_mode = g.pick(0, 1), g.pick(0, "pads" in settings)
+    # Before opset 19, ONNX Runtime also counts what a window has beyond the padding. PyTorch and smelt do not.
+    require(g.opset >= 19 or not (counts_pads and ceil_mode))
+    return g.op("AveragePool", x, count_include_pad=counts_pads, ceil_mode=ceil_mode, **settings)
 
 
 def product(g: Graph, x: Tensor) -> Tensor:
@@ -144,6 +147,8 @@ def recurrent(g: Graph, x: Tensor) -> Tensor:
         direction=direction,
         linear_before_reset=g.pick(0, 1) if kind == "GRU" else None,
     )
+    # From a huge state, ONNX Runtime's GRU departs from a float64 evaluation.
+    require(kind != "GRU" or all(abs(t.value).max() < 1e3 for t in g.inputs if t.name in g.nodes[-1].input[5:]))
     return g.pick(*results)
 
 

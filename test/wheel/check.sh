@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # check.sh REQUIREMENT: installs smelt into a fresh virtual environment outside the checkout, as in
-# `check.sh dist/smelt-0.2.0-py3-none-manylinux_2_36_x86_64.whl` or `check.sh git+file://$PWD`, and builds the example
+# `check.sh dist/smelt-0.2.0-py3-none-manylinux_2_36_x86_64.whl` or `check.sh git+file://localhost$PWD`, and builds the example
 # with NVIDIA's wheels alone. It needs no GPU.
 set -euo pipefail
 requirement=$1

@@ -82,6 +82,22 @@ TEST(ReduceLogSumExp, DoesNotOverflow) {
               near({1000 + std::log(2)}));
 }
 
+// The values are PyTorch's.
+TEST(AveragePool, CountsThePaddingAndNothingBeyondIt) {
+  for (const int opset : {14, 21}) {
+    const TextModel model(R"(g (float[1,1,4] x) => (float[1,1,2] y) { y = AveragePool
+      <ceil_mode = 1, count_include_pad = 1, kernel_shape = [5], pads = [1, 1], strides = [3]> (x) })",
+                          opset);
+    EXPECT_THAT(model.run({{1, 2, 3, 6}}), near({2.4, 3}));
+  }
+}
+
+TEST(Gru, ForgetsAHugeStateThroughAClosedGate) {
+  const TextModel model(R"(g (float[1,1,1] x, float[1,1,1] h) => (float[1,1,1,1] y)
+    <float[1,3,1] w = {0, 0, 1}, float[1,3,1] r = {-1, 0, 0}> { y = GRU <hidden_size = 1> (x, w, r, , , h) })");
+  EXPECT_THAT(model.run({{0.5}, {1e9}}), near({std::tanh(0.5)}));
+}
+
 TEST(GlobalLpPool, TakesTheNorm) {
   EXPECT_THAT(TextModel("g (float[1,2,2] x) => (float[1,2,1] y) { y = GlobalLpPool (x) }").run({{3, -4, 5, 12}}),
               near({5, 13}));
