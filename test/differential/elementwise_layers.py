@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graph import Graph, Tensor
+from graph import Graph, Tensor, require
 
 ACTIVATIONS = ("Relu", "Sigmoid", "Tanh", "Erf", "Softplus", "Softsign", "HardSwish", "Mish", "Gelu", "Selu")
 OTHER_FUNCTIONS = ("Abs", "Neg", "Exp", "Sin", "Cos", "Tan", "Atan", "Sinh", "Cosh", "Asinh", "Reciprocal", "Identity")
@@ -93,6 +93,8 @@ def selection(g: Graph, x: Tensor) -> Tensor:
 def integers(g: Graph, x: Tensor) -> Tensor:
     code, kind = g.pick((6, np.int32), (7, np.int64))
     whole = g.op("Cast", g.op("Mul", g.op("Tanh", x), 20.5), to=code)
+    # A NaN that only rounding made becomes the lowest integer, and ONNX Runtime crashes dividing that by -1.
+    require(min(whole.half.min(), whole.coarse.min()) >= -20)
     for _ in range(g.between(1, 3)):
         other = g.given(np.asarray(g.rng.choice([-7, -2, -1, 1, 2, 3, 8], broadcast_shape(g, x)), kind))
         name = g.pick("Add", "Sub", "Mul", "Div", "Mod", "Max", "Min", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
