@@ -27,7 +27,10 @@ constexpr double kLeastShareAtStake = 0.25;
 class Planner {
  public:
   Planner(Graph graph, Strategy strategy, const CompileOptions& options, TuningSession& session)
-      : options_(options), session_(session), optimised_(std::move(graph), strategy, options) {}
+      : options_(options),
+        session_(session),
+        optimised_(std::move(graph), strategy, options),
+        row_dependence_(row_dependence(optimised_.graph())) {}
 
   /// Nothing where the arena cannot be made to fit.
   std::optional<Plan> run() {
@@ -99,7 +102,7 @@ class Planner {
     Plan plan{measure_graph(optimised_.lay_out(cuts), options_.precision == Precision::TF32, session_,
                             optimised_.keep_fp32())};
     plan.lowering = optimised_.lowering(cuts);
-    plan.row_dependence = row_dependence(optimised_.graph());
+    plan.row_dependence = row_dependence_;
     plan.library_options = library_options(plan.measured, session_.target(), options_.deterministic);
     for (LibraryOption& option : plan.library_options) {
       if (!options_.max_memory) break;
@@ -124,6 +127,7 @@ class Planner {
   const CompileOptions& options_;
   TuningSession& session_;
   OptimisedGraph optimised_;
+  std::string row_dependence_;
   std::optional<SplitPlanner> splits_;
   std::optional<int64_t> tuned_arena_;
 };
