@@ -28,6 +28,17 @@ TEST(WarpGemm, TakesEveryLayoutOfWarps) {
   check_on_host(deep_task(), {gemm({{"rows", 128}, {"columns", 128}, {"warps", 8}, {"stages", 2}})}, 75);
 }
 
+TEST(WarpGemm, FillsTheLastWaveWith48RowsToAWarp) {
+  Network net({32, 256, 14, 14});
+  const GpuModel gpu = GpuModel::typical(90).standing_in_for(80);
+  const Task task = net.largest_task(net.conv(net.inner(), 256, {3, 3}));
+  EXPECT_EQ(native::generate(task, native::guess(task, gpu).value(), gpu).launches[0].blocks, gpu.multiprocessors);
+  const std::vector<Candidate> candidates{gemm({{"rows", 96}, {"columns", 128}, {"stages", 2}}),
+                                          gemm({{"rows", 48}, {"columns", 128}, {"stages", 2}, {"partials", 2}}),
+                                          gemm({{"rows", 192}, {"columns", 128}, {"warps", 8}, {"stages", 2}})};
+  for (const int sm : {75, 80}) check_on_host(deep_task(), candidates, sm);
+}
+
 TEST(WarpGemm, SplitsKInTwoLaunchesOrInACluster) {
   Network net({1, 96, 5, 3});
   const ValueId x = net.inner();
