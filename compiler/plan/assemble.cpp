@@ -22,6 +22,10 @@ std::string reason_for(const Step& step) {
   if (rival == nullptr) return own + ", the only candidate";
   const std::string other = fmt::format("{} at {:.1f} us", rival->candidate.describe(), rival->time_us);
   if (rival->time_us >= step.choice.time_us) return fmt::format("{}, the fastest; next was {}", own, other);
+  if (step.choice.time_us - native::head_start_us(step.choice.candidate) <
+      rival->time_us - native::head_start_us(rival->candidate)) {
+    return fmt::format("{}; {} is no faster within a model", own, other);
+  }
   const bool costs_memory = rival->workspace_bytes > step.choice.workspace_bytes ||
                             rival->overwritable.size() < step.choice.overwritable.size();
   const char* drawback = rival->libraries != step.choice.libraries ? "needs other libraries"

@@ -127,12 +127,14 @@ Selection select_fastest(const MeasuredGraph& measured, const Allowance& allowan
   std::vector<double> costs(measured.groups.size(), HUGE_VAL);
   std::vector<int> best(measured.groups.size());
   for (int group = 0; group < std::ssize(measured.groups); ++group) {
+    double least = HUGE_VAL;
     for (int index = 0; index < std::ssize(measured.measurements[group]); ++index) {
       const Measurement& measurement = measured.measurements[group][index];
       if (!is_allowed(measurement, allowance)) continue;
       const double cost = (measurement.time_us > 0 ? measurement.time_us : kUntimedCost) +
                           (allowance.penalty ? allowance.penalty(group, measurement) : 0);
-      if (cost < costs[group]) std::tie(costs[group], best[group]) = std::pair(cost, index);
+      const double expected = cost - (measurement.time_us > 0 ? native::head_start_us(measurement.candidate) : 0);
+      if (expected < least) std::tie(least, costs[group], best[group]) = std::tuple(expected, cost, index);
     }
   }
   Selection selection;

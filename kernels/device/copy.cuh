@@ -6,6 +6,12 @@
 
 namespace smelt {
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+constexpr bool kHasAsyncCopy = false;
+#else
+constexpr bool kHasAsyncCopy = true;
+#endif
+
 /// 16 aligned bytes of a tensor. One that does not exist, such as a convolution's padding, reads as zeros.
 template <typename T>
 struct Chunk {

@@ -81,9 +81,9 @@ SMELT_DEVICE Words load_shared(SharedAddress from) { return load_vector<4>(share
 SMELT_DEVICE void store_shared(SharedAddress to, Words words) { store_vector(shared_pointer<u32>(to), words); }
 
 /// Calls visit(i) for i below `Count`, with the block's threads taking turns.
-template <int Count, int Threads, typename Visit>
+template <int Count, int Threads, bool Unrolled = true, typename Visit>
 SMELT_DEVICE void block_for(Visit visit) {
-  [[maybe_unused]] constexpr int kUnrolled = Count <= 12 * Threads ? 12 : 4;
+  [[maybe_unused]] constexpr int kUnrolled = !Unrolled ? 1 : Count <= 12 * Threads ? 12 : 4;
 #pragma unroll kUnrolled
   for (int first = 0; first < Count; first += Threads) {
     if (Count % Threads == 0 || first + thread_in_block() < Count) visit(first + thread_in_block());

@@ -93,7 +93,8 @@ class Excitation {
           op_,
           [&](int slot, auto visit) {
             const int pixel = first + slot * kSharers;
-            visit(pixel < Op::kPixels, image_, minimum<int>(pixel, Op::kPixels - 1), run_);
+            // Were the first run conditional, its load would sink behind the branch, and wait for the others.
+            visit(slot == 0 || pixel < Op::kPixels, image_, minimum<int>(pixel, Op::kPixels - 1), run_);
           },
           [&](int /*slot*/, f32* x, auto... position) { op_.scale(x, gates.lanes, position...); });
     }

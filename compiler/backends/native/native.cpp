@@ -61,6 +61,13 @@ void keep_cheapest(std::vector<Setting>& settings, size_t count) {
   settings.resize(std::min(settings.size(), count));
 }
 
+double head_start_us(const Candidate& candidate) {
+  for (const Family* family : kFamilies) {
+    if (candidate.backend == BackendId::Native && candidate.engine == family->name) return family->head_start_us;
+  }
+  return 0;
+}
+
 bool fuses(const Task& task, const GpuModel& gpu) {
   return std::ranges::any_of(kFusingFamilies, [&](const Family* family) { return !family->offer(task, gpu).empty(); });
 }

@@ -26,6 +26,9 @@ std::vector<Candidate> offer(const Task& task, const GpuModel& gpu);
 /// The best of them for when nothing can be timed. Only a chain may have none.
 std::optional<Candidate> guess(const Task& task, const GpuModel& gpu);
 
+/// By how much a candidate may time slower than another for its task, and still be expected to win within a model.
+double head_start_us(const Candidate& candidate);
+
 /// Whether there is a kernel for a task of `add_chains`.
 bool fuses(const Task& task, const GpuModel& gpu);
 

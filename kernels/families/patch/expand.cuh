@@ -31,7 +31,9 @@ SMELT_DEVICE void copy_input_tile(const Op& op, const Patch<Op>& patch) {
   using Y = typename Op::Y;
   using X = typename Op::X;
   constexpr int kEach = Expand::kComputesInput ? Expand::kRuns : 1, kSharers = Expand::kRuns / kEach;
-  block_for<Y::kInput * X::kInput * kSharers, Op::kThreads>([&](int i) {
+  // Asynchronous copies stay a loop. Unrolled, ptxas may start them only after the main loop's index arithmetic.
+  constexpr bool kUnrolled = Expand::kComputesInput || Op::kChunks == 1 || !kHasAsyncCopy;
+  block_for<Y::kInput * X::kInput * kSharers, Op::kThreads, kUnrolled>([&](int i) {
     const int pixel = i / kSharers;
     const int y = patch.core_top * Y::kExpandStride + pixel / X::kInput,
               x = patch.core_left * X::kExpandStride + pixel % X::kInput;

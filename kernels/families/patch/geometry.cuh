@@ -31,8 +31,10 @@ struct Patch {
     return y * Op::kMiddleRowBytes + (x % X::kStride * Op::kTilePhase + x / X::kStride) * kPixelBytes;
   }
 
+  /// One comparison, since nvcc makes a branch of each.
   SMELT_DEVICE bool is_in_tile(int y, int x) const {
-    return y >= tile_top && y < tile_top + Y::kTile && x >= tile_left && x < tile_left + X::kTile;
+    const int down = y - tile_top, across = x - tile_left;
+    return (down | across | (Y::kTile - 1 - down) | (X::kTile - 1 - across)) >= 0;
   }
   SMELT_DEVICE SharedAddress middle(int y, int x) const { return memory + offset_in_tile(y - tile_top, x - tile_left); }
   SMELT_DEVICE SharedAddress window(int place) const {

@@ -58,6 +58,13 @@ class Engines : public testing::Test {
   std::vector<int> steps;
 };
 
+TEST_F(Engines, ANearTieGoesToTheKernelThatIsFasterWithinAModel) {
+  offer(kFirst, 100.1, 0);
+  offer(kSecond, 100.2, 0);
+  for (const Step step : {kFirst, kSecond}) measured.measurements[steps[step]].back().candidate.engine = "tma";
+  EXPECT_DOUBLE_EQ(choose().first, 500.1);
+}
+
 TEST_F(Engines, AWorkspaceInAGapIsFree) {
   offer(kPool, 99, kTensorBytes);
   EXPECT_EQ(choose(), Outcome(499, 2));

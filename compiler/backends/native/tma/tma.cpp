@@ -205,6 +205,8 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
 
 }  // namespace
 
-const Family kTma{"tma", never_plain, offer, generate};
+// Where the two time alike, this kernel is about 0.5 us faster than `gemm` within a model, on an H100. Its code is much
+// shorter, and timing one kernel over and over hides what fetching that costs.
+const Family kTma{"tma", never_plain, offer, generate, 0.15};
 
 }  // namespace smelt::native
