@@ -91,7 +91,7 @@ void report_device_memory(const std::vector<Variant>& variants) {
 }
 
 Variant compile_variant(Graph graph, const CompileOptions& options, TuningSession& session, WeightPool& pool,
-                        Untuned& untuned) {
+                        Untuned& untuned, const OperandObserver& observer, size_t index) {
   const Target& target = session.target();
   Plan plan = plan_program(std::move(graph), options, session);
 
@@ -108,6 +108,7 @@ Variant compile_variant(Graph graph, const CompileOptions& options, TuningSessio
                   .row_dependence = plan.row_dependence};
   for (const Selection::Choice& choice : plan.selection.choices)
     variant.steps.push_back(source_of(plan.measured.groups[choice.group]));
+  if (observer) observer(index, plan.measured.graph, operands);
   pool.add(plan.measured.graph, operands, variant);
   Program& program = variant.program;
   program.name = options.name;
@@ -130,7 +131,8 @@ Program compile_graph(Graph graph, const CompileOptions& options) {
   return std::move(compile_variants(std::move(only), options).front().program);
 }
 
-std::vector<Variant> compile_variants(std::vector<VariantGraph> graphs, const CompileOptions& options) {
+std::vector<Variant> compile_variants(std::vector<VariantGraph> graphs, const CompileOptions& options,
+                                      const OperandObserver& observer) {
   TuningSession session = open_tuning_session(options);
   WeightPool pool;
   Untuned untuned;
@@ -138,7 +140,7 @@ std::vector<Variant> compile_variants(std::vector<VariantGraph> graphs, const Co
   for (const size_t index : largest_first(graphs)) {
     auto& [dims, graph] = graphs[index];
     if (graphs.size() > 1) report(fmt::format("variant {}: {}", index, format_dim_values(dims)));
-    variants[index] = compile_variant(std::move(graph), options, session, pool, untuned);
+    variants[index] = compile_variant(std::move(graph), options, session, pool, untuned, observer, index);
     variants[index].dims = dims;
   }
   pool.finish(variants);

@@ -41,6 +41,7 @@ void refuse_foreign(const fs::path& directory, const std::string& path, const Fi
 
 void stage_and_publish(const Project& project, const OutputFolder& folder, bool builds) {
   FileTree files = generate_sources(project);
+  if (const std::string& data = project.options.notes.recipe.data; !data.empty()) files[kRecipeDataName] = data;
   std::string manifest = manifest_text(project, files);
   files[kManifestName] = std::move(manifest);
   const std::vector<std::string> products = built_products(project.program.name);

@@ -17,11 +17,20 @@ inline constexpr std::string_view kWeightStorageNames[] = {"embedded", "file"};
 /// x86-64 code reaches 2 GiB in all, and the program that links a model needs some of that.
 constexpr int64_t kMostEmbeddedBytes = int64_t{1} << 30;
 
+/// How the weights are computed from the model's tensors.
+struct StoredRecipe {
+  std::string json;  ///< For the manifest.
+  std::string data;  ///< For kRecipeDataName: the large tables that are not in the model. Most recipes have none.
+};
+
+constexpr const char* kRecipeDataName = "recipe.bin";
+
 /// What the manifest keeps about the model, for `smelt refit`.
 struct ModelNotes {
   std::vector<std::string> flags;               ///< Those that decide the graph, as `--flag=value`, without --const.
   std::vector<std::string> constants;           ///< The inputs that --const named.
   std::map<std::string, std::string> literals;  ///< As `import_model` gives them.
+  StoredRecipe recipe;
 };
 
 struct EmitOptions {

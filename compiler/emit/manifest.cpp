@@ -237,7 +237,11 @@ std::string manifest_text(const Project& project, const FileTree& sources) {
   if (program.target.stand_in != 0) manifest["stand_in"] = fmt::format("sm_{}", program.target.stand_in);
   for (size_t index = 0; index < project.variants.size(); ++index) add_variant(project, index, manifest);
   for (const auto& [path, contents] : sources) manifest["files"].push_back(path);
-  return manifest.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+  std::string text = manifest.dump(1, ' ', false, Json::error_handler_t::replace);
+  // It keeps its own, denser, line breaks.
+  if (const std::string& recipe = project.options.notes.recipe.json; !recipe.empty())
+    text.insert(text.rfind('\n'), ",\n \"recipe\": " + recipe);
+  return text + "\n";
 }
 
 bool has_generated_project(const fs::path& directory) {

@@ -7,6 +7,7 @@
 #include "compiler/import/cut.h"
 #include "compiler/import/inputs.h"
 #include "compiler/import/model_file.h"
+#include "compiler/import/tensor_identity.h"
 #include "compiler/import/trained.h"
 #include "compiler/support/text.h"
 
@@ -48,6 +49,7 @@ void refuse_idle_model(const Graph& graph, const ImportOptions& options, std::ve
 Attempt::Attempt(OnnxModel whole, ImportOptions given)
     : model(std::move(whole)), options(std::move(given)), walker(model, options), scope{.opsets = &model.opsets} {
   cut_model(model.graph, options);
+  if (options.separates_vectors) separate_shared_vectors(model, options);
   name_only_input(model.graph, options);
   problems = bind_inputs(model.graph, options, walker, scope);
   std::ranges::move(check_trainable(model.graph, options.trainable), std::back_inserter(problems));

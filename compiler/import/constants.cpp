@@ -6,16 +6,24 @@
 #include "compiler/import/limits.h"
 #include "compiler/import/model_file.h"
 #include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/tape.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/text.h"
 
 namespace smelt::importer {
+namespace {
+
+Tensor read_source(const OnnxTensor& tensor) {
+  return tensor.number > 0 ? record_source(tensor.number, read_tensor(tensor)) : read_tensor(tensor);
+}
+
+}  // namespace
 
 ValueId Constants::add(const OnnxTensor& tensor) {
   constexpr int64_t kMostEagerElements = 1024;
   const bool is_unread = tensor.problem.empty() && !std::holds_alternative<Tensor>(tensor.data);
   if (!is_unread || element_count(tensor.type.shape) <= kMostEagerElements) {
-    return graph_.add_constant(read_tensor(tensor));
+    return graph_.add_constant(read_source(tensor));
   }
   const ValueId value = graph_.add_value(tensor.type.type, tensor.type.shape);
   unread_[value] = &tensor;
@@ -89,7 +97,7 @@ std::vector<int> Constants::prepare(ValueId value) {
 }
 
 Tensor Constants::contents(ValueId value) {
-  if (const auto weights = unread_.extract(value)) graph_[value].constant = read_tensor(*weights.mapped());
+  if (const auto weights = unread_.extract(value)) graph_[value].constant = read_source(*weights.mapped());
   return graph_[value].constant ? *graph_[value].constant : folded_.at(value);
 }
 
@@ -106,9 +114,11 @@ Tensor Constants::require(ValueId value, std::string_view role) {
     const Node& node = graph_.nodes[index];
     std::vector<Tensor> operands;
     for (const ValueId input : node.inputs) operands.push_back(contents(input));
+    std::ranges::for_each(operands, pin);
     const std::vector<Tensor> results = reference::evaluate(graph_, node, operands);
     for (size_t i = 0; i < results.size(); ++i) folded_[node.outputs[i]] = results[i];
   }
+  pin(contents(value));
   return contents(value);
 }
 

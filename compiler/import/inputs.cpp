@@ -7,6 +7,8 @@
 
 #include "compiler/import/frame.h"
 #include "compiler/import/model_file.h"
+#include "compiler/import/tensor_identity.h"
+#include "compiler/ir/tape.h"
 #include "compiler/support/text.h"
 
 namespace smelt::importer {
@@ -120,17 +122,6 @@ Shape complete_shape(const DeclaredPort& input, const Dimensions& dimensions) {
                                  : fmt::format("fix it with {} or {}", join(flags, " "), whole));
 }
 
-/// A tensor that is `number` throughout.
-Tensor fill_input(const std::string& name, const TensorType& type, const Tensor& number) {
-  const Tensor element = number.converted(type.type);
-  const double value = number.real(0);
-  const bool is_exact =
-      element.real(0) == value && (is_float(number.type()) || element.integer(0) == number.integer(0));
-  require(is_float(type.type) ? std::isfinite(element.real(0)) == std::isfinite(value) : is_exact,
-          "--const gives {} to the input {}, which is {} and cannot hold that", value, quote(name), name_of(type.type));
-  return Tensor::gather(type.type, type.shape, Dims(type.shape.size()), element.bytes());
-}
-
 void check_data(const Value& input, const Tensor& data) {
   require(data.type() == input.type && data.shape() == input.shape, "input {} is {} {}, but its data is {} {}",
           quote(input.name), name_of(input.type), format_shape(input.shape), name_of(data.type()),
@@ -167,8 +158,8 @@ ValueId add_input(const DeclaredPort& input, const Dimensions& dimensions, Graph
   if (const Tensor* data = data_of(input, options)) check_data({type.type, type.shape, input.name}, *data);
   const Tensor* constant = find_in(options.constants, input.name);
   if (constant == nullptr) return graph.add_input(input.name, type.type, type.shape);
-  const ValueId value =
-      graph.add_constant(options.numbers.contains(input.name) ? fill_input(input.name, type, *constant) : *constant);
+  const Tensor contents = options.numbers.contains(input.name) ? fill_input(input.name, type, *constant) : *constant;
+  const ValueId value = graph.add_constant(record_source(number_of_constant_input(input.name, options), contents));
   graph[value].name = input.name;
   if (is_float(type.type) && graph[value].size() > 1) graph[value].trained = {input.name};
   return value;
@@ -272,6 +263,16 @@ std::optional<std::vector<Dimension>> open_shape(const DeclaredPort& input, cons
     if (!dimension.extent && extents.contains(dimension.name)) dimension.extent = extents.at(dimension.name);
   }
   return shape;
+}
+
+Tensor fill_input(const std::string& name, const TensorType& type, const Tensor& number) {
+  const Tensor element = number.converted(type.type);
+  const double value = number.real(0);
+  const bool is_exact =
+      element.real(0) == value && (is_float(number.type()) || element.integer(0) == number.integer(0));
+  require(is_float(type.type) ? std::isfinite(element.real(0)) == std::isfinite(value) : is_exact,
+          "--const gives {} to the input {}, which is {} and cannot hold that", value, quote(name), name_of(type.type));
+  return Tensor::gather(type.type, type.shape, Dims(type.shape.size()), element.bytes());
 }
 
 std::vector<std::string> bind_inputs(const OnnxGraph& model, const ImportOptions& options, Walker& walker,

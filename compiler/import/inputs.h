@@ -10,6 +10,9 @@ namespace smelt::importer {
 std::vector<std::string> bind_inputs(const OnnxGraph& model, const ImportOptions& options, Walker& walker,
                                      Scope& scope);
 
+/// A tensor that is `number` throughout. Throws InputError where the input's type cannot hold that.
+Tensor fill_input(const std::string& name, const TensorType& type, const Tensor& number);
+
 /// Gives a --shape without a name to the only input. Throws InputError where there are several.
 void name_only_input(const OnnxGraph& model, ImportOptions& options);
 

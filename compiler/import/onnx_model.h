@@ -33,6 +33,7 @@ struct OnnxTensor {
   std::string problem;  ///< Why the tensor cannot be used. If it is set, the members below mean nothing.
   TensorType type;
   std::variant<Tensor, ExternalData, SparseData> data;
+  int number = 0;  ///< Counts a model's tensors from 1. Those in ONNX's own functions have 0.
 };
 
 struct OnnxGraph;
@@ -88,6 +89,7 @@ struct OnnxModel {
   OnnxGraph graph;
   Opsets opsets;
   std::map<FunctionKey, OnnxFunction> functions;
+  int tensor_count = 0;
 
   /// The local function that a node calls, or null.
   const OnnxFunction* function_of(const OnnxNode& node) const {

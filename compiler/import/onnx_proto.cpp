@@ -130,9 +130,10 @@ Opsets convert_opsets(const List& list) {
 /// Turns protobuf's messages into the structs of onnx_model.h.
 struct Converter {
   fs::path source;
+  mutable int tensor_count = 0;
 
   OnnxTensor tensor(const TensorProto& proto) const {
-    OnnxTensor result{.name = proto.name()};
+    OnnxTensor result{.name = proto.name(), .number = source.empty() ? 0 : ++tensor_count};
     try {
       result.type = {type_of_code(proto.data_type()), {proto.dims().begin(), proto.dims().end()}};
       check_size(result.type);
@@ -156,7 +157,8 @@ struct Converter {
     OnnxTensor result{values->name,
                       values->problem,
                       {values->type.type, {proto.dims().begin(), proto.dims().end()}},
-                      SparseData{values, indices}};
+                      SparseData{values, indices},
+                      values->number};
     try {
       if (result.problem.empty()) check_sparse(result);
     } catch (const InputError& error) {
@@ -228,6 +230,7 @@ struct Converter {
         throw InputError("the model defines the function {} twice", quote(each.name()));
       }
     }
+    result.tensor_count = tensor_count;
     return result;
   }
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/ir/tape.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 
@@ -20,6 +21,7 @@ void share_constants(const Graph& first, Graph& graph) {
     const auto found = by_name.find(value.name);
     if (!value.constant || found == by_name.end()) continue;
     const Tensor& twin = *found->second;
+    if (!have_same_source(twin, *value.constant)) continue;
     if (twin.type() == value.type && twin.shape() == value.shape && twin.byte_view() == value.constant->byte_view()) {
       value.constant = twin;
     }

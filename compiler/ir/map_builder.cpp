@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/tape.h"
 #include "compiler/support/error.h"
 
 namespace smelt {
@@ -9,6 +10,7 @@ namespace smelt {
 Scalar MapBuilder::read(ValueId value, const Index& index) {
   const Value& source = graph_[value];
   if (source.constant && source.size() == 1 && !source.trained) {
+    pin(*source.constant);
     return is_float(source.type) ? real(source.constant->real(0), source.type)
                                  : integer(source.constant->integer(0), source.type);
   }

@@ -43,27 +43,49 @@ class Narrower {
         peaks_(estimate_peaks(graph)),
         precise_(by_purpose ? find_precise_values(graph) : std::vector<Precise>(graph.values.size())),
         wanted_(graph.values.size()) {
+    if (Tape::current() != nullptr && type == DType::F16) peak_entries_ = record_peaks(graph, peaks_, *Tape::current());
     find_wanted_values();
   }
 
   void run() {
     for (Node& node : graph_.nodes) {
       for (const ValueId output : node.outputs) {
-        if (is_open(output)) graph_[output].type = stores_narrow(node, output) ? type_ : DType::F32;
+        if (!is_open(output)) continue;
+        passed_.clear();
+        graph_[output].type = stores_narrow(node, output) ? type_ : DType::F32;
+        if (graph_[output].type == type_) record_limits(node);
       }
       const bool looks_up = node.is<Map>() && node.as<Map>()->expr.contains(Op::CheckIndex);  // An embedding.
       if ((graph_[node.output()].type != type_ && !looks_up) || is_contraction(node) || is_kept(node)) continue;
       for (const ValueId input : node.inputs) {
         Value& value = graph_[input];
+        passed_.clear();
         if (!value.constant || !is_open(input) || !fits(input) || is_precise(input) || value.size() < kLargeConstant)
           continue;
-        value.constant = value.constant->converted(type_);
+        value.constant = convert_constant(value, type_);
         value.type = type_;
+        record_limits(node);
       }
     }
   }
 
  private:
+  /// The range that the peak of a value was found to lie in.
+  struct Test {
+    ValueId value;
+    double least;
+    double most;
+  };
+
+  /// Has `smelt refit` repeat the tests behind the decision in hand.
+  void record_limits(const Node& node) const {
+    for (const auto& [value, least, most] : passed_) {
+      if (peak_entries_.empty() || !peak_entries_[value]) continue;
+      Tape::current()->add_limit({*peak_entries_[value], least, most, Tape::Limit::Decision::StoreF16,
+                                  node.origins.empty() ? "" : node.origins.front().name});
+    }
+  }
+
   bool is_open(ValueId id) const {
     return compute_type(graph_[id].type) == DType::F32 && !uses_.is_input(id) && !uses_.is_output(id);
   }
@@ -71,9 +93,17 @@ class Narrower {
   bool is_precise(ValueId id) const {
     return precise_[id].resolution || ((precise_[id].range || precise_[id].headroom) && type_ == DType::F16);
   }
-  bool is_huge(ValueId id) const { return overflows(peaks_[id], type_); }
-  bool is_tiny(double peak) const { return by_purpose_ && underflows(peak, type_); }
-  bool fits(ValueId id) const { return !is_huge(id) && !is_tiny(peaks_[id]); }
+  bool is_huge(ValueId id) const {
+    if (overflows(peaks_[id], type_)) return true;
+    passed_.push_back({id, 0, largest_finite(type_)});
+    return false;
+  }
+  bool is_tiny(ValueId id, double spread = 1) const {
+    if (by_purpose_ && underflows(peaks_[id] / spread, type_)) return true;
+    passed_.push_back({id, smallest_normal(type_) * spread, largest_finite(type_)});
+    return false;
+  }
+  bool fits(ValueId id) const { return !is_huge(id) && !is_tiny(id); }
   bool is_kept(const Node& node) const { return keep_fp32_.matches(node.origins); }
 
   bool runs_narrow(const Node& node) const {
@@ -107,7 +137,7 @@ class Narrower {
       return graph_.nodes[reader].is<Map>() || is_sum(graph_.nodes[reader]);
     };
     if (amplifies(node, by_purpose_) && std::ranges::all_of(uses_.consumers(output), feeds_arithmetic)) return false;
-    if (!only_moves && is_tiny(peaks_[output] / kSpread)) return false;
+    if (!only_moves && is_tiny(output, kSpread)) return false;
     return std::ranges::any_of(node.inputs, [&](ValueId input) { return is_narrow(input) && !graph_[input].constant; });
   }
 
@@ -118,7 +148,9 @@ class Narrower {
   bool by_purpose_;
   std::vector<double> peaks_;
   std::vector<Precise> precise_;
-  std::vector<bool> wanted_;  ///< Read by a contraction that runs narrow.
+  std::vector<bool> wanted_;                      ///< Read by a contraction that runs narrow.
+  std::vector<std::optional<int>> peak_entries_;  ///< On the tape, if the type has a range to leave.
+  mutable std::vector<Test> passed_;
 };
 
 void widen(Graph& graph, const NodeFilter& keep_fp32) {

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <span>
 
 #include "compiler/ir/access.h"
 #include "compiler/ir/map_builder.h"
@@ -80,36 +79,45 @@ Scalar channel_of_weight(MapBuilder& map, const Node& node) {
   return conv.transposed ? map.quotient(map.coord(0), shape[0] / conv.groups) * shape[1] + map.coord(1) : map.coord(0);
 }
 
-/// The largest magnitude among the weights of each output channel.
-std::vector<double> channel_peaks(const Graph& graph, const Node& node, int64_t channels) {
-  const Tensor& weights = *graph[node.inputs[1]].constant;
-  const Shape& shape = weights.shape();
+/// How the weights of a Conv or MatMul are dealt to its output channels.
+Tape::Peaks channels_of(const Graph& graph, const Node& node) {
   const Conv* conv = node.as<Conv>();
-  const bool is_transposed = conv != nullptr && conv->transposed;
-  // Runs of weights go round the channels of a group, and then come those of the next group.
-  const int64_t groups = is_transposed ? conv->groups : 1;
-  const int64_t run = conv == nullptr ? 1 : element_count({shape.begin() + (is_transposed ? 2 : 1), shape.end()});
-  std::vector<double> peaks(channels);
-  const int64_t per_group = channels / groups;
-  for (int64_t group = 0, i = 0; group < groups; ++group) {
-    while (i < weights.size() / groups * (group + 1)) {
-      for (double& peak : std::span(peaks).subspan(group * per_group, per_group)) {
-        for (const int64_t end = i + run; i < end; ++i) peak = std::max(peak, std::abs(weights.real(i)));
-      }
-    }
-  }
-  return peaks;
+  if (conv == nullptr) return {};
+  const Shape& shape = graph[node.inputs[1]].shape;
+  return {.groups = conv->transposed ? conv->groups : 1,
+          .run = element_count({shape.begin() + (conv->transposed ? 2 : 1), shape.end()})};
 }
 
 /// Whether each channel's weights keep their bits when they are scaled and stored as `type`.
 bool stay_in_range(const Graph& graph, const Node& node, const Tensor& scale, DType type) {
-  const std::vector<double> peaks = channel_peaks(graph, node, scale.size());
+  const auto [groups, run] = channels_of(graph, node);
+  const std::vector<double> peaks = channel_peaks(*graph[node.inputs[1]].constant, scale.size(), groups, run);
   for (int64_t channel = 0; channel < scale.size(); ++channel) {
     const double factor = std::abs(scale.real(channel));
     const double peak = peaks[channel] * factor;
     if (overflows(peak, type) || (factor < 1 && underflows(peak, type))) return false;
   }
   return true;
+}
+
+/// Has `smelt refit` repeat the tests that a fold has passed.
+void record_limits(const Graph& graph, const Node& node, const Affine& affine, ValueId bias, DType type, Tape& tape) {
+  const auto limit = [&](int entry, double least, double most) {
+    tape.add_limit(
+        {entry, least, most, Tape::Limit::Decision::FoldAffine, node.origins.empty() ? "" : node.origins.front().name});
+  };
+  limit(tape.entry_of(graph[affine.shift]), 0, kLargestShift);
+  limit(tape.entry_of(graph[bias]), 0, largest_finite(graph[bias].type));
+  if (!affine.scale) return;
+  const Value& scale = graph[*affine.scale];
+  const TensorType per_channel{DType::F64, scale.shape};
+  const int peaks = tape.add({per_channel, channels_of(graph, node), {tape.entry_of(graph[node.inputs[1]])}});
+  ExprBuilder map(scale.shape);
+  const Scalar factor = unary(Op::Abs, cast(map.load(1, scale.type, scale.shape, map.coords()), DType::F64));
+  const Scalar peak = map.load(0, DType::F64, scale.shape, map.coords()) * factor;
+  const Map judged{map.finish(select(factor < 1, peak, maximum(peak, smallest_normal(type))))};
+  limit(tape.add({per_channel, Tape::Result{judged}, {peaks, tape.entry_of(scale)}}), smallest_normal(type),
+        largest_finite(type));
 }
 
 std::vector<ValueId> fold_into_producer(Rewriter& rewriter, Node& node, std::optional<DType> asked) {
@@ -154,6 +162,7 @@ std::vector<ValueId> fold_into_producer(Rewriter& rewriter, Node& node, std::opt
   const ValueId folded_bias = fold_now(graph, map.add(bias, graph[weights].type));
   if (!is_finite(*graph[folded_bias].constant)) return {};
   merge_origins(producer.origins, node.origins);
+  if (Tape* tape = Tape::current()) record_limits(graph, producer, *affine, folded_bias, storage, *tape);
   graph.current_origins = producer.origins;
   return {graph.add(producer.op, {producer.inputs[0], weights, folded_bias}, graph[node.output()].type)};
 }

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/origins.h"
 #include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/tape.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -40,7 +41,7 @@ class Folder {
     if (is_half(result.type) && !uses_.is_output(node.output()) &&
         (computes(node) || std::ranges::any_of(node.inputs, is_wide)))
       own_types_[node.output()] = std::exchange(result.type, DType::F32);
-    const std::vector<Tensor> results = evaluate(node, inputs);
+    const std::vector<Tensor> results = record_results(graph_, node, evaluate(node, inputs));
     for (size_t i = 0; i < results.size(); ++i) set_constant(graph_, node.outputs[i], results[i], node.inputs);
     return true;
   }
@@ -52,7 +53,7 @@ class Folder {
         Value& value = graph_[id];
         if (!own_types_.contains(id) || value.size() <= kSmallElements) continue;
         value.type = own_types_.at(id);
-        value.constant = value.constant->converted(value.type);
+        value.constant = convert_constant(value, value.type);
       }
     }
   }

@@ -6,6 +6,7 @@
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/rewriter.h"
 
 namespace smelt {
 namespace {
@@ -61,27 +62,18 @@ class Merger {
   /// weights share the result.
   ValueId side_by_side(const std::vector<const Node*>& siblings, size_t input) {
     Dims key;
-    int64_t columns = 0;
     for (const Node* node : siblings) {
       key.insert(key.end(), {input < node->inputs.size() ? node->inputs[input] : kNoBias, columns_of(*node)});
-      columns += columns_of(*node);
     }
     if (const auto known = joined_.find(key); known != joined_.end()) return known->second;
 
-    const Value& weights = graph_[siblings[0]->inputs[1]];
-    Shape shape = input == 1 ? weights.shape : Shape{0};
-    shape.back() = columns;
-    Tensor whole(weights.type, shape);
-    std::byte* first = whole.bytes();
+    const DType type = graph_[siblings[0]->inputs[1]].type;
     std::vector<ValueId> parts;
     for (const Node* node : siblings) {
-      if (input < node->inputs.size())
-        graph_[parts.emplace_back(node->inputs[input])].constant->scatter(row_major_strides(shape), first);
-      first += columns_of(*node) * size_of(whole.type());
+      parts.push_back(input < node->inputs.size() ? node->inputs[input]
+                                                  : graph_.add_constant(Tensor(type, {columns_of(*node)})));
     }
-    const ValueId joined = graph_.add_value(whole.type(), shape);
-    set_constant(graph_, joined, whole, parts);
-    return joined_[key] = joined;
+    return joined_[key] = fold_now(graph_, graph_.add(Concat{graph_[parts[0]].rank() - 1}, parts));
   }
 
   int64_t columns_of(const Node& node) const { return graph_[node.output()].shape.back(); }

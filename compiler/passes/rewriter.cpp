@@ -5,6 +5,7 @@
 
 #include "compiler/ir/origins.h"
 #include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/tape.h"
 #include "compiler/support/error.h"
 
 namespace smelt {
@@ -44,7 +45,8 @@ ValueId fold_now(Graph& graph, ValueId value) {
   SMELT_CHECK(node.output() == value);
   std::vector<Tensor> inputs;
   for (const ValueId input : node.inputs) inputs.push_back(graph[input].constant.value());
-  set_constant(graph, value, reference::evaluate(graph, node, inputs).front(), node.inputs);
+  set_constant(graph, value, record_results(graph, node, reference::evaluate(graph, node, inputs)).front(),
+               node.inputs);
   graph.nodes.pop_back();
   return value;
 }

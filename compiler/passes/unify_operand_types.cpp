@@ -2,6 +2,7 @@
 
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/ir/tape.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
 
@@ -18,7 +19,7 @@ Graph unify_operand_types(Graph graph) {
       if (!is_contracted(node, i) || current[input].type == type) continue;
       const auto [entry, is_new] = converted.try_emplace({input, type});
       if (is_new) {
-        entry->second = current[input].constant ? current.add_constant(current[input].constant->converted(type))
+        entry->second = current[input].constant ? current.add_constant(convert_constant(current[input], type))
                                                 : copy(current, input, type);
         current[entry->second].trained = current[input].trained;
       }

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "compiler/ir/map_builder.h"
+#include "compiler/ir/tape.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
 
@@ -136,7 +137,9 @@ class Unroller {
 
   bool has_full_lengths() const {
     const std::optional<Tensor>& lengths = graph_[node_.inputs[Recurrent::kLengths]].constant;
-    return lengths && std::ranges::count(lengths->integers(), times_) == batch_;
+    if (!lengths || std::ranges::count(lengths->integers(), times_) != batch_) return false;
+    pin(*lengths);
+    return true;
   }
 
   /// The weights and bias of a Conv that gives `count` gates.

@@ -14,7 +14,7 @@ struct Draft {
 /// Cheap enough to be tried for several selections.
 Draft draft_program(const MeasuredGraph& measured, const Selection& selection);
 
-/// Generates the kernels, and lays out the weights as each step wants them. `smelt refit` does no more than this.
+/// Generates the kernels, and lays out the weights as each step wants them.
 void arrange_weights(const Graph& graph, Draft& draft);
 
 /// Arranges the weights, fetches the plans and finds the dependencies.

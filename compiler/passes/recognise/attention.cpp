@@ -4,6 +4,7 @@
 #include <map>
 
 #include "compiler/ir/print.h"
+#include "compiler/ir/tape.h"
 #include "compiler/passes/recognise/attention_pattern.h"
 
 namespace smelt {
@@ -56,8 +57,10 @@ Shape varying_extents(Recogniser& recogniser, const Expr& expr, const Shape& dom
   const std::function<Scalar(int64_t, const Index&)> read = [&](int64_t id, const Index& index) {
     const auto value = static_cast<ValueId>(id);
     const std::optional<Tensor>& constant = recogniser.graph()[value].constant;
-    if (constant && !is_float(constant->type()) && is_uniform(*constant))
+    if (constant && !is_float(constant->type()) && is_uniform(*constant)) {
+      pin(*constant);
       return map.read(value, Index(index.size(), map.integer(0)));
+    }
     const Node* node = recogniser.producer(value);
     if (node == nullptr || !node->is<Map>() || maps_left-- <= 0) return map.read(value, index);
     const auto read_input = [&](int64_t input, const Index& at) { return read(node->inputs[input], at); };

@@ -34,7 +34,7 @@ std::optional<double> Formula::number(Scalar term) {
   const Instr& instr = term.instr();
   if (instr.op == Op::Load && is_float(instr.type)) {
     const Value& value = recogniser_.graph()[value_read_by(term)];
-    if (value.trained && !value.trained->is_certain && value.size() == 1) return value.constant->real(0);
+    if (value.trained && !value.trained->is_certain && value.size() == 1) return recogniser_.number_in(*value.constant);
   }
   return instr.op == Op::Constant && is_float(instr.type) ? std::optional(instr.real) : std::nullopt;
 }

@@ -1,6 +1,9 @@
 #include "compiler/passes/recognise/recogniser.h"
 
+#include <algorithm>
 #include <map>
+
+#include "compiler/ir/tape.h"
 
 namespace smelt {
 
@@ -9,7 +12,9 @@ Graph Recogniser::run(Graph graph, const Rule& rule) {
   const size_t value_count = graph.values.size();
   return Rewriter::run(std::move(graph), [&](Rewriter& rewriter, Node& node) {
     Recogniser recogniser(rewriter, value_count);
+    const std::pair before(node.op.index(), node.inputs);
     rule(recogniser, node);
+    if (before != std::pair(node.op.index(), node.inputs)) std::ranges::for_each(recogniser.numbers_, pin);
     return std::vector<ValueId>();
   });
 }

@@ -22,6 +22,9 @@ class Recogniser {
   /// Whether a value of the original graph is no output, and has at most this many readers.
   bool is_private(ValueId value, size_t readers = 1) const;
 
+  /// The one element of a constant. If the rule then replaces its node, that number counts as part of the code.
+  double number_in(const Tensor& constant) { return numbers_.emplace_back(constant).real(0); }
+
   /// Gives the nodes that are made next the origins of `last`, and of the nodes that lead to it from `first`.
   void inherit_origins(ValueId first, const Node& last);
 
@@ -31,6 +34,7 @@ class Recogniser {
 
   Rewriter& rewriter_;
   size_t original_value_count_;
+  std::vector<Tensor> numbers_;
 };
 
 }  // namespace smelt

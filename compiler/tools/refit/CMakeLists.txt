@@ -1,1 +1,1 @@
-smelt_library(refit smelt_compile smelt_emit)
+smelt_library(refit smelt_compile smelt_emit smelt_import)

@@ -1,46 +1,40 @@
 #pragma once
 
-#include "compiler/emit/emit.h"
-#include "compiler/ir/program/variant.h"
+#include "compiler/ir/tape.h"
+#include "compiler/tools/refit/compiled.h"
 
 namespace smelt {
 
-/// What the manifest of a compiled model says about how its weights were made.
+/// How every byte of a compiled model's weights follows from the tensors of its ONNX file, and for which other files
+/// that holds. It is all that `refit` needs to know of the importer, the passes and the kernels.
 struct Recipe {
-  /// An operand of a step that lies among the weights.
-  struct Weight {
-    size_t operand = 0;
+  /// Where and how a value lies among the weights.
+  struct Place {
+    int value = 0;
     int64_t offset = 0;
-    std::optional<Dims> strides;  ///< smelt 0.1 did not record them.
-  };
-  struct Step {
-    std::string summary;
-    std::vector<Origin> origins;
-    StepSource source;
-    Candidate candidate;
-    std::vector<Weight> weights;
-  };
-  struct Variant {
-    std::string inputs;  ///< As `describe_ports` gives them.
-    std::string outputs;
-    Lowering lowering;
-    std::vector<Step> steps;
+    Dims strides;
+
+    auto operator<=>(const Place&) const = default;
   };
 
-  std::string name;
-  std::string smelt_version;
-  int sm = 0;
-  bool embeds_weights = true;
-  std::string layout;
-  int64_t weight_bytes = 0;
-  ModelNotes notes;
-  std::vector<Variant> variants;
+  std::string network;  ///< A fingerprint of all nodes of the Network.
+  std::string nodes;    ///< A few digits of each node's, to tell where another model differs.
+  std::set<int> free;   ///< The Network's uses whose contents may change.
+  /// For each tensor that a Source names, its uses. They must stay equal, since the compiled model cannot tell them
+  /// apart.
+  std::vector<std::vector<int>> tensors;
+  std::vector<Tape::Entry> values;
+  std::vector<Tape::Limit> limits;
+  std::vector<Place> places;
 };
 
-/// Reads the manifest of a folder that `smelt compile` wrote. Throws InputError.
-Recipe read_recipe(const fs::path& folder);
+/// Of each node's fingerprint in Recipe::nodes.
+constexpr size_t kNodeDigits = 6;
 
-/// Such as "f32 1x3x224x224, i64 4".
-std::string describe_ports(const std::vector<TensorType>& ports);
+/// `layout` is the weights' layout hash, to which the stored recipe is tied.
+StoredRecipe store_recipe(const Recipe& recipe, const std::string& layout, int64_t weight_bytes);
+
+/// The recipe of the model that was compiled into `folder`. Throws InputError.
+Recipe load_recipe(const Compiled& compiled, const fs::path& folder);
 
 }  // namespace smelt

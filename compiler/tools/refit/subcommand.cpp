@@ -1,15 +1,17 @@
-#include "compiler/tools/refit/refit.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <fstream>
 #include <memory>
 
+#include "compiler/emit/weights_file.h"
 #include "compiler/import/variants.h"
 #include "compiler/support/error.h"
 #include "compiler/support/paths.h"
 #include "compiler/support/text.h"
+#include "compiler/tools/refit/follow_recipe.h"
+#include "compiler/tools/refit/misfit.h"
+#include "compiler/tools/refit/rerun_passes.h"
 #include "compiler/tools/smelt/model_flags.h"
 #include "compiler/tools/smelt/subcommand.h"
 #include "runtime/weights_format.h"
@@ -46,10 +48,35 @@ std::vector<VariantGraph> import_as_recorded(const ModelFlags& model, std::map<s
   }
 }
 
+Tensor weights_by_recipe(const Compiled& compiled, const fs::path& folder, const ModelFlags& model) {
+  const Recipe recipe = load_recipe(compiled, folder);
+  const Network network = describe_network(model.path, model.import);
+  const std::optional<std::string> difference = find_difference(compiled, recipe, network);
+  if (!difference) return follow_recipe(compiled, recipe, network);
+
+  // The importer may know a better cause.
+  std::map<std::string, std::string> literals;
+  import_as_recorded(model, literals);
+  std::map<std::string, std::string> changed;
+  for (int index = 0; index < std::ssize(network.uses); ++index) {
+    const auto now = literals.find(network.uses[index].name);
+    const auto before = compiled.notes.literals.find(network.uses[index].name);
+    if (recipe.free.contains(index) || now == literals.end() || before == compiled.notes.literals.end()) continue;
+    if (now->second != before->second) changed.insert(*now);
+  }
+  refuse_misfit(compiled, *difference, changed);
+}
+
+Tensor weights_by_passes(const Compiled& compiled, const ModelFlags& model) {
+  std::map<std::string, std::string> literals;
+  std::vector<VariantGraph> graphs = import_as_recorded(model, literals);
+  return rerun_passes(compiled, std::move(graphs), literals, model.compile);
+}
+
 int run(const RefitFlags& flags) {
   check_output(flags.output);
-  const Recipe recipe = read_recipe(flags.built);
-  std::vector<std::string> words = recipe.notes.flags;
+  const Compiled compiled = read_compiled(flags.built);
+  std::vector<std::string> words = compiled.notes.flags;
   for (const std::string& constant : flags.constants) words.push_back("--const=" + constant);
   words.insert(words.end(), {"--", flags.model});
   ModelFlags model;
@@ -57,25 +84,25 @@ int run(const RefitFlags& flags) {
     model.declare_import(declared);
     model.declare_compile(declared);
   });
-  model.compile.sm = recipe.sm;
-  for (const std::string& name : recipe.notes.constants) {
+  model.compile.sm = compiled.sm;
+  for (const std::string& name : compiled.notes.constants) {
     if (model.import.constants.contains(name)) continue;
-    throw InputError("{} was compiled with the input {} as a constant\ngive it again with --const {}=FILE", recipe.name,
-                     quote(name), name);
+    throw InputError("{} was compiled with the input {} as a constant\ngive it again with --const {}=FILE",
+                     compiled.name, quote(name), name);
   }
 
-  std::map<std::string, std::string> literals;
-  std::vector<VariantGraph> graphs = import_as_recorded(model, literals);
-  const std::string contents = refit(recipe, std::move(graphs), literals, model.compile);
+  const Tensor weights = compiled.notes.recipe.json.empty() ? weights_by_passes(compiled, model)
+                                                            : weights_by_recipe(compiled, flags.built, model);
+  const std::string contents = weights_file(compiled.layout, weights);
   write_file(flags.output, contents);
   std::FILE* const messages = is_standard_output(flags.output) ? stderr : stdout;
   fmt::print(messages, "{}: {} of weights for {}, with the layout {}\n", flags.output,
-             format_bytes(std::ssize(contents)), recipe.name, recipe.layout);
-  if (recipe.embeds_weights) {
+             format_bytes(std::ssize(contents)), compiled.name, compiled.layout);
+  if (compiled.embeds_weights) {
     fmt::print(
         messages,
         "{} has weights built in, and takes these only when given them: by --weights, or by weights_path in the API\n",
-        recipe.name);
+        compiled.name);
   }
   return kDone;
 }
@@ -84,7 +111,8 @@ Action declare(Flags& flags) {
   const auto given = std::make_shared<RefitFlags>();
   flags.option("MODEL", "FILE", given->model, "The retrained model");
   flags.require("MODEL");
-  flags.option("--built", "DIR", given->built, "The folder that `smelt compile` wrote; only its manifest.json is read");
+  flags.option("--built", "DIR", given->built,
+               "The folder that `smelt compile` wrote, or one with its manifest.json and any recipe.bin");
   flags.require("--built");
   flags.option("-o,--output", "FILE", given->output, "Where the weights file goes");
   flags.require("--output");

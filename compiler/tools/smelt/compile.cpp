@@ -11,6 +11,7 @@
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
 #include "compiler/tools/doctor/doctor.h"
+#include "compiler/tools/refit/recipe_recorder.h"
 #include "compiler/tools/smelt/model_flags.h"
 #include "compiler/tools/smelt/subcommand.h"
 
@@ -43,8 +44,10 @@ EmitOptions emit_options(const CompileFlags& flags, const Graph& graph) {
 
 int compile(CompileFlags& flags) {
   const ModelFlags& model = flags.model;
+  RecipeRecorder recorder;
   std::vector<VariantGraph> graphs =
       import_variants(model.path, model.import, model.variants.combinations(), &flags.emit.notes.literals);
+  recorder.read_network(model.path, model.import);
   const fs::path output = flags.output;
   const OutputFolder folder(output);
   check_output_directory(output);
@@ -53,8 +56,9 @@ int compile(CompileFlags& flags) {
                           .builds = !flags.no_build,
                           .may_tune = !model.compile.locked,
                           .uses_cudnn = model.compile.cudnn != CudnnSet::None});
-  const EmitOptions emit = emit_options(flags, graphs.front().graph);
-  const std::vector<Variant> variants = compile_variants(std::move(graphs), model.compile);
+  EmitOptions emit = emit_options(flags, graphs.front().graph);
+  const std::vector<Variant> variants = compile_variants(std::move(graphs), model.compile, recorder.observer());
+  emit.notes.recipe = recorder.finish(variants, model.compile);
   if (const std::string warning = describe_slow_steps(variants); !warning.empty()) report(warning);
   emit_project(variants, folder, emit, !flags.no_build);
 

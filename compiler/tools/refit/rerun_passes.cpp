@@ -1,17 +1,15 @@
-#include "compiler/tools/refit/refit.h"
+#include "compiler/tools/refit/rerun_passes.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
-#include "compiler/emit/weights_file.h"
 #include "compiler/plan/lower/extract.h"
 #include "compiler/plan/optimised_graph.h"
 #include "compiler/plan/selection.h"
-#include "compiler/support/cure.h"
-#include "compiler/support/text.h"
 #include "compiler/support/version.h"
+#include "compiler/tools/refit/misfit.h"
 #include "compiler/tools/refit/released_layouts.h"
 #include "compiler/tools/refit/released_passes.h"
 #include "compiler/tools/refit/weight_block.h"
@@ -23,11 +21,11 @@ namespace {
 using Matches = std::vector<std::optional<Group>>;
 
 /// Finds the steps by their nodes' positions, in a graph that is laid out as theirs was.
-Matches match_by_position(const Graph& graph, const std::vector<Recipe::Step>& steps) {
+Matches match_by_position(const Graph& graph, const std::vector<Compiled::Step>& steps) {
   const Uses uses(graph);
   const auto exists = [&](int node) { return node >= 0 && node < std::ssize(graph.nodes); };
   Matches matches;
-  for (const Recipe::Step& step : steps) {
+  for (const Compiled::Step& step : steps) {
     std::optional<Group>& match = matches.emplace_back();
     const std::vector<int>& nodes = step.source.nodes;
     if (nodes.empty() || !std::ranges::all_of(nodes, exists)) continue;
@@ -40,7 +38,7 @@ Matches match_by_position(const Graph& graph, const std::vector<Recipe::Step>& s
 
 /// Finds the steps by their tasks and ONNX nodes, in a graph that other passes made. Steps that are alike in both, as
 /// those of an unrolled loop are, go in order.
-Matches match_by_origin(const Graph& graph, const std::vector<Recipe::Step>& steps, bool allow_tf32,
+Matches match_by_origin(const Graph& graph, const std::vector<Compiled::Step>& steps, bool allow_tf32,
                         const NodeFilter& keep_fp32, int sm) {
   const auto identity = [](const std::string& task, const std::vector<Origin>& origins) {
     std::set<std::string> names;
@@ -71,24 +69,24 @@ Matches match_by_origin(const Graph& graph, const std::vector<Recipe::Step>& ste
 
 class Refitter {
  public:
-  Refitter(const Recipe& recipe, const std::map<std::string, std::string>& literals, const CompileOptions& options)
-      : recipe_(recipe), literals_(literals), options_(options), block_(recipe.weight_bytes) {}
+  Refitter(const Compiled& compiled, const std::map<std::string, std::string>& literals, const CompileOptions& options)
+      : compiled_(compiled), literals_(literals), options_(options), block_(compiled.weight_bytes) {}
 
-  std::string run(std::vector<VariantGraph> graphs) {
-    if (graphs.size() != recipe_.variants.size()) refuse("the manifest's flags do not give its variants");
+  Tensor run(std::vector<VariantGraph> graphs) {
+    if (graphs.size() != compiled_.variants.size()) refuse("the manifest's flags do not give its variants");
     for (size_t index = 0; index < graphs.size(); ++index)
-      repeat(std::move(graphs[index].graph), recipe_.variants[index]);
+      repeat(std::move(graphs[index].graph), compiled_.variants[index]);
     if (!block_.is_full()) refuse("its weights would be laid out in another way");
-    return weights_file(recipe_.layout, block_.bytes());
+    return block_.bytes();
   }
 
  private:
-  void repeat(Graph imported, const Recipe::Variant& recorded) {
+  void repeat(Graph imported, const Compiled::Variant& recorded) {
     check_ports("inputs", imported, imported.inputs, recorded.inputs);
     check_ports("outputs", imported, imported.outputs, recorded.outputs);
     const std::vector<Cut>& cuts = recorded.lowering.cuts;
     const OptimisedGraph optimised(std::move(imported), recorded.lowering.strategy, options_,
-                                   recipe_.smelt_version.starts_with("0.1.") ? pipeline_of_first_release : pipeline);
+                                   compiled_.smelt_version.starts_with("0.1.") ? pipeline_of_first_release : pipeline);
     const bool is_same_graph = optimised.lowering(cuts).structure == recorded.lowering.structure;
     if (!is_same_graph) find_changed_literals(optimised.graph());
     // Cuts mean nothing in another graph. Without any, the steps can show where the difference is.
@@ -96,11 +94,11 @@ class Refitter {
     const Graph graph = optimised.lay_out(cuts);
 
     Matches matches = match_by_position(graph, recorded.steps);
-    const bool other_passes = recipe_.smelt_version != version() && changed_literals_.empty() &&
+    const bool other_passes = compiled_.smelt_version != version() && changed_literals_.empty() &&
                               (!is_same_graph || !std::ranges::all_of(matches, &std::optional<Group>::has_value));
     if (other_passes)
       matches = match_by_origin(graph, recorded.steps, options_.precision == Precision::TF32, optimised.keep_fp32(),
-                                recipe_.sm);
+                                compiled_.sm);
     std::set<int> covered;
     for (size_t index = 0; index < matches.size(); ++index) {
       if (!matches[index]) refuse_step(recorded.steps[index], index, "has changed");
@@ -113,8 +111,8 @@ class Refitter {
       place_weights(graph, *matches[index], recorded.steps[index], index);
   }
 
-  void place_weights(const Graph& graph, const Group& group, const Recipe::Step& step, size_t index) {
-    for (const Recipe::Weight& weight : step.weights) {
+  void place_weights(const Graph& graph, const Group& group, const Compiled::Step& step, size_t index) {
+    for (const Compiled::Weight& weight : step.weights) {
       if (weight.operand >= group.operands.size() || !graph[group.operands[weight.operand]].constant)
         refuse_step(step, index, "has changed");
       const auto strides =
@@ -144,51 +142,35 @@ class Refitter {
     for (const Value& value : optimised.values) {
       if (value.trained) weights.insert(value.trained->initialiser);
     }
-    for (const auto& [name, before] : recipe_.notes.literals) {
+    for (const auto& [name, before] : compiled_.notes.literals) {
       const auto now = literals_.find(name);
-      if (now != literals_.end() && now->second != before && !weights.contains(name)) changed_literals_.push_back(name);
+      if (now != literals_.end() && now->second != before && !weights.contains(name)) changed_literals_.insert(*now);
     }
   }
 
-  [[noreturn]] void refuse_step(const Recipe::Step& step, size_t index, const char* what) const {
-    const std::string origin = step.origins.empty() ? "" : fmt::format(", from node {}", quote(step.origins[0].name));
-    refuse(fmt::format("step {} ({}{}) {}", index, step.summary, origin, what));
+  [[noreturn]] void refuse_step(const Compiled::Step& step, size_t index, const char* what) const {
+    refuse(fmt::format("{} {}", describe_step(step, index), what));
   }
 
   [[noreturn]] void refuse(const std::string& cause) const {
-    constexpr size_t kMostListed = 8;
-    std::vector<std::string> lines{fmt::format("this model does not fit the compiled {}: {}", recipe_.name, cause)};
-    std::vector<std::string> flags;
-    for (const std::string& name : changed_literals_) {
-      flags.insert(flags.end(), {"--trainable", name});
-      if (lines.size() > kMostListed) continue;
-      lines.push_back(fmt::format("the number {} was {}, and is now {}", quote(name), recipe_.notes.literals.at(name),
-                                  literals_.at(name)));
-    }
-    if (!flags.empty()) {
-      lines.push_back("such numbers are part of the code; to keep them among the weights, compile once more with " +
-                      shell_command(flags));
-    } else if (recipe_.smelt_version != version()) {
-      lines.push_back(fmt::format("it was compiled by smelt {}; refit with that version, or compile this model",
-                                  recipe_.smelt_version));
-    } else {
-      lines.emplace_back("refit replaces weights and nothing else; for any other change, compile this model");
-    }
-    throw InputError("{}", join(lines, "\n"));
+    if (compiled_.smelt_version == version()) refuse_misfit(compiled_, cause, changed_literals_);
+    refuse_misfit(compiled_, cause, changed_literals_,
+                  fmt::format("it was compiled by smelt {}; refit with that version, or compile this model",
+                              compiled_.smelt_version));
   }
 
-  const Recipe& recipe_;
+  const Compiled& compiled_;
   const std::map<std::string, std::string>& literals_;
   const CompileOptions& options_;
-  std::vector<std::string> changed_literals_;
+  std::map<std::string, std::string> changed_literals_;
   WeightBlock block_;
 };
 
 }  // namespace
 
-std::string refit(const Recipe& recipe, std::vector<VariantGraph> graphs,
-                  const std::map<std::string, std::string>& literals, const CompileOptions& options) {
-  return Refitter(recipe, literals, options).run(std::move(graphs));
+Tensor rerun_passes(const Compiled& compiled, std::vector<VariantGraph> graphs,
+                    const std::map<std::string, std::string>& literals, const CompileOptions& options) {
+  return Refitter(compiled, literals, options).run(std::move(graphs));
 }
 
 }  // namespace smelt
