@@ -6,6 +6,7 @@
 
 #include "compiler/import/cut.h"
 #include "compiler/import/inputs.h"
+#include "compiler/import/io_type.h"
 #include "compiler/import/model_file.h"
 #include "compiler/import/tensor_identity.h"
 #include "compiler/import/trained.h"
@@ -51,6 +52,7 @@ Attempt::Attempt(OnnxModel whole, ImportOptions given)
   cut_model(model.graph, options);
   if (options.separates_vectors) separate_shared_vectors(model, options);
   name_only_input(model.graph, options);
+  restore_declared_types(options.samples, fed_inputs(model.graph), options);
   problems = bind_inputs(model.graph, options, walker, scope);
   std::ranges::move(check_trainable(model.graph, options.trainable), std::back_inserter(problems));
   const std::vector<Operand> outputs = walker.run(model.graph, scope);

@@ -6,6 +6,7 @@
 
 #include "compiler/import/attempt.h"
 #include "compiler/import/inputs.h"
+#include "compiler/import/io_type.h"
 #include "compiler/import/model_file.h"
 #include "compiler/import/trained.h"
 #include "compiler/support/notice.h"
@@ -81,6 +82,7 @@ Graph import_model(const fs::path& path, const ImportOptions& options, std::map<
                     quote(name), importer::printable(name)));
   }
   attempt.walker.constants().read_weights();
+  convert_ports(attempt.walker.graph(), options);
   importer::drop_empty_nodes(attempt.walker.graph());
   return prune(std::move(attempt.walker.graph()));
 }
@@ -94,6 +96,7 @@ ModelDescription describe_model(const fs::path& path, const ImportOptions& optio
                                .problems = attempt.problems,
                                .cure = attempt.succeeded() ? Cure() : find_cure(attempt)};
   importer::count_operators(attempt.model.graph, description.operator_counts);
+  convert_ports(description, options);
   return description;
 }
 

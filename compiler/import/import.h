@@ -28,6 +28,7 @@ struct ImportOptions {
   std::map<std::string, Shape> frame_shapes;  ///< Known shapes of frames, which fix open dimensions as samples do.
   std::vector<std::string> outputs;           ///< --outputs: each is a tensor's name, or several joined by commas.
   bool separates_vectors = false;  ///< Whether each reader of a trained vector gets an initialiser of its own.
+  std::optional<DType> io_type;               ///< --io-type. Samples may then have any float type.
 };
 
 /// Reads a .onnx or .onnxtxt file into a pruned graph, in which values carry their ONNX names.

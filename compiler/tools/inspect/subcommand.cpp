@@ -37,6 +37,7 @@ std::string report_for(const InspectFlags& flags) {
     throw InputError("--shape, --dim, --const, --input-format and --outputs are for a model file, and {} is a folder",
                      quote(path));
   }
+  if (import.io_type) throw InputError("--io-type is for a model file, and {} is a folder", quote(path));
   if (!flags.model.variants.empty()) {
     throw InputError(
         "--dim and --variant are for a model file, and {} is a folder\npick a variant by its number, with --show N",

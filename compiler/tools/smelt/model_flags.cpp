@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "compiler/emit/names.h"
+#include "compiler/import/io_type.h"
 #include "compiler/support/error.h"
 #include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
@@ -109,6 +110,9 @@ void ModelFlags::declare_import(Flags& flags) {
   flags.repeated(
       "--input-format", "[INPUT=]FORMAT", [this](const std::string& text) { add_input_format(text, import.formats); },
       "What the caller's buffer holds, such as u8,nhwc,bgr,pitch=2048,scale=1/255,mean=0.5,std=0.25");
+  flags.option(
+      "--io-type", "fp16|bf16", [this](const std::string& text) { import.io_type = parse_io_type(text); },
+      "The type of the float inputs and outputs; default: the model's own");
   flags.repeated(
       "--outputs", "T1,T2", [this](const std::string& text) { import.outputs.push_back(text); },
       "Ends the model at these tensors");

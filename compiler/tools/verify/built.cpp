@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/emit/manifest.h"
+#include "compiler/import/io_type.h"
 #include "compiler/support/error.h"
 #include "compiler/support/formats/npy.h"
 #include "compiler/support/process.h"
@@ -78,6 +79,10 @@ std::vector<BuiltModel> open_built_model(const fs::path& folder) {
     built.inputs = read_ports(manifest.at("inputs"));
     built.outputs = read_ports(manifest.at("outputs"));
     built.input_formats = manifest.value("input_formats", built.input_formats);
+    constexpr std::string_view kIoType = "--io-type=";
+    for (const std::string& flag : manifest.value("flags", std::vector<std::string>())) {
+      if (flag.starts_with(kIoType)) built.io_type = parse_io_type(flag.substr(kIoType.size()));
+    }
     built.is_cut = manifest.value("cut", false);
     for (const Json& entry : manifest.value("variants", Json::array())) {
       BuiltModel& variant = variants.emplace_back(built);

@@ -24,6 +24,7 @@ struct BuiltModel {
   std::vector<PortFile> inputs;
   std::vector<PortFile> outputs;
   std::map<std::string, std::string> input_formats;
+  std::optional<DType> io_type;
   bool is_cut = false;
 };
 

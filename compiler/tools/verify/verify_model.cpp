@@ -7,6 +7,7 @@
 #include "compiler/backends/native/host_runner.h"
 #include "compiler/compile.h"
 #include "compiler/emit/names.h"
+#include "compiler/import/io_type.h"
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/passes/node_filter.h"
 #include "compiler/support/error.h"
@@ -39,6 +40,18 @@ Sample make_sample(const Graph& graph, const DataSet& data, uint64_t seed) {
   return sample;
 }
 
+/// Float data takes the types that --io-type has given the graph's ports.
+void convert_data(DataSet& data, const Graph& graph, const ImportOptions& import) {
+  const auto convert = [&](std::map<std::string, Tensor>& tensors, const Port& port) {
+    const DType type = graph[port.value].type;
+    const auto found = tensors.find(port.name);
+    if (type == import.io_type && found != tensors.end() && is_float(found->second.type()))
+      found->second = found->second.converted(type);
+  };
+  for (const Port& port : graph.inputs) convert(data.inputs, port);
+  for (const Port& port : graph.outputs) convert(data.outputs, port);
+}
+
 void write_outputs(const fs::path& folder, const Graph& graph, const std::vector<Tensor>& outputs) {
   std::vector<std::string> names;
   for (const Port& port : graph.outputs) names.push_back(port.name);
@@ -61,6 +74,7 @@ class Verifier {
     const ImportOptions import = import_options(data);
     const Graph graph = import_model(options_.model, import);
     drop_outputs_unless_all(data, graph);
+    convert_data(data, graph, import);
     Sample sample = make_sample(graph, data, options_.seed);
     const bool asks_outside = options_.against == Reference::OnnxRuntime;
     if (asks_outside) sample.outputs = outside_opinion(import, graph, sample.inputs);
@@ -88,6 +102,7 @@ class Verifier {
     ImportOptions import = options_.import;
     import.samples = data.inputs;
     if (!built_) return import;
+    if (!import.io_type) import.io_type = built_->io_type;
     if (import.formats.empty()) {
       for (const auto& [name, text] : built_->input_formats) import.formats[name] = parse_input_format(text);
     }
@@ -113,7 +128,15 @@ class Verifier {
     std::map<std::string, Tensor> named = import.constants;
     named.insert(import.samples.begin(), import.samples.end());
     for (size_t i = 0; i < inputs.size(); ++i) named[graph.inputs[i].name] = inputs[i];
-    return run_onnxruntime(options_.model, named, graph.outputs.size());
+    if (!import.io_type) return run_onnxruntime(options_.model, named, graph.outputs.size());
+    ImportOptions as_saved = options_.import;
+    as_saved.io_type.reset();
+    restore_declared_types(named, describe_model(options_.model, as_saved).inputs, import);
+    std::vector<Tensor> outputs = run_onnxruntime(options_.model, named, graph.outputs.size());
+    for (Tensor& output : outputs) {
+      if (is_float(output.type())) output = output.converted(*import.io_type);
+    }
+    return outputs;
   }
 
   Verdict check_on_gpu(const Graph& graph, const Sample& sample, const Tolerance& tolerance) const {
