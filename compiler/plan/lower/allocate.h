@@ -12,7 +12,8 @@ using StepOperands = std::vector<std::vector<ValueId>>;
 /// the step's candidate allows it.
 void allocate_arena(const Graph& graph, const StepOperands& operands, Program& program);
 
-/// Lays each constant out as the steps read it, once per layout, and gives the weight operands their addresses.
+/// Lays each constant out as the steps read it, once per layout, and gives the weight operands their addresses. A
+/// matrix that is tied to an embedding shares the table's bytes.
 void allocate_weights(const Graph& graph, const StepOperands& operands, Program& program);
 
 /// Fills in `after` from the addresses, and checks the result by other means.
