@@ -26,6 +26,7 @@ struct Family {
   double head_start_us = 0;  ///< See the function of that name in native.h.
 };
 
+extern const Family kGemv;
 extern const Family kGemm;
 extern const Family kTma;
 extern const Family kPatch;

@@ -18,9 +18,9 @@ namespace smelt::native {
 namespace {
 
 /// These take chains, and prologues that `propose_groups` leaves out.
-const Family* const kFusingFamilies[] = {&kGemm, &kTma, &kPatch, &kBrick, &kExcite};
-const Family* const kFamilies[] = {&kGemm,  &kTma,       &kPatch,     &kBrick, &kExcite, &kFold,   &kRows,
-                                   &kFlash, &kAttention, &kRecurrent, &kScan,  &kTopK,   &kScatter};
+const Family* const kFusingFamilies[] = {&kGemv, &kGemm, &kTma, &kPatch, &kBrick, &kExcite};
+const Family* const kFamilies[] = {&kGemv, &kGemm,  &kTma,       &kPatch,     &kBrick, &kExcite, &kFold,
+                                   &kRows, &kFlash, &kAttention, &kRecurrent, &kScan,  &kTopK,   &kScatter};
 
 /// All that decides what a kernel does, but for the headers that it includes.
 std::string behaviour_of(const Kernel& kernel) {

@@ -77,7 +77,9 @@ int Task::operand_of(ValueId value) const {
 }
 
 bool Task::is_chain() const {
-  return std::ranges::count_if(graph.nodes, [](const Node& node) { return !node.is<Map>(); }) > 1;
+  const Node& last = graph.nodes.back();
+  return std::ranges::count_if(graph.nodes, [](const Node& node) { return !node.is<Map>(); }) > 1 ||
+         (&last != &anchor() && &last != epilogue());
 }
 
 const Node& Task::anchor() const {

@@ -39,7 +39,8 @@ struct Task {
   /// The operand that a value of the graph is, or -1.
   int operand_of(ValueId value) const;
 
-  /// Whether several of its nodes are no Maps. Only native kernels run a chain, and it has no plain one.
+  /// Whether several of its nodes are no Maps, or it ends in a Map that is no epilogue. Only native kernels run a
+  /// chain, and it has no plain one.
   bool is_chain() const;
   /// The first node that is no Map, or the Map of a task that has nothing else.
   const Node& anchor() const;

@@ -24,7 +24,9 @@ bool may_join(const Graph& graph, const Nodes& nodes) {
   const auto is_anchor = [&](int node) { return !graph.nodes[node].is<Map>(); };
   const auto suits = [&](int index) {
     const Node& node = graph.nodes[index];
-    const auto is_small = [&](ValueId id) { return graph[id].size() > 0 && graph[id].byte_size() <= kLargestValue; };
+    const auto is_small = [&](ValueId id) {
+      return graph[id].size() > 0 && (graph[id].constant || graph[id].byte_size() <= kLargestValue);
+    };
     return (node.is<Map>() || takes_epilogue(node)) && is_small(node.output()) &&
            std::ranges::all_of(node.inputs, is_small);
   };

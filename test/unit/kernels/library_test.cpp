@@ -11,6 +11,7 @@
 #include "kernels/families/flash.cuh"
 #include "kernels/families/fold.cuh"
 #include "kernels/families/gemm.cuh"
+#include "kernels/families/gemv.cuh"
 #include "kernels/families/map.cuh"
 #include "kernels/families/partials.cuh"
 #include "kernels/families/patch.cuh"
