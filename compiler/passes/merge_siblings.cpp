@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/ir/access.h"
+#include "compiler/ir/few_rows.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/passes/passes.h"
@@ -17,7 +18,8 @@ constexpr ValueId kNoBias = -1;
 
 class Merger {
  public:
-  explicit Merger(Graph& graph) : graph_(graph), uses_(graph), nodes_(std::exchange(graph.nodes, {})) {}
+  Merger(Graph& graph, bool gates)
+      : graph_(graph), gates_(gates), uses_(graph), nodes_(std::exchange(graph.nodes, {})) {}
 
   void run() {
     std::vector<bool> is_merged(nodes_.size());
@@ -41,7 +43,17 @@ class Merger {
     const Value& weights = graph_[node.inputs[1]];
     const auto is_constant = [&](ValueId id) { return graph_[id].constant && graph_[id].type == weights.type; };
     return std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant) && has_shared_weights(graph_, node) &&
-           weights.shape.back() % kColumnMultiple == 0 && !may_take_epilogue(node);
+           weights.shape.back() % kColumnMultiple == 0 && (gates_ ? is_half_of_gate(node) : !may_take_epilogue(node));
+  }
+
+  bool is_half_of_gate(const Node& node) const {
+    const int index = uses_.sole_consumer(node.output());
+    if (index == Uses::kNone || !is_matrix_vector(graph_, node) || !nodes_[index].is<Map>()) return false;
+    const Node& reader = nodes_[index];
+    return std::ranges::count_if(reader.inputs, [&](ValueId id) {
+             const int producer = uses_.producer(id);
+             return producer != Uses::kNone && nodes_[producer].is<MatMul>() && reads_elementwise(graph_, reader, id);
+           }) == 2;
   }
 
   bool may_take_epilogue(const Node& node) const {
@@ -55,7 +67,8 @@ class Merger {
 
   bool are_siblings(const Node& a, const Node& b) const {
     return a.inputs[0] == b.inputs[0] && graph_[a.inputs[1]].type == graph_[b.inputs[1]].type &&
-           graph_[a.output()].type == graph_[b.output()].type;
+           graph_[a.output()].type == graph_[b.output()].type &&
+           (!gates_ || uses_.sole_consumer(a.output()) == uses_.sole_consumer(b.output()));
   }
 
   /// Sets input number `input` of the siblings side by side, with zeros where one has none. Layers that share their
@@ -99,6 +112,7 @@ class Merger {
   }
 
   Graph& graph_;
+  bool gates_;
   Uses uses_;
   std::vector<Node> nodes_;
   std::map<Dims, ValueId> joined_;
@@ -107,7 +121,12 @@ class Merger {
 }  // namespace
 
 Graph merge_siblings(Graph graph) {
-  Merger(graph).run();
+  Merger(graph, false).run();
+  return prune(std::move(graph));
+}
+
+Graph merge_gates(Graph graph) {
+  Merger(graph, true).run();
   return prune(std::move(graph));
 }
 

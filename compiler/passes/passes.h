@@ -69,6 +69,12 @@ Graph separate_vectors(Graph graph);
 /// parts would need a step to copy it.
 Graph inline_concats(Graph graph);
 
+/// Turns a Concat of two halves of the last axis into a Map, where both come from one value and only arithmetic reads
+/// the result. That is how a rotary embedding is spelled.
+///
+///   concat(map{-x[j+n]}, map{x[j]})   ->   map{j < n ? -x[j%n+n] : x[j%n]}
+Graph inline_halves(Graph graph);
+
 /// Inlines Maps into the Maps that read them. Movement is always inlined; arithmetic only where little is recomputed,
 /// and where it does not lose its place as the epilogue of the node before it.
 ///
@@ -80,6 +86,18 @@ Graph fuse_maps(Graph graph);
 ///
 ///   matmul(x, wq), matmul(x, wk)   ->   t = matmul(x, [wq wk]), map{t[i,j]}, map{t[i,j+n]}
 Graph merge_siblings(Graph graph);
+
+/// The same for two matrix-vector products that one Map joins, as in a gated MLP. The gemv kernels take that Map as
+/// their epilogue.
+///
+///   a = matmul(x, v), b = matmul(x, w), map{silu(a[j]) * b[j]}   ->   t = matmul(x, [v w]), map{silu(t[j]) * t[j+n]}
+Graph merge_gates(Graph graph);
+
+/// Makes one Map of those that each read a slice of a matrix-vector product, some in pairs of columns, as the rotary
+/// embeddings of queries and keys do. The gemv kernels take it as their epilogue, and the results become slices.
+///
+///   map{rotate(t[j])}, map{t[j+n]}   ->   u = map{j < n ? rotate(t[j]) : t[j]}, map{u[j]}, map{u[j+n]}
+Graph merge_rotations(Graph graph);
 
 /// Multiplies rows by constant weights in the order in which they lie, where that spares the operand a copy and the
 /// readers of the result need none. Run fuse_maps before and after.
