@@ -16,6 +16,9 @@ namespace smelt {
 struct ImportOptions {
   std::map<std::string, Shape> shapes;      ///< --shape, by input name; "" stands for the only input.
   std::map<std::string, int64_t> dims;      ///< --dim, by the name of an open dimension.
+  std::set<std::string> bounded;            ///< Those of `dims` that are bounds, as in --dim 'seq<=512'.
+  /// --state: patterns for an input and for the output that is its next value.
+  std::vector<std::pair<std::string, std::string>> states;
   std::map<std::string, Tensor> constants;  ///< --const: these inputs become constants.
   /// Those of `constants` that were typed as one number, which is to fill the input, in the input's own type.
   std::set<std::string> numbers;

@@ -70,7 +70,7 @@ Graph prune(Graph graph) {
     kept.push_back(std::move(*node));
   }
 
-  Graph result;
+  Graph result{.lengths = graph.lengths};
   std::vector<ValueId> renumbered(graph.values.size(), -1);
   const auto keep = [&](ValueId& id) {
     if (renumbered[id] < 0) {

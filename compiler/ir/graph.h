@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -77,6 +78,8 @@ struct Port {
   ValueId value = 0;
 };
 
+struct Lengths;
+
 /// A static-shape dataflow graph. Each value is an input, a constant or the output of exactly one node, and nodes
 /// come after those that they read. An output may be any value, and one value may be several outputs.
 struct Graph {
@@ -84,6 +87,7 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::shared_ptr<const Lengths> lengths;  ///< Null without bounded dimensions and state. See lengths.h.
 
   /// Given to the nodes that are added from now on.
   std::vector<Origin> current_origins;

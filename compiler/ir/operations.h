@@ -18,6 +18,9 @@ struct Map {
   Expr expr;
   /// Set by the layout pass where the result is just another way to address the input, so that nothing runs.
   bool is_view = false;
+  /// A Bool over the same domain and inputs. Where it is false nothing is stored, so the buffer keeps what it held.
+  /// Only `guard_stores` sets it, on Maps that write an output.
+  std::optional<Expr> guard;
 };
 
 /// A sliding window, with one entry per spatial axis. Output position o and tap k meet the input at
@@ -58,6 +61,9 @@ struct Attention {
   std::optional<Expr> logit;
   /// Whether a row of the softmax that is NaN, such as one whose logits are all -infinity, becomes zeros.
   bool zeroes_nan_rows = false;
+  /// Whether the last input is no term, but I32 [B, 1, Q, 2], of which B and Q may be 1: the first key that a query
+  /// sees, and the one after its last. Keys and values that no query of a sample sees may hold anything.
+  bool has_key_ranges = false;
 };
 
 /// How values are combined. Max and Min give NaN if any value is one; over no values they give the lowest and highest

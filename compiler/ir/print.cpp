@@ -141,7 +141,8 @@ std::string print(const Graph& graph, const Node& node) {
   std::vector<std::string> results;
   for (const ValueId id : node.outputs) results.push_back(declare(graph, id));
   if (const Map* map = node.as<Map>()) {
-    return fmt::format("{} = {} {}", results[0], map->is_view ? "view" : "map", print_expr(map->expr, node.inputs));
+    return fmt::format("{} = {} {}{}", results[0], map->is_view ? "view" : "map", print_expr(map->expr, node.inputs),
+                       map->guard ? " where " + print_expr(*map->guard, node.inputs) : "");
   }
   std::vector<std::string> operands;
   for (const ValueId id : node.inputs) operands.push_back(fmt::format("%{}", id));

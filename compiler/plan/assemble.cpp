@@ -6,6 +6,7 @@
 
 #include "compiler/backends/cudnn/cudnn_backend.h"
 #include "compiler/backends/native/native.h"
+#include "compiler/ir/lengths.h"
 #include "compiler/support/error.h"
 
 namespace smelt {
@@ -97,6 +98,11 @@ Program complete_program(const Graph& graph, Draft draft, TuningSession& session
   program.target = session.target().model;
   program.inputs = describe_ports(graph, graph.inputs);
   program.outputs = describe_ports(graph, graph.outputs);
+  program.lengths = graph.lengths;
+  for (const Lengths::State& state : graph.lengths ? graph.lengths->states : std::vector<Lengths::State>()) {
+    program.inputs[state.input].shape = state.capacity;
+    if (state.output) program.outputs[*state.output].shape = state.capacity;
+  }
   for (Step& step : program.steps) step.reason = reason_for(step);
   arrange_weights(graph, draft);
   fetch_plans(program, session);

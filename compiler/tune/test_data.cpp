@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/lengths.h"
+
 namespace smelt {
 namespace {
 
@@ -84,6 +86,8 @@ void write_test_data(Device& device, const Task& task, int input, std::byte* des
   // A recurrent step takes as long as its longest sequence, which in a model is the whole.
   if (node.is<Recurrent>() && node.inputs[Recurrent::kLengths] == task.operand_id(input) && count > 0)
     elements.set_integer(0, task.graph[node.output()].shape[0]);
+  // Each length is clamped, so a step is timed at its bounds.
+  if (value.name == kLengthsInput) std::fill_n(elements.data<int32_t>(), count, INT32_MAX);
   if (is_weight) {
     Tensor arranged(value.type, {count});
     elements.reshaped(value.shape).scatter(value.layout->strides, arranged.bytes());

@@ -129,11 +129,19 @@ std::string KernelWriter::store(ValueId output, const Index& index, Scalar value
   const int operand = task_.operand_of(output);
   const DType type = task_.graph[output].type;
   const Scalar place = address(output, index);
+  std::string lane_condition;
+  if (const Node& last = task_.graph.nodes.back(); last.is<Map>() && last.as<Map>()->guard) {
+    const auto read_input = [&](int64_t input, const Index& at) { return read(last.inputs[input], at); };
+    const int guard = splice(*last.as<Map>()->guard, index, read_input).back().id;
+    if (statements.varies(guard)) lane_condition = fmt::format("if ({}) ", statements.of(guard));
+    if (!statements.varies(guard)) statements.add(false, fmt::format("if (!{}) return;", statements.of(guard)));
+  }
   const std::string result = statements.of(value.id);
-  const std::optional<std::string> pointer = statements.vector_pointer(operand, place);
+  const auto pointer = lane_condition.empty() ? statements.vector_pointer(operand, place) : std::nullopt;
   if (!pointer) {
-    statements.add(statements.varies(place.id) || statements.varies(value.id),
-                   fmt::format("assign({}[{}], {});", operand_name(operand), statements.of(place.id), result));
+    statements.add(
+        statements.varies(place.id) || statements.varies(value.id) || !lane_condition.empty(),
+        fmt::format("{}assign({}[{}], {});", lane_condition, operand_name(operand), statements.of(place.id), result));
     return statements.text();
   }
   if (is_half(type)) {

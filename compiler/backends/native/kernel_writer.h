@@ -74,7 +74,7 @@ class KernelWriter : public ExprBuilder {
   std::string returning_chunk(ValueId operand, const Index& index, Scalar exists);
   /// Statements that return the lanes' values as Words of the Op's type T.
   std::string returning_words(Scalar value);
-  /// Statements that store `value` in an element of an output of the task.
+  /// Statements that store `value` in an element of an output of the task. They may return, so they end a function.
   std::string store(ValueId output, const Index& index, Scalar value);
 
   OpStruct& op() { return op_; }

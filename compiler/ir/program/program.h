@@ -116,6 +116,7 @@ struct Program {
 
   std::vector<ProgramPort> inputs;
   std::vector<ProgramPort> outputs;
+  std::shared_ptr<const Lengths> lengths;  ///< As the graph's. The port of a state then has the shape of its capacity.
   std::vector<Step> steps;
 
   Tensor weights;  ///< Bytes, as they lie on the device.

@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <random>
 
+#include "compiler/ir/lengths.h"
 #include "compiler/ir/origins.h"
 #include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/reference/kernels.h"
 #include "compiler/support/error.h"
 
 namespace smelt::reference {
 namespace {
-
-/// All ones is NaN in every float type.
-constexpr std::byte kGarbage{0xff};
 
 /// Aligned memory that starts as garbage, between two guard bands.
 class Buffer {
@@ -118,12 +117,30 @@ struct PlacedStep {
     return false;
   }
 
+  /// What the step's output holds once `computed` is stored in it.
+  Tensor guarded(const Tensor& computed, const std::vector<Tensor>& inputs) const {
+    const Node& last = step.task.graph.nodes.back();
+    if (!last.is<Map>() || !last.as<Map>()->guard) return computed;
+    std::vector<Tensor> operands;
+    for (const ValueId input : last.inputs) {
+      const int operand = step.task.operand_of(input);
+      operands.push_back(operand >= 0 ? inputs[operand] : Tensor());
+    }
+    const Tensor is_stored = evaluate_map(*last.as<Map>()->guard, operands, {DType::Bool, computed.shape()});
+    Tensor result = read(inputs.size());
+    const int64_t size = size_of(result.type());
+    for (int64_t i = 0; i < result.size(); ++i) {
+      if (is_stored.integer(i) != 0) std::copy_n(computed.bytes() + i * size, size, result.bytes() + i * size);
+    }
+    return result;
+  }
+
   /// A kernel reads while it writes, so reading everything first would hide an output that lands on an input.
   void evaluate_graph() const {
     const std::vector<Tensor> inputs = read(0, step.task.input_count());
     size_t operand = inputs.size();
     for (const Tensor& output : evaluate(as_computed(step), inputs)) {
-      output.scatter(step.task.operand_value(operand).layout->strides, operands[operand]);
+      guarded(output, inputs).scatter(step.task.operand_value(operand).layout->strides, operands[operand]);
       ++operand;
     }
     for (size_t input = 0; input < inputs.size(); ++input) {
@@ -162,7 +179,7 @@ class Machine {
   std::vector<Tensor> outputs() {
     std::vector<Tensor> tensors;
     for (const ProgramPort& port : program_.outputs) {
-      const std::byte* bytes = outputs_[tensors.size()].at(0, 0);
+      const std::byte* bytes = buffer({Address::Space::Output, static_cast<int>(tensors.size())}).at(0, 0);
       tensors.push_back(Tensor::gather(port.type, port.shape, row_major_strides(port.shape), bytes));
     }
     return tensors;
@@ -172,6 +189,11 @@ class Machine {
   Buffer& buffer(const Address& address) {
     if (address.space == Address::Space::Arena) return arena_;
     if (address.space == Address::Space::Weights) return weights_;
+    if (address.space == Address::Space::Output && program_.lengths) {
+      for (const Lengths::State& state : program_.lengths->states) {
+        if (state.output == address.port && state.update != Lengths::State::Update::Replace) return inputs_[state.input];
+      }
+    }
     std::vector<Buffer>& ports = address.space == Address::Space::Input ? inputs_ : outputs_;
     SMELT_CHECK(address.port >= 0 && address.port < std::ssize(ports));
     return ports[address.port];

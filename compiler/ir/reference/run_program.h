@@ -9,6 +9,9 @@
 
 namespace smelt::reference {
 
+/// What memory starts as. All ones is NaN in every float type.
+constexpr std::byte kGarbage{0xff};
+
 /// Runs one step, given the first element of each operand of its task. `workspace` is null where it has none.
 using StepRunner = std::function<void(const Step&, const std::vector<std::byte*>& operands, std::byte* workspace)>;
 
