@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include "compiler/passes/pipeline.h"
 #include "compiler/plan/lower/weight_pool.h"
 #include "compiler/plan/optimised_graph.h"
 #include "compiler/plan/plan.h"
+#include "compiler/plan/states.h"
 #include "compiler/plan/target.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -133,6 +135,7 @@ Program compile_graph(Graph graph, const CompileOptions& options) {
 
 std::vector<Variant> compile_variants(std::vector<VariantGraph> graphs, const CompileOptions& options,
                                       const OperandObserver& observer) {
+  lay_out_states(graphs, storage_type(options.precision));
   TuningSession session = open_tuning_session(options);
   WeightPool pool;
   Untuned untuned;

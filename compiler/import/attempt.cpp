@@ -15,6 +15,11 @@
 namespace smelt::importer {
 namespace {
 
+OnnxModel cut_to_outputs(OnnxModel model, ImportOptions& options) {
+  cut_model(model.graph, options);
+  return model;
+}
+
 void bind_output(const DeclaredPort& port, const Operand& operand, Graph& graph) {
   const std::string name = quote(port.name);
   require(!operand.sequence && (port.type || port.type_name == "undefined"),
@@ -48,8 +53,10 @@ void refuse_idle_model(const Graph& graph, const ImportOptions& options, std::ve
 }  // namespace
 
 Attempt::Attempt(OnnxModel whole, ImportOptions given)
-    : model(std::move(whole)), options(std::move(given)), walker(model, options), scope{.opsets = &model.opsets} {
-  cut_model(model.graph, options);
+    : model(cut_to_outputs(std::move(whole), given)),
+      options(std::move(given)),
+      walker(model, options),
+      scope{.opsets = &model.opsets} {
   if (options.separates_vectors) separate_shared_vectors(model, options);
   name_only_input(model.graph, options);
   restore_declared_types(options.samples, fed_inputs(model.graph), options);
@@ -68,13 +75,24 @@ Attempt::Attempt(OnnxModel whole, ImportOptions given)
   }
   const bool is_tainted = std::ranges::any_of(outputs, &Operand::tainted);
   if (problems.empty()) refuse_idle_model(walker.graph(), options, problems);
-  if (!is_tainted) return;
+  if (!is_tainted) {
+    finish_ports();
+    return;
+  }
   nodes = walker.refused_nodes();
   for (const auto& [problem, tensors] : walker.refused_tensors()) {
     const std::string others = tensors.size() > 1 ? fmt::format(" and {} more", tensors.size() - 1) : "";
     problems.push_back(fmt::format("initialiser {}{}: {}", quote(tensors.front()), others, problem));
   }
   SMELT_CHECK(!succeeded());
+}
+
+void Attempt::finish_ports() {
+  try {
+    if (problems.empty()) walker.ports().finish();
+  } catch (const InputError& error) {
+    problems.emplace_back(error.what());
+  }
 }
 
 }  // namespace smelt::importer

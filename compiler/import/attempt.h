@@ -19,6 +19,9 @@ struct Attempt {
   Scope scope;
   std::vector<std::string> problems;
   std::vector<UnsupportedNode> nodes;
+
+ private:
+  void finish_ports();
 };
 
 /// Looks for flags with which a failed attempt succeeds: mended names, extents for open dimensions, and a cut before

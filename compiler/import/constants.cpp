@@ -5,6 +5,7 @@
 
 #include "compiler/import/limits.h"
 #include "compiler/import/model_file.h"
+#include "compiler/ir/lengths.h"
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/tape.h"
 #include "compiler/support/checked.h"
@@ -45,10 +46,17 @@ void Constants::catch_up() {
     Source source{.node = static_cast<int>(indexed_nodes_)};
     for (const ValueId operand : node.inputs) {
       const ValueId input = sources_[operand].input;
-      if (input != kNone && (source.input == kNone || has_sample(source.input))) source.input = input;
+      const bool says_more = source.input == kNone || has_sample(source.input) ||
+                             (graph_[source.input].name == kLengthsInput && input != kNone && !has_sample(input));
+      if (input != kNone && says_more) source.input = input;
     }
     for (const ValueId output : node.outputs) sources_[output] = source;
   }
+}
+
+void Constants::forget_since(size_t node, size_t value) {
+  indexed_nodes_ = std::min(indexed_nodes_, node);
+  sources_.resize(std::min(sources_.size(), value));
 }
 
 bool Constants::is_known(ValueId value) {
@@ -60,6 +68,7 @@ void Constants::refuse_unknown(ValueId value, std::string_view role) const {
   const ValueId input = sources_[value].input;
   if (input == kNone || has_sample(input)) return;
   if (std::ranges::find(graph_.inputs, input, &Port::value) == graph_.inputs.end()) throw BehindRefusal();
+  if (graph_[input].name == kLengthsInput) throw InputError("its {} depends on a bounded dimension", role);
   // Sizes and settings are few numbers. Nobody wants an image, or a model's only input, to become a constant.
   constexpr int64_t kMostSettings = 64;
   const std::string& name = graph_[input].name;

@@ -31,6 +31,9 @@ class Constants {
   /// throws an InputError about `role`, which is what the value is to its node.
   Tensor require(ValueId value, std::string_view role);
 
+  /// For when the nodes and values from these on have been changed.
+  void forget_since(size_t node, size_t value);
+
   /// Counts bytes against kMostFoldedBytes.
   void charge(int64_t bytes);
 

@@ -15,15 +15,40 @@ namespace {
 /// This also bounds the recursion.
 constexpr size_t kLongestFormula = 256;
 
+struct Numbers {
+  using Value = int64_t;
+
+  static Value number(int64_t value) { return value; }
+  static Value add(Value a, Value b) { return checked_add(a, b); }
+  static Value multiply(Value a, Value b) { return checked_mul(a, b); }
+  static Value divide(Value a, Value b) { return b > 0 ? floor_div(a, b) : throw InputError("no divisor"); }
+};
+
+struct Scalars {
+  using Value = Scalar;
+
+  Value number(int64_t value) const { return builder.integer(value); }
+  static Value add(Value a, Value b) { return a + b; }
+  static Value multiply(Value a, Value b) { return a * b; }
+  Value divide(Value a, Value b) const {
+    return b.instr().op == Op::Constant && b.instr().integer > 0 ? builder.quotient(a, b.instr().integer) : a / b;
+  }
+
+  ExprBuilder& builder;
+};
+
 /// Evaluates +, -, *, // and brackets as Python does. Throws InputError for any other text, and on overflow.
+template <typename Arithmetic>
 class Evaluator {
  public:
-  using Variables = std::function<int64_t(const std::string&)>;
+  using Value = Arithmetic::Value;
+  using Variables = std::function<Value(const std::string&)>;
 
-  Evaluator(std::string_view text, Variables variables) : rest_(text), variables_(std::move(variables)) {}
+  Evaluator(std::string_view text, Variables variables, Arithmetic arithmetic = {})
+      : rest_(text), variables_(std::move(variables)), arithmetic_(arithmetic) {}
 
-  int64_t run() {
-    const int64_t value = sum();
+  Value run() {
+    const Value value = sum();
     if (!rest_.empty()) throw InputError("no formula");
     return value;
   }
@@ -36,26 +61,25 @@ class Evaluator {
     return found;
   }
 
-  int64_t sum() {
-    int64_t value = product();
+  Value sum() {
+    Value value = product();
     for (bool adds = take("+"); adds || take("-"); adds = take("+"))
-      value = checked_add(value, checked_mul(product(), adds ? 1 : -1));
+      value = arithmetic_.add(value, arithmetic_.multiply(product(), arithmetic_.number(adds ? 1 : -1)));
     return value;
   }
 
-  int64_t product() {
-    int64_t value = factor();
+  Value product() {
+    Value value = factor();
     for (bool times = take("*"); times || take("//"); times = take("*")) {
-      const int64_t operand = factor();
-      if (!times && operand <= 0) throw InputError("no divisor");
-      value = times ? checked_mul(value, operand) : floor_div(value, operand);
+      const Value operand = factor();
+      value = times ? arithmetic_.multiply(value, operand) : arithmetic_.divide(value, operand);
     }
     return value;
   }
 
-  int64_t factor() {
+  Value factor() {
     if (take("(")) {
-      const int64_t value = sum();
+      const Value value = sum();
       if (!take(")")) throw InputError("no formula");
       return value;
     }
@@ -63,16 +87,17 @@ class Evaluator {
     const std::string word(rest_.begin(), std::ranges::find_if(rest_, ends_word));
     rest_.remove_prefix(word.size());
     const bool is_number = word.empty() || std::isdigit(static_cast<unsigned char>(word[0])) != 0;
-    return is_number ? parse_integer(word, "a formula") : variables_(word);
+    return is_number ? arithmetic_.number(parse_integer(word, "a formula")) : variables_(word);
   }
 
   std::string_view rest_;
   Variables variables_;
+  Arithmetic arithmetic_;
 };
 
-std::optional<int64_t> evaluate(std::string_view text, const Evaluator::Variables& variables) {
+std::optional<int64_t> evaluate(std::string_view text, const Evaluator<Numbers>::Variables& variables) {
   try {
-    return Evaluator(text, variables).run();
+    return Evaluator<Numbers>(text, variables).run();
   } catch (const InputError&) {
     return std::nullopt;
   }
@@ -119,6 +144,14 @@ Formulas::Formulas(const std::set<std::string>& names) {
       formulas_.emplace(name, std::move(formula));
     }
   }
+}
+
+std::optional<Scalar> Formulas::build(const std::string& name, ExprBuilder& builder,
+                                      const std::map<std::string, Scalar>& variables) const {
+  const Formula& formula = formulas_.at(name);
+  if (!std::ranges::all_of(formula.variables, [&](const std::string& each) { return variables.contains(each); }))
+    return std::nullopt;
+  return Evaluator<Scalars>(formula.text, [&](const std::string& each) { return variables.at(each); }, {builder}).run();
 }
 
 void Formulas::complete(NamedExtents& extents) const {

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "compiler/ir/scalar.h"
+
 namespace smelt::importer {
 
 using NamedExtents = std::map<std::string, int64_t>;
@@ -17,6 +19,10 @@ class Formulas {
   explicit Formulas(const std::set<std::string>& names);
 
   bool contains(const std::string& name) const { return formulas_.contains(name); }
+
+  /// A formula as a Scalar. Nothing where one of its variables is missing.
+  std::optional<Scalar> build(const std::string& name, ExprBuilder& builder,
+                              const std::map<std::string, Scalar>& variables) const;
 
   /// Adds the extent of each formula whose variables have one, and of each variable that a formula's extent decides.
   void complete(NamedExtents& extents) const;

@@ -275,11 +275,17 @@ Tensor fill_input(const std::string& name, const TensorType& type, const Tensor&
   return Tensor::gather(type.type, type.shape, Dims(type.shape.size()), element.bytes());
 }
 
-std::vector<std::string> bind_inputs(const OnnxGraph& model, const ImportOptions& options, Walker& walker,
-                                     Scope& scope) {
-  const std::vector<DeclaredPort> inputs = uninitialised_inputs(model, options.constants);
+std::vector<std::string> bind_inputs(const OnnxGraph& model, ImportOptions options, Walker& walker, Scope& scope) {
+  std::vector<DeclaredPort> inputs = uninitialised_inputs(model, options.constants);
   std::vector<std::string> problems;
   check_names(inputs, options, problems);
+  try {
+    walker.ports().fix_at_bounds(model, inputs, options);
+  } catch (const InputError& error) {
+    problems.emplace_back(error.what());
+    for (const DeclaredPort& input : inputs) scope.names[input.name] = {.tainted = true};
+    return problems;
+  }
   const Dimensions dimensions{inputs, options};
   const std::map<std::string, std::string> contradictions = dimensions.formulas.contradictions(dimensions.extents);
   for (const auto& [name, message] : contradictions) problems.push_back(message);
@@ -288,7 +294,7 @@ std::vector<std::string> bind_inputs(const OnnxGraph& model, const ImportOptions
     if (!contradictions.empty()) continue;
     try {
       const ValueId value = add_input(with_frame_extents(input, options), dimensions, walker.graph());
-      scope.names[input.name] = {walker.constants().constant_if_empty(value)};
+      scope.names[input.name] = {walker.constants().constant_if_empty(walker.ports().enter(input.name, value))};
     } catch (const InputError& error) {
       problems.emplace_back(error.what());
     } catch (const BehindRefusal&) {

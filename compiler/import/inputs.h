@@ -7,8 +7,7 @@ namespace smelt::importer {
 
 /// Adds the model's inputs to the graph and to `scope`, with the shapes and constants of `options`. An input that
 /// cannot be added is tainted. Gives a message for each problem, also with the options themselves.
-std::vector<std::string> bind_inputs(const OnnxGraph& model, const ImportOptions& options, Walker& walker,
-                                     Scope& scope);
+std::vector<std::string> bind_inputs(const OnnxGraph& model, ImportOptions options, Walker& walker, Scope& scope);
 
 /// A tensor that is `number` throughout. Throws InputError where the input's type cannot hold that.
 Tensor fill_input(const std::string& name, const TensorType& type, const Tensor& number);

@@ -3,12 +3,21 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ir/lengths.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/support/error.h"
 #include "compiler/support/spelling.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
+
+namespace {
+
+bool is_next_state(const Graph& graph, const Port& output) {
+  return graph.lengths && &output >= graph.outputs.data() + graph.lengths->caller_outputs();
+}
+
+}  // namespace
 
 DType parse_io_type(const std::string& text) {
   const std::string word = lower_case(trimmed(text));
@@ -29,7 +38,8 @@ void convert_ports(Graph& graph, const ImportOptions& options) {
   std::vector<Node> model = std::exchange(graph.nodes, {});
   for (Port& port : graph.inputs) {
     const Value declared = graph[port.value];
-    if (!takes_io_type(options, port.name, declared.type) || declared.type == type) continue;
+    if (!takes_io_type(options, port.name, declared.type) || declared.type == type || is_state(graph, port.value))
+      continue;
     const ValueId inner = std::exchange(port.value, graph.add_value(type, declared.shape));
     if (declared.size() == 0) {
       graph[inner].constant = Tensor(declared.type, declared.shape);
@@ -41,7 +51,7 @@ void convert_ports(Graph& graph, const ImportOptions& options) {
   }
   std::ranges::move(model, std::back_inserter(graph.nodes));
   for (Port& port : graph.outputs) {
-    if (!is_float(graph[port.value].type) || graph[port.value].type == type) continue;
+    if (!is_float(graph[port.value].type) || graph[port.value].type == type || is_next_state(graph, port)) continue;
     graph.current_origins = {{"IoType", port.name}};
     port.value = copy(graph, port.value, type);
   }

@@ -12,6 +12,7 @@ namespace smelt::importer {
 NodeContext::NodeContext(Walker& walker, const Scope& scope, const OnnxNode& node, int64_t version,
                          std::vector<Operand> inputs)
     : graph(walker.graph()),
+      lengths(walker.lengths()),
       version(version),
       walker_(walker),
       scope_(scope),
@@ -37,6 +38,11 @@ const std::vector<ValueId>& NodeContext::sequence(int index) const {
   return *inputs_[index].sequence;
 }
 
+void NodeContext::replace_input(int index, ValueId value) {
+  inputs_.resize(std::max<size_t>(inputs_.size(), index + 1));
+  inputs_[index].value = value;
+}
+
 void NodeContext::require_shape(int index, const Shape& expected, std::string_view role) const {
   require(shape(index) == expected, "{} must have the shape {}, not {}", role, format_shape(expected),
           format_shape(shape(index)));
@@ -44,7 +50,10 @@ void NodeContext::require_shape(int index, const Shape& expected, std::string_vi
 
 bool NodeContext::is_known(ValueId value) { return walker_.constants().is_known(value); }
 
-Tensor NodeContext::fold(ValueId value, std::string_view role) { return walker_.constants().require(value, role); }
+Tensor NodeContext::fold(ValueId value, std::string_view role) {
+  require(!lengths.is_bounded(value), "its {} has a bounded length", role);
+  return walker_.constants().require(value, role);
+}
 
 Dims NodeContext::shape_input(int index, std::string_view role) {
   require(rank(index) <= 1 && graph[input(index)].size() <= kMostAxes, "its {} must be a list of at most {}, not {}",

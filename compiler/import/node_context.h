@@ -11,6 +11,7 @@
 
 namespace smelt::importer {
 
+class Tracker;
 class Walker;
 struct OnnxAttribute;
 struct OnnxNode;
@@ -36,6 +37,8 @@ class NodeContext {
   NodeContext(Walker& walker, const Scope& scope, const OnnxNode& node, int64_t version, std::vector<Operand> inputs);
 
   Graph& graph;
+  /// The true shapes behind bounded axes. See bounded/rules.h.
+  Tracker& lengths;
   /// The opset that last changed the operator, up to the model's.
   const int64_t version;
 
@@ -48,6 +51,7 @@ class NodeContext {
   Shape shape(int index) const { return graph[input(index)].shape; }
   DType type(int index) const { return graph[input(index)].type; }
   int64_t rank(int index) const { return graph[input(index)].rank(); }
+  void replace_input(int index, ValueId value);
   /// Refuses any other shape of an input, which `role` names.
   void require_shape(int index, const Shape& expected, std::string_view role) const;
 
@@ -86,6 +90,7 @@ class NodeContext {
 
   int output_count() const { return static_cast<int>(outputs_.size()); }
   bool wants_output(int index) const;
+  const Operand& output(int index) const { return outputs_.at(index); }
   /// Outputs that the node does not have are dropped.
   void set_output(int index, ValueId value) { set_output(index, Operand{value}); }
   void set_output(int index, Operand operand);

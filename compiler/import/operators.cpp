@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/import/bounded/rules.h"
 #include "compiler/import/definition.h"
 #include "compiler/import/limits.h"
 #include "compiler/import/schema_check.h"
@@ -139,10 +140,11 @@ std::string operators_page() {
   std::string tables;
   size_t count = 0;
   for (const Family& family : families()) {
-    tables += fmt::format("\n## {}\n\n| Operator | Limits |\n|---|---|\n", family.title);
+    tables += fmt::format("\n## {}\n\n| Operator | Bounded axes | Limits |\n|---|---|---|\n", family.title);
     const std::string prefix = family.domain == kDefaultDomain ? "" : fmt::format("{}.", family.domain);
     for (const Operator& entry : family.operators)
-      tables += fmt::format("| {}{} | {} |\n", prefix, entry.name, entry.limits);
+      tables += fmt::format("| {}{} | {} | {} |\n", prefix, entry.name, takes_bounded_axes(entry) ? "Yes" : "No",
+                            entry.limits);
     count += family.operators.size();
   }
   tables += "\n## Refused by design\n\n| Operators | Why, and the way out |\n|---|---|\n";
@@ -155,7 +157,8 @@ std::string operators_page() {
       "smelt imports these {} operators, those of ONNX's default domain in opsets {} to {}, and any local function "
       "made of\n"
       "them. An operator with no limits listed has all its attributes. A *constant* input may be computed from\n"
-      "initialisers and shapes, or be given with `--const`. [Models](models.md) covers types, shapes and refusals.\n{}",
+      "initialisers and shapes, or be given with `--const`. [Models](models.md) covers types, shapes and refusals,\n"
+      "and [Lengths](lengths.md) what holds along a bounded axis.\n{}",
       count, kOldestOpset, newest_opset(kDefaultDomain), tables);
 }
 

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 #include <unordered_map>
 
+#include "compiler/ir/lengths.h"
 #include "compiler/ir/tape.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -31,7 +33,9 @@ void share_constants(const Graph& first, Graph& graph) {
 std::string port_types(const Graph& graph) {
   std::vector<std::string> ports;
   for (const std::vector<Port>* side : {&graph.inputs, &graph.outputs}) {
-    for (const Port& port : *side)
+    // One variant may keep a state that another changes.
+    const size_t count = graph.lengths && side == &graph.outputs ? graph.lengths->caller_outputs() : side->size();
+    for (const Port& port : std::span(*side).first(count))
       ports.push_back(fmt::format("{} {}", quote(port.name), name_of(graph[port.value].type)));
   }
   return join(ports, ", ");

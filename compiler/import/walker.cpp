@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/import/bounded/rules.h"
 #include "compiler/import/limits.h"
 #include "compiler/import/model_file.h"
 #include "compiler/import/schema_check.h"
@@ -49,6 +50,13 @@ const Operand& Scope::look_up(const std::string& name) const {
   return parent->look_up(name);
 }
 
+Walker::Walker(const OnnxModel& model, const ImportOptions& options)
+    : model_(model),
+      trainable_(options.trainable),
+      constants_(graph_, options.samples),
+      lengths_(graph_, constants_, bounded_dimensions(model.graph.inputs, options),
+               !options.bounded.empty() || !options.states.empty()) {}
+
 std::vector<Operand> Walker::run(const OnnxGraph& body, Scope& scope) {
   const std::map<std::string, Trained> trained = find_trained(body, trainable_);
   for (const OnnxTensor& tensor : body.initializers) {
@@ -91,6 +99,7 @@ void Walker::visit(const OnnxNode& node, const OnnxGraph& body, Scope& scope) {
   } catch (const BehindRefusal&) {
     if (std::ranges::any_of(inputs, is_unknown)) survey_subgraphs(node, scope);
   }
+  if (!outputs) lengths_.accept();
   graph_.current_origins = outer_origins;
   checked_values_ = graph_.values.size();
 
@@ -118,7 +127,7 @@ std::vector<Operand> Walker::import_node(const OnnxNode& node, const Scope& scop
   check_inputs(graph_, inputs, schema);
 
   NodeContext context(*this, scope, node, schema.version, inputs);
-  if (const ValueId first = entry->import(context); first != kNoValue) context.set_output(0, first);
+  import_with_lengths(context, *entry);
   check_new_values();
   return context.finish();
 }

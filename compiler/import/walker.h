@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "compiler/import/bounded/ports.h"
 #include "compiler/import/constants.h"
 #include "compiler/import/definition.h"
 
@@ -24,11 +25,12 @@ struct Scope {
 /// finds them all: what depends on that node is tainted, and is checked as far as its shapes are declared.
 class Walker {
  public:
-  Walker(const OnnxModel& model, const ImportOptions& options)
-      : model_(model), trainable_(options.trainable), constants_(graph_, options.samples) {}
+  Walker(const OnnxModel& model, const ImportOptions& options);
 
   Graph& graph() { return graph_; }
   Constants& constants() { return constants_; }
+  Tracker& lengths() { return lengths_; }
+  BoundedPorts& ports() { return ports_; }
   const std::vector<UnsupportedNode>& refused_nodes() const { return refused_nodes_; }
   /// Initialisers that cannot be read, as the names that share each reason.
   const std::map<std::string, std::vector<std::string>>& refused_tensors() const { return refused_tensors_; }
@@ -58,6 +60,8 @@ class Walker {
   const std::set<std::string>& trainable_;
   Graph graph_;
   Constants constants_;
+  Tracker lengths_;
+  BoundedPorts ports_{graph_, lengths_};
   std::map<std::tuple<std::string, std::string, Opsets>, Definition> definitions_;  ///< By domain, operator and opsets.
   std::vector<UnsupportedNode> refused_nodes_;
   std::set<const OnnxNode*> refused_;

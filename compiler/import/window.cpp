@@ -49,6 +49,22 @@ Window read_padded_window(NodeContext& node, const Dims& size, const Shape& inpu
   return window;
 }
 
+PoolWindow read_pool_window(NodeContext& node) {
+  const Shape input = node.shape(0);
+  const Window declared = read_padded_window(node, node.integers("kernel_shape"), input);
+  Window window = declared;
+  const bool rounds_up = node.flag("ceil_mode");
+  for (size_t axis = 0; rounds_up && axis < window.size.size(); ++axis) {
+    const int64_t stride = window.strides[axis];
+    const int64_t input_end = window.pads_begin[axis] + input[axis + 2];
+    int64_t last = ceil_div(input_end + window.pads_end[axis] - window.reach(axis), stride);
+    if (last * stride >= input_end) --last;  // No window starts in the end padding.
+    const int64_t needed = last * stride + window.reach(axis) - input_end;
+    window.pads_end[axis] = std::max<int64_t>(std::clamp(window.pads_end[axis], needed, needed + stride - 1), 0);
+  }
+  return {declared, window};
+}
+
 Dims kernel_of(NodeContext& node, const Shape& input, const Shape& weights) {
   require(input.size() >= 3 && weights.size() == input.size(), "the weights {} do not fit the input {}",
           format_shape(weights), format_shape(input));

@@ -11,6 +11,14 @@ Window read_window(NodeContext& node, const Dims& size);
 /// As read_window, with the pads that `auto_pad` gives for an input [N, C, spatial...].
 Window read_padded_window(NodeContext& node, const Dims& size, const Shape& input);
 
+/// A pool's window, and the same with the end padding that `ceil_mode` adds.
+struct PoolWindow {
+  Window declared;
+  Window window;
+};
+
+PoolWindow read_pool_window(NodeContext& node);
+
 /// The Conv that a Conv, ConvInteger or QLinearConv node describes for these shapes.
 Conv read_conv(NodeContext& node, const Shape& input, const Shape& weights);
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/ir/access.h"
+#include "compiler/ir/lengths.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/passes/axis_orders.h"
@@ -21,6 +22,7 @@ class LayoutAssigner {
 
   void run() {
     for (const Port& port : graph_.inputs) give_own_buffer(port.value, orders_[port.value]);
+    place_states();
     place_concat_inputs();
     original_nodes_ = std::exchange(graph_.nodes, {});
     graph_.current_origins.clear();
@@ -42,6 +44,15 @@ class LayoutAssigner {
     graph_[id].layout = Layout{dense_strides(graph_[id].shape, order), id};
   }
 
+  void place_states() {
+    if (!graph_.lengths) return;
+    for (const Lengths::State& state : graph_.lengths->states) {
+      const auto place = [&](ValueId id) { graph_[id].layout = Layout{row_major_strides(state.capacity), id}; };
+      place(graph_.inputs[state.input].value);
+      if (state.output) place(graph_.outputs[*state.output].value);
+    }
+  }
+
   /// From last to first, so that a Concat inside another has its place before its own inputs need theirs.
   void place_concat_inputs() {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
@@ -61,7 +72,9 @@ class LayoutAssigner {
     const Value& value = graph_[node.inputs[input]];
     const Shape& shape = value.shape;
     const auto is_aligned = [&](int64_t elements) { return elements * size_of(value.type) % kRowAlignment == 0; };
-    if (is_caller(layout.storage) || !is_aligned(layout.offset)) return false;
+    // A cache is too large to copy at each run, even if that leaves its Attention to the native kernels.
+    if (is_state(graph_, layout.storage) ? !node.is<Attention>() : is_caller(layout.storage)) return false;
+    if (!is_aligned(layout.offset)) return false;
     if (same_addressing(shape, layout.strides,
                         dense_strides(shape, operand_order(graph_, node, input, channels_last_)))) {
       return true;

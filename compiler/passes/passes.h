@@ -7,7 +7,8 @@
 namespace smelt {
 
 /// Gives every output a Map of its own, which nothing else reads. Later passes may then change the type and layout of
-/// any other value, and only native kernels ever write the caller's buffers.
+/// any other value, and only native kernels ever write the caller's buffers. A Map that updates a state stays the
+/// output, so that its readers need no copy of a cache.
 ///
 ///   output conv(x)   ->   output map{conv(x)}
 Graph isolate_outputs(Graph graph);
@@ -134,6 +135,12 @@ Graph unify_operand_types(Graph graph);
 /// Makes each input of a Concat something that can be written straight into its part of the result, by adding a copy
 /// where it is not.
 Graph separate_concat_inputs(Graph graph);
+
+/// Keeps the Map of each output with a bounded axis within the true size of the caller's buffer. Where the next value
+/// of a state keeps a part of the old one, only the rest is stored, in place.
+///
+///   map{select(t < past, cache[t], new[t-past])}   ->   map{new[t-past]} where {past <= t && t < total}
+Graph guard_stores(Graph graph);
 
 /// Gives every value but the constants a layout: channels-last around convolutions, row-major for the caller, views for
 /// movement that needs no copy, and a part of the result for the inputs of a Concat. Adds a copy where a Conv, MatMul

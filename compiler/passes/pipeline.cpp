@@ -58,6 +58,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
        [eagerly = options.unrolls_recurrent](Graph g) { return unroll_recurrent(std::move(g), eagerly); }},
       {"unify-operand-types", unify_operand_types},
       {"separate-concat-inputs", separate_concat_inputs},
+      {"guard-stores", guard_stores},
       {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), options.channels_last); }},
       {"view-offsets", view_offsets},
   };

@@ -203,6 +203,7 @@ class RowProof {
 }  // namespace
 
 std::string row_dependence(const Graph& graph) {
+  if (graph.lengths) return "it has bounded dimensions or state";
   std::set<int64_t> extents;
   for (const std::vector<Port>* ports : {&graph.inputs, &graph.outputs}) {
     for (const Port& port : *ports) extents.insert(graph[port.value].rank() > 0 ? graph[port.value].shape[0] : 0);

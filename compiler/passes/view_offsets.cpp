@@ -17,7 +17,7 @@ constexpr size_t kLeastPlaces = 8;
 /// The block that a Map reads of each input. None for any other node, or one that does not run.
 std::vector<Box> blocks_read(const Graph& graph, const Node& node) {
   const Value& result = graph[node.output()];
-  if (!node.is<Map>() || is_free(node) || result.size() == 0) return {};
+  if (!node.is<Map>() || node.as<Map>()->guard || is_free(node) || result.size() == 0) return {};
   return demand_of(graph, node, Box::whole(result.shape)).inputs;
 }
 

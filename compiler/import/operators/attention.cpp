@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "compiler/import/attention.h"
+#include "compiler/import/bounded/tracker.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/operators.h"
 
@@ -49,12 +50,13 @@ ValueId score_bias(NodeContext& node, const Shape& scores) {
     bias = cast(map.read(mask, at), type);
   }
   // The queries are the last of the keys where there is a cache, and otherwise the first.
-  Scalar first_query = map.integer(node.has_input(kPastKey) ? node.shape(kPastKey)[2] : 0);
+  Scalar first_query = node.has_input(kPastKey) ? node.lengths.length_in(map, node.input(kPastKey), 2) : map.integer(0);
   if (node.has_input(kKeyCounts)) {
     require(node.shape(kKeyCounts) == Shape{scores[0]}, "nonpad_kv_seqlen must have an entry per sample");
     const Scalar count = map.read(node.input(kKeyCounts), {at[0]});
     visible = visible && at[3] < count;
-    if (!node.has_input(kPastKey)) first_query = count - scores[2];
+    if (!node.has_input(kPastKey))
+      first_query = count - node.lengths.length_in(map, node.input(kQuery), node.rank(kQuery) - 2);
   }
   if (causal) visible = visible && at[3] - at[2] <= first_query;
   return map.add(select(visible, bias, -HUGE_VAL), type);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/import/attention.h"
+#include "compiler/import/bounded/tracker.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/operators.h"
 
@@ -17,6 +18,7 @@ struct Heads {
   ValueId keys = kNoValue;
   ValueId values = kNoValue;
   int64_t past = 0;  ///< How many of the keys come before the first query.
+  ValueId past_keys = kNoValue;
 };
 
 /// The smallest shape that holds what a mask says about these scores. Refuses a mask that has none of the forms.
@@ -64,9 +66,12 @@ ValueId score_bias(NodeContext& node, const Heads& heads, int mask, int bias) {
   MapBuilder map(graph, shape);
   const DType type = compute_type(node.type(0));
   Scalar sum = map.real(0, type);
+  const Scalar past = heads.past > 0 ? node.lengths.length_in(map, heads.past_keys, 2) : map.integer(0);
+  require(past.instr().op == Op::Constant || !node.has_input(mask) || node.rank(mask) < 4,
+          "a mask of four axes is not supported with a bounded past");
   if (node.has_input(mask)) sum = select(mask_keeps(map, node.input(mask), node.shape(mask), heads.past), sum, filter);
   if (node.has_input(bias)) sum = sum + map.read(node.input(bias));
-  if (causal) sum = select(map.coord(3) - heads.past <= map.coord(2), sum, -HUGE_VAL);
+  if (causal) sum = select(map.coord(3) - past <= map.coord(2), sum, -HUGE_VAL);
   return map.add(sum, type);
 }
 
@@ -74,6 +79,7 @@ void prepend_past(Graph& graph, Heads& heads, ValueId keys, ValueId values) {
   heads.keys = concatenate(graph, {keys, heads.keys}, 2);
   heads.values = concatenate(graph, {values, heads.values}, 2);
   heads.past = graph[keys].shape[2];
+  heads.past_keys = keys;
 }
 
 ValueId attend_heads(NodeContext& node, const Heads& heads, AttentionForm form) {

@@ -1,9 +1,12 @@
 // ONNX Runtime's GroupQueryAttention and RotaryEmbedding, of which onnxruntime-genai builds its decoders.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include "compiler/import/attention.h"
+#include "compiler/import/bounded/tracker.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/normalisation.h"
 #include "compiler/import/operators.h"
@@ -71,7 +74,7 @@ ValueId import_rotary_embedding(NodeContext& node) {
 /// except in a first prompt that is padded at its end.
 class GroupQueryAttention {
  public:
-  explicit GroupQueryAttention(NodeContext& node) : node_(node), graph_(node.graph) {}
+  explicit GroupQueryAttention(NodeContext& node) : node_(node), graph_(node.graph), lengths_(node.lengths) {}
 
   ValueId import() {
     refuse_other_caches();
@@ -81,13 +84,7 @@ class GroupQueryAttention {
     require(element_count(node_.shape(kLastKeys)) == shape[0], "seqlens_k {} must have an entry per sample",
             format_shape(node_.shape(kLastKeys)));
     last_keys_ = reshaped(graph_, node_.input(kLastKeys), {shape[0]});
-    const int64_t total = node_.constant_scalar(kTotal, "total sequence length").integer(0);
-    const int64_t past = past_length(graph_[heads[kKey]].shape);
-    require(total >= tokens_ && total - tokens_ <= past,
-            "a total sequence length of {} does not fit {} new tokens and a past of {}", total, tokens_, past);
-    is_prompt_ = total == tokens_;
-    length_ = std::max(total, past);
-    total_ = total;
+    find_lengths(graph_[heads[kKey]].shape);
 
     for (const Input input : {kQuery, kKey})
       heads[input] = rotated(normalised(heads[input], input == kQuery ? kQueryNorm : kKeyNorm));
@@ -96,6 +93,7 @@ class GroupQueryAttention {
       heads[input] = cached(heads[input], input == kKey ? kPastKey : kPastValue);
       node_.set_output(input, heads[input]);
       // A sink is one more key, whose score is the sink and whose value is 0.
+      require(!has_sink || LengthSpace::number(cache_length_), "a sink is not supported with a bounded cache");
       if (has_sink)
         heads[input] =
             crop(graph_, heads[input], {shape[0], graph_[heads[input]].shape[1], length_ + 1, shape[3]}, Dims(4));
@@ -156,22 +154,38 @@ class GroupQueryAttention {
     return heads;
   }
 
-  int64_t past_length(Shape fresh) const {
+  void find_lengths(const Shape& fresh) {
+    LengthSpace& space = lengths_.space;
+    require(element_count(node_.shape(kTotal)) == 1, "its total sequence length must be one number");
+    total_ = space.settle(lengths_.elements(node_.input(kTotal), "total sequence length")[0]);
+    token_count_ = lengths_.length(node_.input(kQuery), 1);
+    const Scalar past = past_length(fresh);
+    space.require(total_ >= token_count_ && total_ - token_count_ <= past,
+                  fmt::format("a total sequence length that fits its {} new tokens and its past of {}", tokens_,
+                              LengthSpace::bound(past)));
+    is_prompt_ = equal(total_, token_count_);
+    cache_length_ = space.settle(maximum(total_, past));
+    length_ = LengthSpace::bound(cache_length_);
+  }
+
+  Scalar past_length(Shape fresh) const {
     require(node_.has_input(kPastKey) == node_.has_input(kPastValue), "past_key and past_value go together");
-    if (!node_.has_input(kPastKey)) return 0;
+    if (!node_.has_input(kPastKey)) return lengths_.space.integer(0);
     if (node_.rank(kPastKey) == 4) fresh[2] = node_.shape(kPastKey)[2];
     for (const Input input : {kPastKey, kPastValue}) node_.require_shape(input, fresh, "the past");
-    return fresh[2];
+    return lengths_.length(node_.input(kPastKey), 2);
   }
 
   /// A run reports a sample with more keys than the total, or with none.
   Scalar last_key(MapBuilder& map, Scalar sample) const {
-    return map.check_index(map.read(last_keys_, {sample}), total_);
+    const Scalar given = cast(map.read(last_keys_, {sample}), DType::I64);
+    return map.check_index(select(given < lengths_.in(map, total_), given, -1), LengthSpace::bound(total_));
   }
 
   /// Where the new tokens begin.
   Scalar start(MapBuilder& map, Scalar sample) const {
-    return is_prompt_ ? map.integer(0) : maximum(last_key(map, sample) - (tokens_ - 1), 0);
+    const Scalar later = maximum(last_key(map, sample) + 1 - lengths_.in(map, token_count_), 0);
+    return select(lengths_.in(map, is_prompt_), 0, later);
   }
 
   ValueId normalised(ValueId x, Input weights) {
@@ -186,24 +200,28 @@ class GroupQueryAttention {
     if (node_.has_input(kPositions)) node_.require_shape(kPositions, {graph_[x].shape[0], tokens_}, "position_ids");
     const auto position = [&](MapBuilder& map, Scalar sample, Scalar token) {
       if (!node_.has_input(kPositions)) return start(map, sample) + token;
-      if (!is_prompt_) return map.read(node_.input(kPositions), {sample, token});
+      const Scalar given = cast(map.read(node_.input(kPositions), {sample, token}), DType::I64);
       // The operator's definition has a first prompt count on from the very first id.
-      return cast(map.read(node_.input(kPositions), Index(2, map.integer(0))), DType::I64) + token;
+      const Scalar first = cast(map.read(node_.input(kPositions), Index(2, map.integer(0))), DType::I64);
+      return select(lengths_.in(map, is_prompt_), first + token, given);
     };
-    return rotate(graph_, x, {node_.input(kCosines), node_.input(kSines), interleaved, position});
+    const Index shape = lengths_.shape_of(x);
+    return lengths_.declare(rotate(graph_, x, {node_.input(kCosines), node_.input(kSines), interleaved, position}),
+                            shape);
   }
 
   /// The sample's past, then the new tokens, then zeros, whatever the rest of the past holds.
   ValueId cached(ValueId fresh, Input past) {
-    if (is_prompt_ && length_ == tokens_) return fresh;
-    Shape shape = graph_[fresh].shape;
-    shape[2] = length_;
-    MapBuilder map(graph_, shape);
+    if (cache_length_.id == token_count_.id) return fresh;
+    Index shape = lengths_.shape_of(fresh);
+    shape[2] = cache_length_;
+    if (node_.has_input(past)) shape[0] = lengths_.space.unify(shape[0], lengths_.length(node_.input(past), 0));
+    MapBuilder map(graph_, Tracker::bounds_of(shape));
     const Index at = map.coords();
     const Scalar token = at[2] - start(map, at[0]);
-    Scalar element = select(token < tokens_, map.read(fresh, {at[0], at[1], token, at[3]}), 0);
-    if (!is_prompt_) element = select(token < 0, map.read(node_.input(past), at), element);
-    return map.add(element, graph_[fresh].type);
+    Scalar element = select(token < lengths_.in(map, token_count_), map.read(fresh, {at[0], at[1], token, at[3]}), 0);
+    if (node_.has_input(past)) element = select(token < 0, map.read(node_.input(past), at), element);
+    return lengths_.declare(map.add(element, graph_[fresh].type), shape);
   }
 
   ValueId score_bias(const Shape& queries, bool has_sink) {
@@ -216,9 +234,9 @@ class GroupQueryAttention {
     if (node_.has_input(kSink)) node_.require_shape(kSink, {queries[1]}, "head_sink");
     if (node_.has_input(kBias)) {
       const Shape bias = node_.shape(kBias);
-      require(bias.size() == 4 && broadcast_shapes(part(bias, 0, 3), rows) == rows && bias[3] >= total_,
-              "attention_bias {} does not fit the queries {} and their keys", format_shape(bias),
-              format_shape(queries));
+      require(
+          bias.size() == 4 && broadcast_shapes(part(bias, 0, 3), rows) == rows && bias[3] >= LengthSpace::bound(total_),
+          "attention_bias {} does not fit the queries {} and their keys", format_shape(bias), format_shape(queries));
       shape = *broadcast_shapes(shape, part(bias, 0, 3));
     }
     MapBuilder map(graph_, joined({shape, {length_ + (has_sink ? 1 : 0)}}));
@@ -239,16 +257,20 @@ class GroupQueryAttention {
 
   NodeContext& node_;
   Graph& graph_;
+  Tracker& lengths_;
   ValueId last_keys_ = kNoValue;  ///< [batch]
-  int64_t tokens_ = 0;            ///< The new ones.
-  int64_t length_ = 0;            ///< Of the cache that the node gives.
-  int64_t total_ = 0;             ///< The most keys that a sample has.
-  bool is_prompt_ = false;        ///< Whether all tokens are new.
+  Scalar token_count_;            ///< Of the new ones.
+  int64_t tokens_ = 0;            ///< Its bound.
+  Scalar cache_length_;           ///< Of the cache that the node gives.
+  int64_t length_ = 0;            ///< Its bound.
+  Scalar total_;                  ///< The most keys that a sample has.
+  Scalar is_prompt_;              ///< Whether all tokens are new.
 };
 
 constexpr Operator kOperators[] = {
     {"GroupQueryAttention", [](NodeContext& node) { return GroupQueryAttention(node).import(); },
-     "Constant `total_sequence_length`. No quantised cache, `sliding_window_cache` or `qk_output`.",
+     "`total_sequence_length` is constant, or follows from shapes. No quantised cache, `sliding_window_cache` or "
+     "`qk_output`.",
      "query:T key?:T value?:T past_key?:T past_value?:T seqlens_k:I total_sequence_length:I cos_cache?:T sin_cache?:T "
      "position_ids?:I attention_bias?:T head_sink?:T k_scale?:F v_scale?:F q_norm_weight?:T k_norm_weight?:T -> 4 | "
      "causal:int do_rotary:int k_quant_type:string kv_cache_bit_width:int kv_num_heads:int local_window_size:int "

@@ -1,6 +1,7 @@
 // ONNX Runtime's norms, each with the additions before it.
 
 #include "compiler/import/activations.h"
+#include "compiler/import/bounded/tracker.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/normalisation.h"
 #include "compiler/import/operators.h"
@@ -88,7 +89,8 @@ ValueId import_embed_layer_normalization(NodeContext& node) {
         elementwise(graph, {node.input(kMask)}, [](const Elements& e) { return equal(e[0], 1); }, DType::I32);
     node.set_output(1, reshape(graph, sum_over(graph, kept, {1}), {tokens[0]}));
   } else {
-    node.set_output(1, filled(graph, DType::I32, {tokens[0]}, 0));
+    const Scalar batch = node.lengths.length(node.input(kWords), 0);
+    node.set_output(1, node.lengths.declare(filled(graph, DType::I32, {tokens[0]}, 0), {batch}));
   }
   return layer_norm(graph, sum, {{2}, node.real("epsilon", kBertEpsilon)}, per_channel(node, kGamma, width),
                     per_channel(node, kBeta, width));

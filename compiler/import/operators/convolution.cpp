@@ -76,28 +76,6 @@ ValueId import_col2im(NodeContext& node) {
                       });
 }
 
-/// A pool's window, and the same with the end padding that `ceil_mode` adds.
-struct PoolWindow {
-  Window declared;
-  Window window;
-};
-
-PoolWindow read_pool_window(NodeContext& node) {
-  const Shape input = node.shape(0);
-  const Window declared = read_padded_window(node, node.integers("kernel_shape"), input);
-  Window window = declared;
-  const bool rounds_up = node.flag("ceil_mode");
-  for (size_t axis = 0; rounds_up && axis < window.size.size(); ++axis) {
-    const int64_t stride = window.strides[axis];
-    const int64_t input_end = window.pads_begin[axis] + input[axis + 2];
-    int64_t last = ceil_div(input_end + window.pads_end[axis] - window.reach(axis), stride);
-    if (last * stride >= input_end) --last;  // No window starts in the end padding.
-    const int64_t needed = last * stride + window.reach(axis) - input_end;
-    window.pads_end[axis] = std::max<int64_t>(std::clamp(window.pads_end[axis], needed, needed + stride - 1), 0);
-  }
-  return {declared, window};
-}
-
 /// How many taps of each window along an axis lie within `low` to `high` of the input.
 Tensor count_taps(NodeContext& node, const Window& window, size_t axis, int64_t outputs, int64_t low, int64_t high) {
   Tensor counts = node.make_table(compute_type(node.type(0)), {outputs});

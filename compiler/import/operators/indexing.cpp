@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/import/bounded/tracker.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/operators.h"
 
@@ -123,14 +124,19 @@ ValueId import_tensor_scatter(NodeContext& node) {
   if (update[axis] == 0) return node.input(0);
   MapBuilder map(node.graph, cache);
   Index index = map.coords();
-  if (node.has_input(2)) {
+  Scalar count = node.lengths.length_in(map, node.input(1), axis);
+  if (node.has_input(2) && circular) {
+    index[axis] =
+        map.remainder(index[axis] - map.remainder(map.read(node.input(2), {index[0]}), cache[axis]), cache[axis]);
+  } else if (node.has_input(2)) {
     const Scalar start = map.read(node.input(2), {index[0]});
-    index[axis] = circular ? map.remainder(index[axis] - map.remainder(start, cache[axis]), cache[axis])
-                           : index[axis] - map.check_index(start, cache[axis] - update[axis] + 1);
+    const Scalar checked = map.check_index(select(start <= cache[axis] - count, start, -1), cache[axis] + 1);
+    index[axis] = index[axis] - checked;
+    count = select(equal(checked, start), count, 0);  // A cache that is full stays as it was.
   }
   const Scalar fresh = map.read(node.input(1), index);
   const Scalar old = map.read(node.input(0));
-  return map.add(select(in_range(index[axis], update[axis]), fresh, old), node.type(0));
+  return map.add(select(index[axis] >= 0 && index[axis] < count, fresh, old), node.type(0));
 }
 
 /// For each axis of a tensor, the positions of its elements that are not zero: [rank, count].

@@ -33,7 +33,7 @@ std::string report_for(const InspectFlags& flags) {
     return model_report(describe_variants(path, import, flags.model.variants.combinations()));
   }
   if (!import.shapes.empty() || !import.dims.empty() || !import.constants.empty() || !import.formats.empty() ||
-      !import.outputs.empty()) {
+      !import.outputs.empty() || !import.states.empty()) {
     throw InputError("--shape, --dim, --const, --input-format and --outputs are for a model file, and {} is a folder",
                      quote(path));
   }

@@ -61,6 +61,21 @@ void add_constant(const std::string& text, ImportOptions& import) {
   }
 }
 
+/// INPUT=OUTPUT, or INPUT alone for a state that runs only read.
+std::pair<std::string, std::string> parse_state(const std::string& text) {
+  const size_t equals = text.find('=');
+  const std::string input = trimmed(text.substr(0, equals));
+  const std::string output = equals == std::string::npos ? "" : trimmed(text.substr(equals + 1));
+  const auto stars = std::ranges::count(input, '*');
+  if (input.empty() || stars > 1 ||
+      (equals != std::string::npos && (output.empty() || std::ranges::count(output, '*') != stars))) {
+    throw InputError(
+        "--state takes INPUT=OUTPUT, with one * in both or in neither, not {}\nas in --state 'past.*=present.*'",
+        quote(text));
+  }
+  return {input, output};
+}
+
 /// The sources may be built elsewhere, so any architecture of CUDA 12 or 13 will do, as will one that nvcc has here.
 int existing_target(int sm) {
   std::set<int> targets{75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121};
@@ -96,11 +111,14 @@ void ModelFlags::declare_import(Flags& flags) {
       "--shape", "[INPUT=]1x3x224x224", [this](const std::string& text) { add_shape(text, import.shapes); },
       "Fixes an input's shape");
   flags.repeated(
-      "--dim", "NAME=N[,N...]", [this](const std::string& text) { variants.add_dim(text, import.dims); },
-      "Fixes an open dimension; a list gives a shape variant for each value");
+      "--dim", "NAME[<]=N[,N...]", [this](const std::string& text) { variants.add_dim(text, import); },
+      "Fixes an open dimension, or with <= bounds it; a list gives a variant for each value");
   flags.repeated(
-      "--variant", "NAME=N[,NAME=N...]", [this](const std::string& text) { variants.add_variant(text, import.dims); },
+      "--variant", "NAME=N[,NAME=N...]", [this](const std::string& text) { variants.add_variant(text, import); },
       "One shape variant, for dimensions that change together");
+  flags.repeated(
+      "--state", "INPUT=OUTPUT", [this](const std::string& text) { import.states.push_back(parse_state(text)); },
+      "Keeps inputs on the GPU from run to run, with outputs as their next values, such as 'past.*=present.*'");
   flags.repeated(
       "--const", "INPUT=VALUE", [this](const std::string& text) { add_constant(text, import); },
       "Makes an input a constant: a number, true, false, or a .npy, .npz or .pb file");

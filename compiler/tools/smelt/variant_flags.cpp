@@ -13,11 +13,15 @@ namespace {
 /// Each is tuned, and each instance captures a graph for each.
 constexpr size_t kMostVariants = 256;
 
-/// A name may hold '=' itself.
-std::pair<std::string, std::string> split_assignment(const std::string& text, const char* flag) {
+/// NAME=VALUE, or NAME<=VALUE, which adds the name to `bounded`. A name may hold '=' itself.
+std::pair<std::string, std::string> split_assignment(std::string text, const char* flag,
+                                                     std::set<std::string>& bounded) {
+  text = replace_all(text, "\u2264", "<=");
   const size_t equals = text.rfind('=');
   if (equals == std::string::npos || equals == 0) throw InputError("{} takes NAME=VALUE, not {}", flag, quote(text));
-  return {trimmed(text.substr(0, equals)), text.substr(equals + 1)};
+  std::string name = trimmed(text.substr(0, equals));
+  if (name.ends_with('<')) bounded.insert(name = trimmed(name.substr(0, name.size() - 1)));
+  return {name, text.substr(equals + 1)};
 }
 
 std::set<std::string> names_of(const DimValues& dims) {
@@ -38,8 +42,9 @@ bool VariantFlags::has(const std::string& name) const {
   return std::ranges::any_of(axes_, [&](const auto& axis) { return axis.front().front().first == name; });
 }
 
-void VariantFlags::add_dim(const std::string& text, std::map<std::string, int64_t>& fixed) {
-  const auto [name, list] = split_assignment(text, "--dim");
+void VariantFlags::add_dim(const std::string& text, ImportOptions& import) {
+  std::map<std::string, int64_t>& fixed = import.dims;
+  const auto [name, list] = split_assignment(text, "--dim", import.bounded);
   if (fixed.contains(name) || has(name)) {
     throw InputError("--dim is given twice for {}\nfor several shapes, list them in one, as in --dim batch=1,8",
                      quote(name));
@@ -58,11 +63,11 @@ void VariantFlags::add_dim(const std::string& text, std::map<std::string, int64_
   axes_.push_back(std::move(axis));
 }
 
-void VariantFlags::add_variant(const std::string& text, const std::map<std::string, int64_t>& fixed) {
+void VariantFlags::add_variant(const std::string& text, ImportOptions& import) {
   DimValues dims;
   for (const std::string& part : list_items(text)) {
-    const auto [name, extent] = split_assignment(part, "--variant");
-    if (fixed.contains(name) || has(name) || names_of(dims).contains(name)) {
+    const auto [name, extent] = split_assignment(part, "--variant", import.bounded);
+    if (import.dims.contains(name) || has(name) || names_of(dims).contains(name)) {
       throw InputError("--variant {} sets {}, which is set already", quote(text), quote(name));
     }
     dims.emplace_back(name, parse_extent(extent, "--variant"));

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <map>
-
+#include "compiler/import/import.h"
 #include "compiler/ir/variant_graph.h"
 
 namespace smelt {
@@ -9,10 +8,10 @@ namespace smelt {
 /// The values of --dim and --variant. Each method throws InputError.
 class VariantFlags {
  public:
-  /// NAME=N, which goes into `fixed`, or NAME=N,N,...
-  void add_dim(const std::string& text, std::map<std::string, int64_t>& fixed);
+  /// NAME=N, which goes into the options, or NAME=N,N,... With <= for =, each is a bound.
+  void add_dim(const std::string& text, ImportOptions& import);
   /// NAME=N,NAME=N,...
-  void add_variant(const std::string& text, const std::map<std::string, int64_t>& fixed);
+  void add_variant(const std::string& text, ImportOptions& import);
 
   /// Every combination, the last --dim changing fastest and --variant slowest. Without any, there is one empty variant.
   std::vector<DimValues> combinations() const;

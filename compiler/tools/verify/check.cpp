@@ -6,6 +6,7 @@
 
 #include "compiler/support/text.h"
 #include "compiler/tools/verify/departure.h"
+#include "compiler/tools/verify/true_shapes.h"
 
 namespace smelt {
 namespace {
@@ -36,8 +37,7 @@ Verdict check_program(const Program& program, const Graph& graph, const Sample& 
                       const reference::StepRunner& runner, uint64_t shuffle_seed) {
   reference::RunOptions options{.runner = runner};
   const auto run = [&] {
-    return check_outputs(graph.outputs, reference::run_program(program, sample.inputs, options), sample.outputs,
-                         tolerance);
+    return check_outputs(graph.outputs, run_as(graph, program, sample.inputs, options), sample.outputs, tolerance);
   };
   Verdict verdict = run();
   if (verdict.agrees && !is_chain(program)) {

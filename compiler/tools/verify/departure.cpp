@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/support/text.h"
+#include "compiler/tools/verify/true_shapes.h"
 
 namespace smelt {
 namespace {
@@ -26,6 +28,12 @@ std::map<std::string, Tensor> named_values(const Program& program, const Graph& 
   for (size_t i = 0; i < inputs.size(); ++i) keep(graph.inputs[i].value, inputs[i]);
   reference::evaluate(graph, inputs, keep);
   return values;
+}
+
+/// The part of a value with bounded axes that is its true shape.
+Tensor corner_of(const Tensor& bounds, const Shape& shape) {
+  if (!std::ranges::equal(shape, bounds.shape(), std::less_equal())) return bounds;
+  return Tensor::gather(bounds.type(), shape, row_major_strides(bounds.shape()), bounds.bytes());
 }
 
 std::string describe_step(const Program& program, int index) {
@@ -50,7 +58,7 @@ std::string find_departure(const Program& program, const Graph& graph, const std
       if (found == expected.end()) continue;
       checked = true;
       const auto& [name, value] = *found;
-      const Comparison result = compare(outputs[i].converted(value.type()), value, tolerance);
+      const Comparison result = compare(corner_of(outputs[i], value.shape()).converted(value.type()), value, tolerance);
       if (result.agrees) continue;
       departure = fmt::format("the first to depart from the unoptimised graph is {}\n  tensor {}: {}",
                               describe_step(program, index), quote(name), result.summary);
@@ -61,7 +69,7 @@ std::string find_departure(const Program& program, const Graph& graph, const std
     }
     checked ? unchecked.clear() : unchecked.push_back(index);
   };
-  reference::run_program(program, inputs, options);
+  run_as(graph, program, inputs, options);
   return departure;
 }
 

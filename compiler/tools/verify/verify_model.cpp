@@ -18,6 +18,7 @@
 #include "compiler/tools/verify/data_set.h"
 #include "compiler/tools/verify/onnxruntime.h"
 #include "compiler/tools/verify/overflow.h"
+#include "compiler/tools/verify/true_shapes.h"
 
 namespace smelt {
 namespace {
@@ -70,8 +71,29 @@ class Verifier {
   explicit Verifier(const Case& subject)
       : options_(subject.options), built_(subject.built), program_(subject.program) {}
 
-  bool verify(DataSet data) const {
+  bool verify(const DataSet& data) {
     const ImportOptions import = import_options(data);
+    if (built_ || (import.bounded.empty() && import.states.empty())) return verify_as(without_lengths(import), data);
+    bounded_ = import_model(options_.model, import);
+    if (!program_) program_ = compile_graph(*bounded_, options_.compile);
+    if (!data.inputs.empty()) return verify_as(without_lengths(import), data);
+    bool agrees = true;
+    for (const std::map<std::string, Shape>& shapes : shapes_to_check(*program_)) {
+      ImportOptions fixed = without_lengths(import);
+      std::vector<std::string> titles;
+      for (const auto& [name, shape] : shapes) {
+        (fixed.formats.contains(name) || fixed.formats.contains("") ? fixed.frame_shapes : fixed.shapes)[name] = shape;
+        if (std::ranges::count(titles, format_shape(shape)) == 0) titles.push_back(format_shape(shape));
+      }
+      fmt::print("with inputs of {}\n", join(titles, ", "));
+      agrees = verify_as(fixed, data) && agrees;
+    }
+    return agrees;
+  }
+
+ private:
+  /// `import` has fixed shapes.
+  bool verify_as(const ImportOptions& import, DataSet data) const {
     const Graph graph = import_model(options_.model, import);
     drop_outputs_unless_all(data, graph);
     convert_data(data, graph, import);
@@ -97,7 +119,6 @@ class Verifier {
     return verdict.agrees;
   }
 
- private:
   ImportOptions import_options(const DataSet& data) const {
     ImportOptions import = options_.import;
     import.samples = data.inputs;
@@ -167,7 +188,7 @@ class Verifier {
     CompileOptions compile = options_.compile;
     compile.keep_fp32.insert(compile.keep_fp32.end(), nodes.begin(), nodes.end());
     try {
-      if (check_on_cpu(compile_graph(graph, compile), graph, sample, tolerance).agrees)
+      if (check_on_cpu(compile_graph(bounded_ ? *bounded_ : graph, compile), graph, sample, tolerance).agrees)
         return cause + corrected_command(cure) + "\n";
     } catch (const InputError& error) {
       return cause + "--keep-fp32 for them is refused: " + error.what() + "\n";
@@ -177,7 +198,8 @@ class Verifier {
 
   const VerifyOptions& options_;
   const std::optional<BuiltModel>& built_;
-  const std::optional<Program>& program_;
+  std::optional<Program> program_;
+  std::optional<Graph> bounded_;  ///< The model with its bounds and state, where it has those.
 };
 
 bool verify_variants(const VerifyOptions& options, const DataSet& data) {
