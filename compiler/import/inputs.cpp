@@ -294,7 +294,7 @@ std::vector<std::string> bind_inputs(const OnnxGraph& model, ImportOptions optio
     if (!contradictions.empty()) continue;
     try {
       const ValueId value = add_input(with_frame_extents(input, options), dimensions, walker.graph());
-      scope.names[input.name] = {walker.constants().constant_if_empty(walker.ports().enter(input.name, value))};
+      scope.names[input.name] = {walker.constant_if_empty(walker.ports().enter(input.name, value))};
     } catch (const InputError& error) {
       problems.emplace_back(error.what());
     } catch (const BehindRefusal&) {

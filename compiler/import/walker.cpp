@@ -109,7 +109,7 @@ void Walker::visit(const OnnxNode& node, const OnnxGraph& body, Scope& scope) {
     Operand operand = outputs && !is_unknown((*outputs)[i]) ? (*outputs)[i] : stand_in(body, name);
     // A function's outputs already say which of them its tainted inputs reach.
     if (model_.function_of(node) == nullptr) operand.tainted |= any_tainted(inputs);
-    if (operand.value != kNoValue) operand.value = constants_.constant_if_empty(operand.value);
+    if (operand.value != kNoValue) operand.value = constant_if_empty(operand.value);
     if (depth_ == 0 && operand.value != kNoValue && graph_[operand.value].name.empty()) {
       graph_[operand.value].name = name;
     }
@@ -136,6 +136,12 @@ const Definition& Walker::define(const OnnxNode& node, const Opsets& opsets) {
   Definition& definition = definitions_[{node.domain, node.op_type, opsets}];
   if (definition.entry == nullptr) definition = definition_of(node, opsets);
   return definition;
+}
+
+ValueId Walker::constant_if_empty(ValueId value) {
+  const ValueId constant = constants_.constant_if_empty(value);
+  return constant != value && lengths_.is_derived(value) ? lengths_.declare(constant, lengths_.shape_of(value))
+                                                         : constant;
 }
 
 void Walker::check_new_values() {

@@ -35,6 +35,9 @@ class Walker {
   /// Initialisers that cannot be read, as the names that share each reason.
   const std::map<std::string, std::vector<std::string>>& refused_tensors() const { return refused_tensors_; }
 
+  /// As that of Constants, but the true shape stays.
+  ValueId constant_if_empty(ValueId value);
+
   /// Imports a graph whose inputs are already in `scope`, and gives its outputs.
   std::vector<Operand> run(const OnnxGraph& body, Scope& scope);
 

@@ -7,6 +7,7 @@ A case is a folder with model.onnx and test_data_set_0. Of ONNX's cases, each mu
     run.py                                      ONNX's tests, on the CPU
     run.py ../shared/cases                      the hazard cases
     run.py --per-operator 4 --export merged     a few tests of each operator, merged into a few models
+    run.py --bounded                            each again for each extent of its inputs, as a bounded dimension
     run.py --gpu merged ../shared/cases         compiles each case, and checks the executable
 """
 
@@ -35,6 +36,7 @@ ROUNDED_EXPECTATIONS = {"test_averagepool_2d_ceil_last_window_starts_on_pad": ["
 class Case:
     folder: Path
     precision: str = "fp32"
+    flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ class Runner:
 
     def run(self, case: Case) -> Result:
         model: list[str | Path] = [case.folder / "model.onnx", "--precision", case.precision, *self.flags]
-        data: list[str | Path] = ["--data", case.folder, *ROUNDED_EXPECTATIONS.get(case.folder.name, [])]
+        model += case.flags
+        data: list[str | Path] = ["--data", case.folder, *ROUNDED_EXPECTATIONS.get(case.folder.name.split("-")[0], [])]
         if not self.gpu:
             return Result(case, *self.call("verify", *model, *data))
         with tempfile.TemporaryDirectory() as scratch:
@@ -119,6 +122,19 @@ def export_merged(arguments: argparse.Namespace, data: Path, destination: Path) 
     print(f"merged {len(picked)} tests into {destination}")
 
 
+def run_bounded(runner: Runner, folders: list[Path], scratch: Path, *, verbose: bool) -> bool:
+    import bounded  # It needs the onnx package too.
+
+    copies = scratch / "bounded"
+    originals = [case for folder in folders for case in cases_in(folder) if "_expanded" not in case.folder.name]
+    cases = [
+        Case(copy, case.precision, (flag,))
+        for case in originals
+        for copy, flag in bounded.export(case.folder, copies / case.precision)
+    ]
+    return report(copies, runner.run_all(cases), may_refuse=True, verbose=verbose)
+
+
 def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     built = Path(__file__).resolve().parents[2] / "build" / "bin" / "smelt"
@@ -126,6 +142,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("--smelt", default=shutil.which("smelt") or str(built))
     parser.add_argument("--onnx-data", type=Path, help="ONNX's backend/test/data, instead of the installed package's")
     parser.add_argument("--gpu", action="store_true", help="compile each case and check the executable")
+    parser.add_argument("--bounded", action="store_true", help="bound axes; each case must then pass or be refused")
     parser.add_argument("--per-operator", type=int, metavar="N", help="add N of ONNX's tests per operator, merged")
     parser.add_argument("--models", type=int, default=16, help="how many models those are merged into")
     parser.add_argument("--export", type=Path, metavar="DIR", help="write the merged models there, and run nothing")
@@ -151,6 +168,8 @@ def main() -> int:
         may_refuse = not folders
         folders = folders or [(arguments.onnx_data or packaged_data()) / name for name in ONNX_SETS]
         runner = Runner(arguments.smelt, flags, arguments.gpu, arguments.jobs)
+        if arguments.bounded:
+            return 0 if run_bounded(runner, folders, Path(scratch), verbose=arguments.verbose) else 1
         results = runner.run_all([case for folder in folders for case in cases_in(folder)])
         verdicts = [
             report(

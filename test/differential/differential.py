@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 
 import block_layers
+import bounded
 import elementwise_layers
 import movement_layers
 import operator_layers
@@ -60,15 +61,36 @@ def write_data(folder: Path, kind: str, arrays: dict[str, Array]) -> None:
         onnx.save_tensor(onnx.numpy_helper.from_array(array, name), folder / f"{kind}_{index}.pb")
 
 
-def verify(options: argparse.Namespace, folder: Path, precision: str) -> tuple[str, str]:
+def verify(options: argparse.Namespace, folder: Path, precision: str, *flags: str) -> tuple[str, str]:
     command = [options.smelt, "verify", str(folder / "model.onnx"), "--data", str(folder), "--precision", precision]
-    command += ["--atol", ABSOLUTE_TOLERANCE, *options.smelt_flags]
+    command += ["--atol", ABSOLUTE_TOLERANCE, *options.smelt_flags, *flags]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "SMELT_CACHE_DIR": str(options.work / "cache")}
     try:
         done = subprocess.run(command, capture_output=True, errors="replace", env=environment, timeout=300)
     except subprocess.TimeoutExpired:
         return "crashed", f"{shlex.join(command)}\nran out of time"
     return OUTCOMES.get(done.returncode, "crashed"), f"{shlex.join(command)}\n{done.stdout or done.stderr}"
+
+
+def check_bounded(options: argparse.Namespace, seed: int, max_layers: int) -> Verdict:
+    """Refusing the graph when compiling is fine. Refusing a length that ONNX Runtime takes is "declined"."""
+    g, outputs = generate(seed, max_layers)
+    opened = bounded.Opened(g, g.model(outputs))
+    folder = options.work / str(seed)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for number, (inputs, expected) in enumerate(opened.runs()):
+        (data := folder / f"test_data_set_{number}").mkdir()
+        write_data(data, "input", inputs)
+        write_data(data, "output", expected)
+    onnx.save(opened.model, folder / "model.onnx")
+    (folder / "model.txt").write_text(onnx.printer.to_text(opened.model))
+    outcome, report = verify(options, folder, "fp32", *opened.flags)
+    if outcome == "refused":
+        outcome = "refused" if "cannot be compiled" in report else "declined"
+    if outcome in ("passed", "refused"):
+        shutil.rmtree(folder)
+    return Verdict(outcome, report, {node.op_type for node in g.nodes}, ["fp32"])
 
 
 def check(options: argparse.Namespace, seed: int, max_layers: int) -> Verdict:
@@ -99,12 +121,17 @@ def check(options: argparse.Namespace, seed: int, max_layers: int) -> Verdict:
     return Verdict(outcome, report, {node.op_type for node in g.nodes}, precisions)
 
 
+def acceptable(options: argparse.Namespace) -> tuple[str, ...]:
+    return ("passed", "refused", "declined") if options.bounded else ("passed",)
+
+
 def check_and_reduce(options: argparse.Namespace, seed: int) -> Verdict:
     """A graph that fails is cut down to its shortest beginning that does."""
     with warnings.catch_warnings(action="ignore"):  # NumPy's, of NaN and overflow
-        whole = check(options, seed, MAX_LAYERS)
-        beginnings = (check(options, seed, layers) for layers in range(1, MAX_LAYERS + 1))
-        if whole.outcome == "passed":
+        checker = check_bounded if options.bounded else check
+        whole = checker(options, seed, MAX_LAYERS)
+        beginnings = (checker(options, seed, layers) for layers in range(1, MAX_LAYERS + 1))
+        if whole.outcome in acceptable(options):
             return whole
         return next((verdict for verdict in beginnings if verdict.outcome == whole.outcome), whole)
 
@@ -114,6 +141,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--seed", type=int, default=0, help="that of the first graph")
     add("--graphs", type=int, default=500)
+    add("--bounded", action="store_true", help="bound an axis, and run at several lengths")
     add("--smelt", default=str(ROOT / "build/bin/smelt"), metavar="PROGRAM")
     add("--smelt-flags", type=shlex.split, default=[], metavar="FLAGS", help="like --smelt-flags=--host-kernels")
     add("--work", type=Path, default=ROOT / "build/differential", metavar="DIR", help="keeps the graphs that fail")
@@ -137,11 +165,12 @@ def main() -> int:
             counts[verdict.outcome] += 1
             operators |= verdict.operators
             in_fp16 += "fp16" in verdict.precisions
-            if verdict.outcome != "passed":
+            if verdict.outcome not in acceptable(options):
                 print(f"seed {seed} is {verdict.outcome}: {verdict.report}", flush=True)
-    totals = ", ".join(f"{counts[outcome]} {outcome}" for outcome in (*OUTCOMES.values(), "crashed", "disputed"))
+    kinds = (*OUTCOMES.values(), "crashed", "declined" if options.bounded else "disputed")
+    totals = ", ".join(f"{counts[outcome]} {outcome}" for outcome in kinds)
     print(f"{len(seeds)} graphs of {len(operators)} operators, {in_fp16} of them also in fp16: {totals}")
-    return 0 if counts["passed"] + counts["disputed"] == len(seeds) else 1
+    return 0 if counts["passed"] and counts.keys() <= {*acceptable(options), "disputed"} else 1
 
 
 if __name__ == "__main__":

@@ -122,7 +122,7 @@ void BoundedPorts::fix_at_bounds(const OnnxGraph& model, std::vector<DeclaredPor
 ValueId BoundedPorts::spread_out(ValueId buffer, const Index& shape) {
   const Value dense = graph_[buffer];
   const int64_t leading = leading_axes(shape);
-  if (leading == 0 || dense.size() == 0) return buffer;
+  if (leading == 0 || dense.size() == 0) return leading == 0 ? buffer : tracker_.declare(buffer, shape);
   empty_input_bytes_ = std::max(empty_input_bytes_, element_count(tail(dense.shape, leading)) * size_of(dense.type));
   MapBuilder map(graph_, dense.shape);
   Index index = map.coords();
@@ -178,7 +178,7 @@ ValueId BoundedPorts::pack(ValueId value) {
   const Index shape = tracker_.shape_of(value);
   const int64_t leading = leading_axes(shape);
   const Shape bounds = part(graph_[value].shape, 0, leading);
-  if (leading == 0 || element_count(part(bounds, 0, leading - 1)) == 1) return value;
+  if (leading == 0 || element_count(part(bounds, 0, leading - 1)) == 1 || graph_[value].size() == 0) return value;
   MapBuilder map(graph_, graph_[value].shape);
   Index index = map.coords();
   Index lengths;

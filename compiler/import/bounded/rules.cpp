@@ -109,6 +109,16 @@ std::vector<ValueId> tensors_of(const std::vector<Operand>& operands) {
   return values;
 }
 
+/// Whether an output has the bound of an input as an extent, though it was not computed from that input.
+bool may_have_lost_length(NodeContext& node, const std::vector<ValueId>& inputs, ValueId output) {
+  if (node.lengths.is_derived(output) || std::ranges::count(inputs, output) > 0) return false;
+  return std::ranges::any_of(inputs, [&](ValueId input) {
+    return std::ranges::any_of(node.lengths.bounded_axes(input), [&](int64_t axis) {
+      return std::ranges::count(node.graph[output].shape, node.graph[input].shape[axis]) > 0;
+    });
+  });
+}
+
 Index settled(LengthSpace& space, Index shape) {
   for (Scalar& length : shape) length = space.settle(length);
   return shape;
@@ -139,18 +149,19 @@ void import_with_lengths(NodeContext& node, const Operator& entry) {
 
   tracker.licence = licence_of(entry) != nullptr ? *licence_of(entry) : Licence();
   tracker.licence.has_fixed_pads = has_fixed_pads(node, entry);
+  if (is_bounded && entry.name.ends_with("Attention"))
+    require(node.rank(0) == 0 || !tracker.is_bounded(node.input(0), node.rank(0) - 1),
+            "its heads must have a fixed size");
   if (is_bounded) share_bounds(node, entry);
   const bool has_rule = rule != nullptr && (is_bounded || takes_lengths);
   set_first(has_rule ? rule->import(node, entry.import) : entry.import(node));
   tracker.catch_up();
 
-  const bool may_ignore_inputs = has_rule || is_in(control_operators(), entry) || entry.name == "CastLike";
+  const bool is_trusted = has_rule || is_in(control_operators(), entry) || entry.import == import_by_function_body;
   for (int index = 0; index < node.output_count(); ++index) {
     const ValueId output = node.output(index).value;
     if (!node.wants_output(index) || output == kNoValue) continue;
-    // Such a one would have the shape of the bounds.
-    require(!is_bounded || may_ignore_inputs || tracker.is_derived(output) || node.graph[output].size() <= 1 ||
-                std::ranges::count(inputs, output, &Operand::value) > 0,
+    require(is_trusted || entry.name == "CastLike" || !may_have_lost_length(node, tensors_of(inputs), output),
             "its output {} is not supported with a bounded axis", index);
     if (tracker.is_derived(output)) node.set_output(index, tracker.trimmed(output, tracker.shape_of(output)));
   }

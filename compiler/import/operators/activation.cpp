@@ -1,4 +1,5 @@
 #include "compiler/import/activations.h"
+#include "compiler/import/bounded/tracker.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/operators.h"
 
@@ -109,7 +110,8 @@ ValueId import_hardmax(NodeContext& node) {
   Index within;
   for (const int64_t axis : axes) within.push_back(map.coord(axis));
   const Scalar position = map.flatten(within, row_major_strides(permute(node.shape(0), axes)));
-  return map.add(equal(position, map.read(best)), node.type(0));
+  const Index shape = node.lengths.shape_of(node.input(0));
+  return node.lengths.declare(map.add(equal(position, map.read(best)), node.type(0)), shape);
 }
 
 constexpr Operator kOperators[] = {

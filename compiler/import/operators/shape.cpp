@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/import/bounded/tracker.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/limits.h"
 #include "compiler/import/operators.h"
@@ -20,7 +21,9 @@ ValueId import_dropout(NodeContext& node) {
             "in training mode it draws random numbers\ncall model.eval() before exporting");
   }
   if (node.wants_output(1)) {
-    node.set_output(1, filled(node.graph, node.version < 10 ? node.type(0) : DType::Bool, node.shape(0), 1));
+    const Index shape = node.lengths.shape_of(node.input(0));
+    const ValueId mask = filled(node.graph, node.version < 10 ? node.type(0) : DType::Bool, node.shape(0), 1);
+    node.set_output(1, node.lengths.declare(mask, shape));
   }
   return node.input(0);
 }
