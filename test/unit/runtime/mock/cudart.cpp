@@ -8,6 +8,7 @@
 #include <memory>
 #include <set>
 
+#include "test/unit/runtime/mock/emulated.h"
 #include "test/unit/runtime/mock/kernel.h"
 #include "test/unit/runtime/mock/mock.h"
 
@@ -27,9 +28,12 @@ struct CUevent_st {
 namespace mock {
 namespace {
 
-/// The mock cannot tell how many parameters a kernel has. The tests' programs all have a step with this many.
+/// The mock cannot tell how many parameters a hand-written kernel has. The tests' programs all have a step with this
+/// many.
 constexpr size_t kParameters = 4;
 constexpr int kDefaultSharedBytes = 48 * 1024;
+/// So that timing a generated model takes few runs.
+constexpr double kEmulatedSlowdown = 100;
 
 /// A kernel takes a microsecond per thread, and nothing else takes any time.
 thread_local double clock_us = 0;
@@ -65,7 +69,27 @@ Context* bound_context() {
 std::mutex events_mutex;
 std::set<CUevent_st*> events;
 
-Work kernel_call(const void* kernel, dim3 block, void** parameters) {
+bool is_emulated(const void* kernel) { return std::memcmp(kernel, &EmulatedKernel::kMark, sizeof(uint64_t)) == 0; }
+
+Work emulated_call(const EmulatedKernel* kernel, dim3 grid, dim3 block, size_t shared_bytes, void** parameters) {
+  std::vector<std::vector<char>> values;
+  for (size_t at = 0; at < kernel->parameter_count; ++at) {
+    const char* first = static_cast<const char*>(parameters[at]);
+    values.emplace_back(first, first + kernel->parameter_bytes[at]);
+  }
+  return [=] {
+    static std::mutex emulator_mutex;
+    const std::scoped_lock lock(emulator_mutex);
+    std::vector<void*> addresses;
+    for (const std::vector<char>& value : values) addresses.push_back(const_cast<char*>(value.data()));
+    kernel->launch(grid.x, block.x, shared_bytes, addresses.data());
+    clock_us += block.x * kEmulatedSlowdown;
+  };
+}
+
+Work kernel_call(const void* kernel, dim3 grid, dim3 block, size_t shared_bytes, void** parameters) {
+  if (is_emulated(kernel))
+    return emulated_call(static_cast<const EmulatedKernel*>(kernel), grid, block, shared_bytes, parameters);
   std::array<void*, kParameters> arguments{};
   for (size_t at = 0; at < kParameters; ++at) arguments[at] = *static_cast<void**>(parameters[at]);
   return [=] {
@@ -188,6 +212,16 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyK
   return cudaSuccess;
 }
 
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                              size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
+  if (width > to_pitch || width > from_pitch) return cudaErrorInvalidPitchValue;
+  for (size_t row = 0; row < height; ++row) {
+    cudaMemcpyAsync(static_cast<char*>(to) + row * to_pitch, static_cast<const char*>(from) + row * from_pitch, width,
+                    kind, stream);
+  }
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemsetAsync(void* to, int value, size_t size, cudaStream_t stream) {
   stream_of(stream).submit([=] { std::memset(to, value, size); });
   return cudaSuccess;
@@ -226,10 +260,12 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute /*attribu
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* kernel, void** parameters) {
   MAY_FAIL(cudaErrorLaunchOutOfResources);
-  if (launch->gridDim.x != 1 || launch->dynamicSmemBytes > shared_limit(kernel)) return cudaErrorInvalidValue;
+  const bool has_grid = is_emulated(kernel) ? launch->gridDim.x > 0 : launch->gridDim.x == 1;
+  if (!has_grid || launch->dynamicSmemBytes > shared_limit(kernel)) return cudaErrorInvalidValue;
   ++counts().kernel_launches;
   counts().early_launches += static_cast<int>(launch->numAttrs);
-  stream_of(launch->stream).submit(kernel_call(kernel, launch->blockDim, parameters));
+  stream_of(launch->stream)
+      .submit(kernel_call(kernel, launch->gridDim, launch->blockDim, launch->dynamicSmemBytes, parameters));
   return cudaSuccess;
 }
 
@@ -271,7 +307,8 @@ cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGra
                                              const cudaKernelNodeParams* parameters) {
   MAY_FAIL(cudaErrorInvalidValue);
   ++counts().node_updates;
-  executable->work.at(node->position) = kernel_call(parameters->func, parameters->blockDim, parameters->kernelParams);
+  executable->work.at(node->position) = kernel_call(parameters->func, parameters->gridDim, parameters->blockDim,
+                                                    parameters->sharedMemBytes, parameters->kernelParams);
   return cudaSuccess;
 }
 
