@@ -7,10 +7,10 @@
 namespace smelt::runtime {
 
 const char* name_of(Status status) {
-  constexpr const char* kNames[] = {"ok",          "invalid argument", "index out of range",
-                                    "bad weights", "no device",        "wrong device",
-                                    "bad library", "out of memory",    "failure"};
-  return status >= Status::Ok && status <= Status::Failure ? kNames[static_cast<int>(status)] : "unknown status";
+  constexpr const char* kNames[] = {"ok",        "invalid argument", "index out of range", "bad weights",
+                                    "no device", "wrong device",     "bad library",        "out of memory",
+                                    "failure",   "past bound"};
+  return status >= Status::Ok && status <= Status::PastBound ? kNames[static_cast<int>(status)] : "unknown status";
 }
 
 Error::Error(Status status, const char* format, ...) : status_(status) {

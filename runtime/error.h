@@ -15,6 +15,7 @@ enum class Status {
   BadLibrary,
   OutOfMemory,
   Failure,
+  PastBound,  ///< Only from a model with bounded dimensions or state.
 };
 
 const char* name_of(Status status);

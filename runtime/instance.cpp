@@ -145,12 +145,17 @@ void Instance::report_fault(const char* which_run) {
               which_run);
 }
 
+void Instance::launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count) {
+  const Buffers all = begin_run(variant, device, stream);
+  step_count ? schedules_[variant].enqueue(all, stream, *step_count) : schedules_[variant].replay(all, stream);
+  end_run(variant, stream);
+}
+
 void Instance::run(int variant, const Buffers& device, cudaStream_t stream) {
-  check_device_buffers(variant_at(model_->program(), variant), device);
+  check_device_buffers(ports_for_run(variant), device);
   report_fault("an earlier run");
   const ContextScope scope(model_->context());
-  if (is_capturing(stream)) return schedules_[variant].enqueue(device, stream, SIZE_MAX);
-  schedules_[variant].replay(device, stream);
+  launch(variant, device, stream, is_capturing(stream) ? std::optional(SIZE_MAX) : std::nullopt);
 }
 
 void Instance::run_among(int variant, const Buffers& device, cudaStream_t stream, const cudaStream_t* others,
@@ -186,14 +191,14 @@ void Instance::run_among(int variant, const Buffers& device, cudaStream_t stream
 }
 
 void Instance::enqueue(int variant, const Buffers& device, cudaStream_t stream, size_t step_count) {
-  check_device_buffers(variant_at(model_->program(), variant), device);
+  check_device_buffers(ports_for_run(variant), device);
   report_fault("an earlier run");
   const ContextScope scope(model_->context());
-  schedules_[variant].enqueue(device, stream, step_count);
+  launch(variant, device, stream, step_count);
 }
 
 void Instance::run_host(int variant, const Buffers& host, cudaStream_t stream) {
-  const Variant& ports = variant_at(model_->program(), variant);
+  const Variant& ports = ports_for_run(variant);
   if (!staging_) {
     throw Error(Status::InvalidArgument, "this instance cannot run on host memory\nset host_runs when you create it");
   }
@@ -206,7 +211,7 @@ void Instance::run_host(int variant, const Buffers& host, cudaStream_t stream) {
   }
   if (may_be_running_) check(cudaStreamWaitEvent(stream, finish_.get(), 0), "order the streams");
   staging_->upload(ports, host.inputs, stream);
-  schedules_[variant].replay(staging_->buffers(), stream);
+  launch(variant, staging_->buffers(), stream, std::nullopt);
   staging_->download(ports, host.outputs, stream);
   synchronize(stream);
 }

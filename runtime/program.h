@@ -17,6 +17,7 @@ class Span {
   constexpr Span() = default;
   template <size_t Size>
   constexpr Span(const T (&elements)[Size]) : data_(elements), size_(Size) {}
+  constexpr Span(const T* first, size_t size) : data_(first), size_(size) {}
 
   constexpr const T* begin() const { return data_; }
   constexpr const T* end() const { return data_ + size_; }

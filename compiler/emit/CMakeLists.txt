@@ -1,2 +1,2 @@
-smelt_library(emit smelt_program smelt_templates)
+smelt_library(emit smelt_program smelt_reference smelt_templates)
 target_link_libraries(smelt_emit PRIVATE smelt_cuda_headers)

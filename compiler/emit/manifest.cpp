@@ -7,8 +7,10 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "compiler/emit/example_lengths.h"
 #include "compiler/emit/output_folder.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/ir/reference/true_shapes.h"
 #include "compiler/support/error.h"
 #include "compiler/support/paths.h"
 #include "compiler/support/text.h"
@@ -41,7 +43,7 @@ constexpr const char* kRoutines[] = {
 
 Json ports_json(const std::vector<ProgramPort>& ports, const std::vector<std::string>& labels) {
   Json list = Json::array();
-  for (size_t index = 0; index < ports.size(); ++index) {
+  for (size_t index = 0; index < labels.size(); ++index) {
     const ProgramPort& port = ports[index];
     list.push_back({{"name", port.name},
                     {"type", name_of(port.type)},
@@ -141,9 +143,56 @@ Json variant_json(const Project& project, const Variant& variant) {
             {"structure", variant.lowering.structure}}}};
 }
 
+Json states_json(const Project& project) {
+  Json list = Json::array();
+  for (const ProjectState& state : project.states) {
+    Json& entry = list.emplace_back(ports_json({state.port}, {state.label})[0]);
+    if (!state.next_name.empty()) entry["next"] = {{"name", state.next_name}, {"file", state.next_label + ".npy"}};
+  }
+  return list;
+}
+
+/// For each axis its extent, the name of its dimension, or null where it is worked out from dimensions.
+Json axes_json(const Lengths& lengths, const Lengths::TrueShape& shape) {
+  Json axes = Json::array();
+  for (const Lengths::Formula& extent : shape) {
+    const std::optional<size_t> dimension = dimension_of(extent);
+    const bool is_fixed = extent.result().op == Op::Constant;
+    axes.push_back(dimension  ? Json(lengths.dimensions[*dimension].name)
+                   : is_fixed ? Json(extent.result().integer)
+                              : Json());
+  }
+  return axes;
+}
+
+void add_lengths(const Program& program, Json& variant) {
+  constexpr const char* kUpdates[] = {"keep", "replace", "in_place", "append"};
+  const Lengths& lengths = *program.lengths;
+  const Dims example = example_lengths(lengths);
+  variant["dimensions"] = variant["states"] = Json::array();
+  for (size_t index = 0; index < example.size(); ++index) {
+    const auto& [name, bound] = lengths.dimensions[index];
+    variant["dimensions"].push_back({{"name", name}, {"bound", bound}, {"example", example[index]}});
+  }
+  const auto describe = [&](Json& port, const Lengths::TrueShape& shape) {
+    port["axes"] = axes_json(lengths, shape);
+    port["example_shape"] = reference::true_shape(shape, example);
+  };
+  for (size_t index = 0; index < lengths.caller_inputs(); ++index)
+    describe(variant["inputs"][index], lengths.inputs[index]);
+  for (size_t index = 0; index < lengths.caller_outputs(); ++index)
+    describe(variant["outputs"][index], lengths.outputs[index]);
+  for (const Lengths::State& state : lengths.states) {
+    variant["states"].push_back(
+        {{"name", program.inputs[state.input].name}, {"update", kUpdates[static_cast<size_t>(state.update)]}});
+    describe(variant["states"].back(), lengths.inputs[state.input]);
+  }
+}
+
 void add_variant(const Project& project, size_t index, Json& manifest) {
   const Variant& variant = project.variants[index];
   manifest["variants"].push_back(variant_json(project, variant));
+  if (project.has_lengths()) add_lengths(variant.program, manifest["variants"].back());
   for (size_t at = 0; at < variant.program.steps.size(); ++at) {
     Json step = {{"variant", index}};
     step.update(step_json(variant.program.steps[at]));
@@ -192,6 +241,7 @@ Manifest parse_manifest(const Json& json) {
       .cudnn_version = json.at("cudnn").at("version"),
       .libraries = json.at("libraries"),
       .library_folders = json.at("cudnn").at("library_folders"),
+      .has_lengths = json.contains("states"),
   };
 }
 
@@ -235,6 +285,7 @@ std::string manifest_text(const Project& project, const FileTree& sources) {
       {"files", Json::array()},
   };
   if (program.target.stand_in != 0) manifest["stand_in"] = fmt::format("sm_{}", program.target.stand_in);
+  if (project.has_lengths()) manifest["states"] = states_json(project);
   for (size_t index = 0; index < project.variants.size(); ++index) add_variant(project, index, manifest);
   for (const auto& [path, contents] : sources) manifest["files"].push_back(path);
   std::string text = manifest.dump(1, ' ', false, Json::error_handler_t::replace);

@@ -42,6 +42,7 @@ struct Manifest {
   int64_t cudnn_version = 0;              ///< 0 without cuDNN.
   std::vector<std::string> libraries;
   std::vector<std::string> library_folders;
+  bool has_lengths = false;  ///< Bounded dimensions, or state.
 
   bool operator==(const Manifest&) const = default;
 };

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "compiler/emit/weights_file.h"
+#include "compiler/ir/lengths.h"
+#include "compiler/support/error.h"
 
 namespace smelt {
 namespace {
@@ -32,10 +34,39 @@ std::vector<std::string> folders_of(const CudnnInstall& cudnn, const std::vector
   return folders;
 }
 
-std::vector<std::string> labels_of(const std::vector<ProgramPort>& ports) {
+std::vector<ProjectState> states_of(const std::vector<Variant>& variants) {
+  std::vector<ProjectState> states;
+  for (const Variant& variant : variants) {
+    const Program& program = variant.program;
+    SMELT_CHECK(!program.lengths == !variants.front().program.lengths);
+    for (size_t index = 0; program.lengths && index < program.lengths->states.size(); ++index) {
+      const Lengths::State& state = program.lengths->states[index];
+      SMELT_CHECK(state.input == program.lengths->caller_inputs() + index);
+      const ProgramPort& port = program.inputs[state.input];
+      if (&variant == variants.data()) states.push_back({.port = port});
+      const ProgramPort& first = states.at(index).port;
+      SMELT_CHECK(port.name == first.name && port.type == first.type && port.shape == first.shape);
+      if (state.output) states[index].next_name = program.outputs[*state.output].name;
+    }
+  }
+  return states;
+}
+
+/// Gives the labels of the first `count` ports, and sets the states' to others.
+std::vector<std::string> label_side(const std::vector<ProgramPort>& ports, size_t count,
+                                    std::vector<ProjectState>& states, bool is_input) {
   std::vector<std::string> names;
-  for (const ProgramPort& port : ports) names.push_back(port.name);
-  return file_labels(names);
+  for (size_t index = 0; index < count; ++index) names.push_back(ports[index].name);
+  std::vector<std::string*> targets;
+  for (ProjectState& state : states) {
+    if (!is_input && state.next_name.empty()) continue;
+    names.push_back(is_input ? state.port.name : state.next_name);
+    targets.push_back(is_input ? &state.label : &state.next_label);
+  }
+  std::vector<std::string> labels = file_labels(names);
+  for (size_t index = 0; index < targets.size(); ++index) *targets[index] = labels[count + index];
+  labels.resize(count);
+  return labels;
 }
 
 }  // namespace
@@ -47,8 +78,11 @@ Project::Project(const std::vector<Variant>& variants, const EmitOptions& option
       embeds_weights(options.weights == WeightStorage::Embedded && program.weights.byte_size() <= kMostEmbeddedBytes),
       weights_path("share/" + program.name + ".weights"),
       weights_layout(weights_layout_of(variants)),
-      input_labels(labels_of(program.inputs)),
-      output_labels(labels_of(program.outputs)) {
+      states(states_of(variants)) {
+  const Lengths* lengths = program.lengths.get();
+  input_labels = label_side(program.inputs, lengths ? lengths->caller_inputs() : program.inputs.size(), states, true);
+  output_labels =
+      label_side(program.outputs, lengths ? lengths->caller_outputs() : program.outputs.size(), states, false);
   for (const Variant& variant : variants) {
     const Program& each = variant.program;
     arena_bytes = std::max(arena_bytes, each.arena_bytes);

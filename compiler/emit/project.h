@@ -11,11 +11,20 @@ namespace smelt {
 /// Contents, by path within the output folder.
 using FileTree = std::map<std::string, std::string>;
 
+/// A state tensor, as all variants have it.
+struct ProjectState {
+  ProgramPort port;  ///< Its shape is the capacity.
+  std::string label;
+  std::string next_name;  ///< Of the output that is its next value. Empty where no variant has one.
+  std::string next_label;
+};
+
 /// What the sources and the manifest both say about a model, beyond its variants themselves.
 struct Project {
   Project(const std::vector<Variant>& variants, const EmitOptions& options);
 
   bool uses_cudnn() const { return cudnn_set != CudnnSet::None; }
+  bool has_lengths() const { return program.lengths != nullptr; }
 
   const std::vector<Variant>& variants;
   const Program& program;  ///< The first variant's, for what all have in common: name, target and weights.
@@ -31,8 +40,9 @@ struct Project {
   std::vector<std::string> libraries;  ///< Sonames, sorted.
   /// Where those were when the program was tuned, cuDNN's own folder first.
   std::vector<std::string> library_folders;
-  std::vector<std::string> input_labels;
+  std::vector<std::string> input_labels;  ///< Of the caller's ports alone.
   std::vector<std::string> output_labels;
+  std::vector<ProjectState> states;
 };
 
 /// Every file but the manifest.

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "compiler/emit/length_rules.h"
 #include "compiler/emit/project.h"
 #include "compiler/emit/step_blocks.h"
 #include "compiler/emit/weights_file.h"
@@ -42,6 +43,35 @@ struct Side {
 constexpr Side kSides[] = {{"Input", &Program::inputs, &Project::input_labels},
                            {"Output", &Program::outputs, &Project::output_labels}};
 
+json tensor_data(const ProgramPort& port, size_t index, const std::string& label) {
+  return {
+      {"index", index},
+      {"name", c_string(port.name)},
+      {"label", label},
+      {"type", port.type == DType::Bool ? "Bool" : upper_case(name_of(port.type))},
+      {"c_type", c_type_name(port.type)},
+      {"rank", port.shape.size()},
+      {"shape", fmt::format("{{{}}}", fmt::join(port.shape, ", "))},
+      {"elements", element_count(port.shape)},
+      {"bytes", element_count(port.shape) * size_of(port.type)},
+  };
+}
+
+json state_data(const Project& project) {
+  std::vector<std::string> labels;
+  for (const ProjectState& state : project.states) labels.push_back(state.label);
+  const std::vector<std::string> macros = macro_labels(labels);
+  json data = json::array();
+  for (size_t index = 0; index < labels.size(); ++index) {
+    const ProgramPort& port = project.states[index].port;
+    json& entry = data.emplace_back(tensor_data(port, index, labels[index]));
+    entry["title"] = comment_text(
+        fmt::format("State {}: {}, with room for {}", quote(port.name), name_of(port.type), format_shape(port.shape)));
+    entry["macro"] = "STATE_" + macros[index];
+  }
+  return data;
+}
+
 json port_data(const Project& project, const Program& program, const Side& side) {
   const std::vector<std::string>& labels = project.*side.labels;
   const std::vector<std::string> macros = macro_labels(labels);
@@ -57,24 +87,16 @@ json port_data(const Project& project, const Program& program, const Side& side)
     }
     const auto format = project.options.input_formats.find(port.name);
     const bool has_format = side.ports == &Program::inputs && format != project.options.input_formats.end();
-    data.push_back({
-        {"index", index},
-        {"title", comment_text(fmt::format("{} {}: {} {}{}", side.name, quote(port.name), name_of(port.type),
-                                           varies ? "in the variant's shape" : format_shape(port.shape),
-                                           has_format ? ", as " + format->second : ""))},
-        {"macro", upper_case(fmt::format("{}_{}", side.name, macros[index]))},
-        {"varies", varies},
-        {"most_elements", most_elements},
-        {"most_bytes", most_elements * size_of(port.type)},
-        {"name", c_string(port.name)},
-        {"label", labels[index]},
-        {"type", port.type == DType::Bool ? "Bool" : upper_case(name_of(port.type))},
-        {"c_type", c_type_name(port.type)},
-        {"rank", port.shape.size()},
-        {"shape", fmt::format("{{{}}}", fmt::join(port.shape, ", "))},
-        {"elements", element_count(port.shape)},
-        {"bytes", element_count(port.shape) * size_of(port.type)},
-    });
+    data.emplace_back(tensor_data(port, index, labels[index]))
+        .update({
+            {"title", comment_text(fmt::format("{} {}: {} {}{}", side.name, quote(port.name), name_of(port.type),
+                                               varies ? "in the variant's shape" : format_shape(port.shape),
+                                               has_format ? ", as " + format->second : ""))},
+            {"macro", upper_case(fmt::format("{}_{}", side.name, macros[index]))},
+            {"varies", varies},
+            {"most_elements", most_elements},
+            {"most_bytes", most_elements * size_of(port.type)},
+        });
   }
   return data;
 }
@@ -122,8 +144,11 @@ json common_data(const Project& project) {
       {"uses_cudnn", project.uses_cudnn()},
       {"cudnn_version", project.cudnn.version},
       {"multiprocessors", project.multiprocessors},
-      {"input_count", program.inputs.size()},
-      {"output_count", program.outputs.size()},
+      {"input_count", project.input_labels.size()},
+      {"output_count", project.output_labels.size()},
+      {"has_lengths", project.has_lengths()},
+      {"instance_class", project.has_lengths() ? "BoundedInstance" : "Instance"},
+      {"states", state_data(project)},
       {"jit_only", project.cudnn_set == CudnnSet::Jit},
       {"reports_faults", false},
       {"uses_clusters", false},
@@ -186,10 +211,26 @@ void add_kernel_header(const std::string& path, json& data, FileTree& files) {
   }
 }
 
+bool needs_runtime_file(const Project& project, std::string_view path) {
+  if (path.starts_with("runtime/cudnn/")) return project.uses_cudnn();
+  if (path.starts_with("runtime/lengths/") || path.starts_with("runtime/executable/lengths/"))
+    return project.has_lengths();
+  if (path == "runtime/executable/fixed_job.cpp") return !project.has_lengths();
+  return path.starts_with("runtime/");
+}
+
+/// Its last part is for bounded dimensions and state alone.
+std::string python_module(const Project& project) {
+  const std::string_view text = embedded_files().at("templates/project/module.py");
+  const size_t last_part = text.find("\n\n# Bounded dimensions and state.");
+  SMELT_CHECK(last_part != std::string_view::npos);
+  return std::string(project.has_lengths() ? text : text.substr(0, last_part));
+}
+
 /// Copies the runtime into the model's namespace.
 void add_runtime(const Project& project, json& data, FileTree& files) {
   for (const auto& [path, contents] : embedded_files()) {
-    if (!path.starts_with("runtime/") || (path.starts_with("runtime/cudnn/") && !project.uses_cudnn())) continue;
+    if (!needs_runtime_file(project, path)) continue;
     files[std::string(path)] = replace_all(contents, "smelt::runtime", namespace_of(project.program) + "::runtime");
     if (path.ends_with(".cpp")) {
       data[path.starts_with("runtime/executable/") ? "executable_sources" : "library_sources"].push_back(path);
@@ -206,7 +247,7 @@ std::string describe_users(const Project& project, const Users& users) {
     parts.push_back(fmt::format("Step{} {}", steps.size() > 1 ? "s" : "", fmt::join(steps, ", ")));
     if (project.variants.size() > 1) parts.back() += fmt::format(" of variant {}", variant);
   }
-  return join(parts, ". ");
+  return parts.empty() ? "Before each run" : join(parts, ". ");
 }
 
 void add_kernels(const Project& project, json& data, FileTree& files) {
@@ -227,6 +268,8 @@ void add_kernels(const Project& project, json& data, FileTree& files) {
       }
     }
   }
+  const KernelCode store_lengths = project.has_lengths() ? lengths_kernel(project) : KernelCode();
+  if (project.has_lengths()) kernels.push_back(&store_lengths);
   for (const KernelCode* kernel : kernels) {
     if (kernel->reports_faults) data["reports_faults"] = true;
     if (kernel->cluster > 1) data["uses_clusters"] = true;
@@ -281,8 +324,12 @@ FileTree generate_sources(const Project& project) {
       {"src/steps.cpp", "steps.cpp"},
   };
   for (const auto& [path, source] : templates) files[path] = render("project/" + source + ".inja", data);
+  if (project.has_lengths()) {
+    data["rules"] = length_rules(project, data["states"]);
+    files["src/lengths.cpp"] = render("project/lengths/lengths.cpp.inja", data);
+  }
   files["lib/" + name + ".link-flags"] = link_flags(project);
-  files["python/" + name + ".py"] = embedded_files().at("templates/project/module.py");
+  files["python/" + name + ".py"] = python_module(project);
   return files;
 }
 

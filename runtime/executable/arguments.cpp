@@ -10,7 +10,7 @@ namespace smelt::runtime {
 namespace {
 
 /// Both a name and a path may hold "=", so the longest name that fits wins.
-void add_input(Span<Port> ports, const std::string& text, Arguments& arguments) {
+void add_input(const std::vector<Port>& ports, size_t input_count, const std::string& text, Arguments& arguments) {
   std::optional<size_t> found;
   size_t path_at = 0;
   for (const auto spelling : {&Port::label, &Port::name}) {
@@ -21,7 +21,7 @@ void add_input(Span<Port> ports, const std::string& text, Arguments& arguments) 
       path_at = prefix.size();
     }
   }
-  if (!found && ports.size() == 1 && text.find('=') == std::string::npos) found = 0;
+  if (!found && input_count == 1 && text.find('=') == std::string::npos) found = 0;
   if (!found) {
     std::string labels;
     for (const Port& port : ports) labels += std::string(labels.empty() ? "" : ", ") + port.label;
@@ -50,7 +50,7 @@ void check_combination(const Program& program, const Arguments& arguments) {
   if (!timing && !arguments.check && !arguments.output_directory) {
     throw Error(Status::InvalidArgument, "nothing to do\ngive --output-dir, --bench, --profile or --check; see --help");
   }
-  for (size_t index = 0; arguments.output_directory && index < arguments.input_files.size(); ++index) {
+  for (size_t index = 0; arguments.output_directory && index < program.variants[0].inputs.size(); ++index) {
     if (arguments.input_files[index]) continue;
     const Port& port = program.variants[0].inputs[index];
     throw Error(Status::InvalidArgument, "input \"%s\" (%s) is missing\ngive it with --input %s=FILE.npy", port.label,
@@ -60,10 +60,12 @@ void check_combination(const Program& program, const Arguments& arguments) {
 
 }  // namespace
 
-Arguments parse_arguments(const Program& program, const std::vector<std::string>& words) {
+Arguments parse_arguments(const Program& program, const std::vector<std::string>& words, Span<Port> states) {
   const Span<Port> inputs = program.variants[0].inputs;
+  std::vector<Port> ports(inputs.begin(), inputs.end());
+  ports.insert(ports.end(), states.begin(), states.end());
   Arguments arguments;
-  arguments.input_files.resize(inputs.size());
+  arguments.input_files.resize(ports.size());
   for (size_t at = 0; at < words.size(); ++at) {
     const std::string& word = words[at];
     const std::string flag = word.substr(0, word.find('='));
@@ -73,7 +75,7 @@ Arguments parse_arguments(const Program& program, const std::vector<std::string>
       return words[at];
     };
     if (flag == "--input") {
-      add_input(inputs, value(), arguments);
+      add_input(ports, inputs.size(), value(), arguments);
     } else if (flag == "--output-dir") {
       arguments.output_directory = value();
     } else if (flag == "--weights") {

@@ -9,7 +9,7 @@
 namespace smelt::runtime {
 
 struct Arguments {
-  std::vector<std::optional<std::string>> input_files;  ///< By port.
+  std::vector<std::optional<std::string>> input_files;  ///< By input, and then by state tensor.
   std::optional<std::string> output_directory;
   std::optional<std::string> weights_file;
   std::optional<int> variant;
@@ -22,7 +22,7 @@ struct Arguments {
 };
 
 /// Throws an Error.
-Arguments parse_arguments(const Program& program, const std::vector<std::string>& words);
+Arguments parse_arguments(const Program& program, const std::vector<std::string>& words, Span<Port> states = {});
 
 void print_usage(const Program& program);
 

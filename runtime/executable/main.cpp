@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "runtime/executable/arguments.h"
+#include "runtime/executable/job.h"
 #include "runtime/executable/timing.h"
 
 namespace smelt::runtime {
@@ -19,8 +20,10 @@ std::string json_string(const std::string& text) {
   return result + '"';
 }
 
-void run_once(Instance& instance, const HostInputs& inputs, const std::string& folder) {
-  const Variant& variant = kProgram.variants[inputs.variant];
+void run_once(Instance& instance, Job& job, const std::string& folder) {
+  const HostInputs& inputs = job.inputs();
+  const Variant& variant = inputs.ports;
+  job.start(instance, false);
   std::vector<std::string> outputs;
   std::vector<void*> pointers;
   for (const Port& port : variant.outputs) outputs.emplace_back(port.bytes, '\0');
@@ -28,14 +31,17 @@ void run_once(Instance& instance, const HostInputs& inputs, const std::string& f
   instance.run_host(inputs.variant, {inputs.pointers().data(), pointers.data()}, create_stream().get());
   create_folder(folder);
   write_outputs(folder, variant.outputs, outputs);
+  job.write_state(folder);
 }
 
 /// Runs every variant, unless the arguments pick one: each may have kernels and libraries of its own.
-void check_runs(Instance& instance, const HostInputs& chosen, const Arguments& arguments) {
+void check_runs(Instance& instance, Job& chosen, const Arguments& arguments) {
   const Stream stream = create_stream();
   const PortBuffers device(kProgram);
-  const auto run = [&](const HostInputs& inputs) {
-    device.upload(kProgram.variants[inputs.variant], inputs.pointers().data(), stream.get());
+  const auto run = [&](Job& job) {
+    const HostInputs& inputs = job.inputs();
+    job.start(instance, true);
+    device.upload(inputs.ports, inputs.pointers().data(), stream.get());
     instance.run(inputs.variant, device.buffers(), stream.get());
     try {
       instance.synchronize(stream.get());
@@ -49,7 +55,7 @@ void check_runs(Instance& instance, const HostInputs& chosen, const Arguments& a
   const bool is_picked =
       arguments.variant || std::any_of(files.begin(), files.end(), [](const auto& file) { return file.has_value(); });
   for (size_t variant = 1; !is_picked && variant < kProgram.variants.size(); ++variant)
-    run(load_inputs(kProgram, files, static_cast<int>(variant)));
+    run(*load_job(files, static_cast<int>(variant), false));
   std::printf("%s\n", name_of(Status::Ok));
   std::fflush(stdout);  // Before the teardown, for those who time the start-up.
 }
@@ -95,7 +101,9 @@ void profile(Timer& timer, Span<Step> steps, bool json) {
 }
 
 void execute(const Arguments& arguments) {
-  const HostInputs inputs = load_inputs(kProgram, arguments.input_files, arguments.variant);
+  const std::unique_ptr<Job> job =
+      load_job(arguments.input_files, arguments.variant, arguments.output_directory.has_value());
+  const HostInputs& inputs = job->inputs();
 
   const double context_ms = arguments.bench ? time_bare_context(arguments.device) : 0;
   const Stopwatch startup;
@@ -107,17 +115,19 @@ void execute(const Arguments& arguments) {
   options.owns_process = true;
   if (arguments.weights_file) options.weights.path = arguments.weights_file->c_str();
   const auto model = std::make_shared<const Model>(kProgram, options);
-  Instance instance(model, {nullptr, 0, arguments.output_directory.has_value()});
+  const std::unique_ptr<Instance> instance =
+      create_instance(model, {nullptr, 0, arguments.output_directory.has_value()});
 
   if (arguments.bench || arguments.profile) {
     if (kProgram.variants.size() > 1)
       std::fprintf(stderr, "%s: timing variant %d of %zu\n", kProgram.name, inputs.variant, kProgram.variants.size());
-    Timer timer(kProgram, instance, inputs);
+    job->start(*instance, true);
+    Timer timer(kProgram, *instance, inputs);
     if (arguments.bench) bench(timer, startup.milliseconds(), context_ms, arguments.json);
     if (arguments.profile) profile(timer, kProgram.variants[inputs.variant].steps, arguments.json);
   }
-  if (arguments.check) check_runs(instance, inputs, arguments);
-  if (arguments.output_directory) run_once(instance, inputs, *arguments.output_directory);
+  if (arguments.check) check_runs(*instance, *job, arguments);
+  if (arguments.output_directory) run_once(*instance, *job, *arguments.output_directory);
 }
 
 /// Indents the message's later lines to match its first.
@@ -136,9 +146,10 @@ void report(const Error& error) {
 int run_executable(int argc, char** argv) {
   Arguments arguments;
   try {
-    arguments = parse_arguments(kProgram, {argv + 1, argv + argc});
+    arguments = parse_arguments(kProgram, {argv + 1, argv + argc}, state_ports());
     if (arguments.help) {
       print_usage(kProgram);
+      print_bounds();
     } else {
       execute(arguments);
     }
@@ -149,6 +160,7 @@ int run_executable(int argc, char** argv) {
     report(error);
     if (arguments.check) std::printf("%s\n", name_of(error.status()));
     const bool refused = error.status() == Status::InvalidArgument || error.status() == Status::IndexOutOfRange ||
+                         error.status() == Status::PastBound ||
                          (error.status() == Status::BadWeights && arguments.weights_file);
     return refused ? kInputRefused : kBadEnvironment;
   }

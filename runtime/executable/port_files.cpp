@@ -8,7 +8,6 @@
 #include <cstring>
 
 #include "runtime/error.h"
-#include "runtime/executable/npy.h"
 #include "runtime/model.h"
 
 namespace smelt::runtime {
@@ -20,29 +19,6 @@ std::string describe(ElementType type, const std::vector<int64_t>& shape) {
   std::string text = traits_of(type).name;
   for (size_t axis = 0; axis < shape.size(); ++axis) text += (axis == 0 ? " " : "x") + std::to_string(shape[axis]);
   return shape.empty() ? text + " scalar" : text;
-}
-
-Array read_array(const Port& port, const std::string& path) {
-  std::string contents;
-  std::FILE* file = std::fopen(path.c_str(), "rb");
-  bool failed = file == nullptr;
-  int cause = errno;
-  if (file != nullptr) {
-    struct stat status = {};
-    if (fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode)) contents.reserve(status.st_size);
-    char block[65536];
-    while (const size_t size = std::fread(block, 1, sizeof block, file)) contents.append(block, size);
-    failed = std::ferror(file) != 0;
-    cause = errno;
-    std::fclose(file);
-  }
-  if (failed) throw Error(Status::InvalidArgument, "cannot read %s: %s", path.c_str(), std::strerror(cause));
-  try {
-    return parse_npy(std::move(contents));
-  } catch (const NpyError& error) {
-    throw Error(Status::InvalidArgument, "%s %s\ninput \"%s\" takes %s", path.c_str(), error.what(), port.label,
-                runtime::describe(port).c_str());
-  }
 }
 
 /// The bits of a float of either sign, with a magnitude from 1/4 to 4.
@@ -62,21 +38,6 @@ uint64_t random_element(ElementType type, uint64_t noise) {
     case ElementType::U8: return noise >> 56;  // Pixels, or quantised values.
     default: return noise >> 63;               // 0 or 1 serves as a mask, a token or an index.
   }
-}
-
-/// Zeros would flatter the timing: a GPU draws less power on them, and so clocks higher.
-std::string random_bytes(const Port& port, uint64_t seed) {
-  const size_t size = traits_of(port.type).size;
-  std::string bytes(port.bytes, '\0');
-  uint64_t state = 0x9e3779b97f4a7c15 * (seed + 1);
-  for (size_t at = 0; at < bytes.size(); at += size) {
-    state ^= state << 13;  // Marsaglia's xorshift.
-    state ^= state >> 7;
-    state ^= state << 17;
-    const uint64_t element = random_element(port.type, state);
-    std::memcpy(&bytes[at], &element, size);
-  }
-  return bytes;
 }
 
 /// The first input whose array has another type or shape than the variant's, or the number of inputs.
@@ -110,6 +71,44 @@ std::string hint_at_variant(const Program& program, const std::vector<std::optio
 
 std::string describe(const Port& port) { return describe(port.type, shape_of(port)); }
 
+Array read_array(const Port& port, const std::string& path) {
+  std::string contents;
+  std::FILE* file = std::fopen(path.c_str(), "rb");
+  bool failed = file == nullptr;
+  int cause = errno;
+  if (file != nullptr) {
+    struct stat status = {};
+    if (fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode)) contents.reserve(status.st_size);
+    char block[65536];
+    while (const size_t size = std::fread(block, 1, sizeof block, file)) contents.append(block, size);
+    failed = std::ferror(file) != 0;
+    cause = errno;
+    std::fclose(file);
+  }
+  if (failed) throw Error(Status::InvalidArgument, "cannot read %s: %s", path.c_str(), std::strerror(cause));
+  try {
+    return parse_npy(std::move(contents));
+  } catch (const NpyError& error) {
+    throw Error(Status::InvalidArgument, "%s %s\ninput \"%s\" takes %s", path.c_str(), error.what(), port.label,
+                describe(port).c_str());
+  }
+}
+
+// Zeros would flatter the timing: a GPU draws less power on them, and so clocks higher.
+std::string random_bytes(const Port& port, uint64_t seed) {
+  const size_t size = traits_of(port.type).size;
+  std::string bytes(port.bytes, '\0');
+  uint64_t state = 0x9e3779b97f4a7c15 * (seed + 1);
+  for (size_t at = 0; at < bytes.size(); at += size) {
+    state ^= state << 13;  // Marsaglia's xorshift.
+    state ^= state >> 7;
+    state ^= state << 17;
+    const uint64_t element = random_element(port.type, state);
+    std::memcpy(&bytes[at], &element, size);
+  }
+  return bytes;
+}
+
 std::vector<const void*> HostInputs::pointers() const {
   std::vector<const void*> result;
   for (const std::string& input : bytes) result.push_back(input.data());
@@ -135,7 +134,7 @@ HostInputs load_inputs(const Program& program, const std::vector<std::optional<s
                 describe(arrays[index]->type, arrays[index]->shape).c_str(), hint.c_str(),
                 port.type == ElementType::BF16 ? "\nsave bfloat16 with ml_dtypes, or as its bits with dtype V2" : "");
   }
-  HostInputs inputs{static_cast<int>(closest - program.variants.begin()), {}};
+  HostInputs inputs{static_cast<int>(closest - program.variants.begin()), {}, *closest};
   for (size_t index = 0; index < arrays.size(); ++index) {
     inputs.bytes.push_back(arrays[index] ? std::move(arrays[index]->bytes)
                                          : random_bytes(closest->inputs[index], index));

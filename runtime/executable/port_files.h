@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/executable/npy.h"
 #include "runtime/program.h"
 
 namespace smelt::runtime {
@@ -12,9 +13,16 @@ namespace smelt::runtime {
 /// Such as "float32 1x3x224x224".
 std::string describe(const Port& port);
 
+/// Reads the .npy file that is meant for a port. Throws an Error.
+Array read_array(const Port& port, const std::string& path);
+
+/// Seeded noise to fill a port with.
+std::string random_bytes(const Port& port, uint64_t seed);
+
 struct HostInputs {
   int variant = 0;
   std::vector<std::string> bytes;  ///< By port.
+  Variant ports;                   ///< That variant, with the shapes of this run.
 
   std::vector<const void*> pointers() const;
 };

@@ -27,11 +27,7 @@ size_t how_many_fit(double budget, double each, size_t fewest, size_t most) {
 }  // namespace
 
 Timer::Timer(const Program& program, Instance& instance, const HostInputs& inputs)
-    : program_(program),
-      instance_(instance),
-      inputs_(inputs),
-      variant_(program.variants[inputs.variant]),
-      stream_(create_stream()) {
+    : program_(program), instance_(instance), inputs_(inputs), variant_(inputs.ports), stream_(create_stream()) {
   run(0);
   instance_.synchronize(stream_.get());
 }

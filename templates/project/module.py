@@ -1,4 +1,4 @@
-"""A model compiled by smelt. This file is the same for every model: it loads the library of its own name from ../lib.
+"""A model compiled by smelt. This file knows no model: it loads the library of its own name from ../lib.
 
 Usage:
     model = NAME.Model()
@@ -31,6 +31,7 @@ _DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "V2", "f4"
 _LEGACY_DEFAULT_STREAM = 1  # The array protocols forbid its other name, 0.
 _DLPACK_GPU_DEVICES = (2, 3, 13)  # Device, pinned and managed memory.
 _DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 4: "V", 5: "c", 6: "b"}
+_NO_STATE = "this model has no state: compile it with --state"
 
 Arrays = Mapping[str, Any] | Sequence[Any]
 
@@ -116,14 +117,16 @@ class Tensor:
             raise ValueError(f"{self.name!r} is {self.dtype} {self.shape}, not {np.dtype(typestr)} {tuple(shape)}")
 
 
+def _tensor(info: _TensorInfo) -> Tensor:
+    name = info.name.decode(errors="surrogateescape")
+    return Tensor(name, np.dtype(_DTYPES[info.type]), tuple(info.shape[: info.rank]))
+
+
 def _tensors(query: str, count: int, variant: int) -> list[Tensor]:
     if not 0 <= variant < _info.variant_count:
         raise ValueError(f"there is no variant {variant}: the model has {_info.variant_count}, numbered from 0")
     get = _function(query, POINTER(_TensorInfo), c_int, c_int)
-    return [
-        Tensor(info.name.decode(errors="surrogateescape"), np.dtype(_DTYPES[info.type]), tuple(info.shape[: info.rank]))
-        for info in (get(variant, index).contents for index in range(count))
-    ]
+    return [_tensor(get(variant, index).contents) for index in range(count)]
 
 
 def inputs(variant: int = 0) -> list[Tensor]:
@@ -136,6 +139,8 @@ def outputs(variant: int = 0) -> list[Tensor]:
 
 VARIANT_COUNT: int = _info.variant_count
 ARENA_BYTES: int = _info.arena_bytes
+#: Whether the model has bounded dimensions or state. The shapes of `inputs` and `outputs` are then bounds.
+TAKES_TRUE_SHAPES: bool = hasattr(_LIBRARY, f"{NAME}_prepare")
 _PORTS = [(inputs(variant), outputs(variant)) for variant in range(VARIANT_COUNT)]
 
 
@@ -255,11 +260,24 @@ class Instance:
         if status != 0:
             raise Error(status, _instance_error(self._handle))
 
-    def run(self, arrays: Arrays) -> dict[str, np.ndarray[Any, Any]]:
+    def _ports(self, shapes: list[tuple[int, ...]], state: State | None) -> tuple[int, list[Tensor], list[Tensor]]:
+        if state is not None:
+            raise ValueError(_NO_STATE)
+        variant = exact_variant(shapes)
+        return variant, *_PORTS[variant]
+
+    def prepare(self, shapes: Arrays, state: State | None = None) -> tuple[int, list[Tensor]]:
+        """The variant and the outputs of a run on inputs of these shapes. `run_addresses` then takes those shapes."""
+        given = [tuple(shape) for shape in _in_order(shapes, _PORTS[0][0])]
+        variant, input_ports, output_ports = self._ports(given, state)
+        for port, shape in zip(input_ports, given, strict=True):
+            port.check(port.dtype.str, shape)
+        return variant, output_ports
+
+    def run(self, arrays: Arrays, state: State | None = None) -> dict[str, np.ndarray[Any, Any]]:
         """Runs on NumPy arrays, given by name or in order, and waits for the outputs."""
         given = [np.asarray(array, order="C") for array in _in_order(arrays, _PORTS[0][0])]
-        variant = exact_variant([array.shape for array in given])
-        input_ports, output_ports = _PORTS[variant]
+        variant, input_ports, output_ports = self._ports([array.shape for array in given], state)
         for port, array in zip(input_ports, given, strict=True):
             port.check(array.dtype.str, array.shape)
         results = [np.empty(port.shape, port.dtype) for port in output_ports]
@@ -267,7 +285,9 @@ class Instance:
         self._check(_run_host(self._handle, variant, *pointers, None))
         return {port.name: result for port, result in zip(output_ports, results, strict=True)}
 
-    def run_device(self, input_arrays: Arrays, output_arrays: Arrays, stream: Any = None) -> None:
+    def run_device(
+        self, input_arrays: Arrays, output_arrays: Arrays, stream: Any = None, state: State | None = None
+    ) -> None:
         """Puts a run on a CUDA stream and returns at once. The arrays have __cuda_array_interface__ or DLPack, and must
         live until the run has finished.
 
@@ -283,8 +303,7 @@ class Instance:
             for interface, array, port in zip(found[:-1], arrays, _PORTS[0][0] + _PORTS[0][1], strict=True)
         ]
         sources, targets = interfaces[: _info.input_count], interfaces[_info.input_count :]
-        variant = exact_variant([tuple(source["shape"]) for source in sources])
-        input_ports, output_ports = _PORTS[variant]
+        variant, input_ports, output_ports = self._ports([tuple(source["shape"]) for source in sources], state)
         read = _pointers([_device_address(*pair, written=False) for pair in zip(sources, input_ports, strict=True)])
         written = _pointers([_device_address(*pair, written=True) for pair in zip(targets, output_ports, strict=True)])
         others = list(set(theirs) - {handle})
@@ -315,10 +334,147 @@ class Model:
 
     def instance(self, arena: Any = None, host_runs: bool = False) -> Instance:
         """`arena` is a GPU array of at least ARENA_BYTES to work in. `Instance.run` needs `host_runs`."""
-        return Instance(self._handle, arena, host_runs)
+        return (_BoundedInstance if TAKES_TRUE_SHAPES else Instance)(self._handle, arena, host_runs)
 
-    def run(self, arrays: Arrays) -> dict[str, np.ndarray[Any, Any]]:
+    def state(self) -> State:
+        """A new state, reset, for any instance of this model."""
+        if not TAKES_TRUE_SHAPES or not states():
+            raise ValueError(_NO_STATE)
+        return State(self)
+
+    def run(self, arrays: Arrays, state: State | None = None) -> dict[str, np.ndarray[Any, Any]]:
         """`Instance.run` on an instance that the model keeps for the purpose, so for one thread at a time."""
         if self._own_instance is None:
             self._own_instance = self.instance(host_runs=True)
-        return self._own_instance.run(arrays)
+        return self._own_instance.run(arrays, state)
+
+
+# Bounded dimensions and state. The module of a model with neither ends before this line.
+
+_prepare = _function("prepare", c_int, c_void_p, c_void_p, c_void_p, c_void_p)
+_get_output_shape = _function("get_output_shape", POINTER(c_int64), c_void_p, c_int)
+_get_state = _function("get_state", POINTER(_TensorInfo), c_int)
+_state_create = _function("state_create", c_int, c_void_p, c_void_p)
+_state_destroy = _function("state_destroy", None, c_void_p)
+_state_error = _function("state_error", c_char_p, c_void_p)
+_state_reset = _function("state_reset", c_int, c_void_p, c_void_p)
+_state_copy = _function("state_copy", c_int, c_void_p, c_void_p, c_void_p)
+_state_length = _function("state_length", c_int64, c_void_p)
+_state_roll_back = _function("state_roll_back", c_int, c_void_p, c_int64)
+_state_shape = _function("state_shape", POINTER(c_int64), c_void_p, c_int)
+_state_write = _function("state_write", c_int, c_void_p, c_int, c_void_p, c_void_p, c_void_p)
+_state_read = _function("state_read", c_int, c_void_p, c_int, c_void_p, c_void_p)
+
+
+def states() -> list[Tensor]:
+    """The tensors of a state. Their shapes are the capacities."""
+    found: list[Tensor] = []
+    while info := _get_state(len(found)):
+        found.append(_tensor(info.contents))
+    return found
+
+
+_STATES = {tensor.name: (index, tensor) for index, tensor in enumerate(states())}
+
+
+def _extents(tensor: Tensor, shape: Sequence[int]) -> Any:
+    if len(shape) != len(tensor.shape):
+        raise ValueError(f"{tensor.name!r} has {len(tensor.shape)} axes, not {len(shape)}")
+    return (c_int64 * len(shape))(*shape)
+
+
+def _in_shape(tensor: Tensor, extents: Any) -> Tensor:
+    return Tensor(tensor.name, tensor.dtype, tuple(extents[: len(tensor.shape)]) if tensor.shape else ())
+
+
+def _rounded(array: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    """Floats in another float type. Any other array stays as it is."""
+    if array.dtype.kind != "f" or dtype.kind not in "fV":
+        return array
+    if dtype.kind == "f":
+        return array.astype(dtype, copy=False)
+    bits = array.astype(np.float32).view(np.uint32).astype(np.uint64)
+    nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.where(np.isnan(array), 0x7FC0, nearest_even).astype(np.uint16).view(dtype)
+
+
+class State:
+    """What runs carry on, such as the cache of one conversation. It comes from `Model.state`.
+
+    It serves one thread at a time. Its uses happen in the order of their calls, whichever streams they are on.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._handle = c_void_p()
+        status = _state_create(model._handle, ctypes.byref(self._handle))
+        weakref.finalize(self, _state_destroy, self._handle)
+        self._check(status)
+
+    def _check(self, status: int) -> None:
+        if status != 0:
+            raise Error(status, _state_error(self._handle))
+
+    def _find(self, name: str) -> tuple[int, Tensor]:
+        if name not in _STATES:
+            raise ValueError(f"the state has no tensor {name!r}, but {list(_STATES)}")
+        index, tensor = _STATES[name]
+        return index, _in_shape(tensor, _state_shape(self._handle, index))
+
+    @property
+    def length(self) -> int | None:
+        """The extent of the axis that runs append to, if there is one."""
+        length = int(_state_length(self._handle))
+        return None if length < 0 else length
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self._find(name)[1].shape
+
+    def reset(self) -> None:
+        """Makes it as new: zeros, and empty along the dimensions that a run's inputs do not give."""
+        self._check(_state_reset(self._handle, None))
+
+    def copy(self, to: State | None = None) -> State:
+        """Gives a new state that is the same, or makes `to` so."""
+        to = State(self.model) if to is None else to
+        to._check(_state_copy(to._handle, self._handle, None))
+        return to
+
+    def roll_back(self, length: int) -> None:
+        """Forgets what runs have appended past `length`."""
+        self._check(_state_roll_back(self._handle, length))
+
+    def read(self, name: str) -> np.ndarray[Any, Any]:
+        index, tensor = self._find(name)
+        array = np.empty(tensor.shape, tensor.dtype)
+        self._check(_state_read(self._handle, index, array.ctypes.data, None))
+        return array
+
+    def write(self, name: str, array: Any) -> None:
+        """Sets a tensor and its shape, and waits. Floats on the host are converted; a GPU array needs its type."""
+        index, tensor = self._find(name)
+        is_on_gpu = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_GPU_DEVICES
+        interface = _array_interface(array) or (_dlpack_interface(array, name, 0) if is_on_gpu else None)
+        if interface is None:
+            array = np.asarray(_rounded(np.asarray(array), tensor.dtype), order="C")
+            interface = array.__array_interface__
+        shape = tuple(interface["shape"])
+        address = _device_address(interface, Tensor(name, tensor.dtype, shape), written=False)
+        stream = _stream_handle(interface.get("stream"))
+        self._check(_state_write(self._handle, index, _extents(tensor, shape), address, stream))
+
+
+class _BoundedInstance(Instance):
+    def _ports(self, shapes: list[tuple[int, ...]], state: State | None) -> tuple[int, list[Tensor], list[Tensor]]:
+        if (state is None) == bool(_STATES):
+            raise ValueError("this model needs a state: pass state=model.state()" if _STATES else _NO_STATE)
+        input_ports, output_ports = _PORTS[0]
+        extents = [_extents(*pair) for pair in zip(input_ports, shapes, strict=True)]
+        variant = c_int()
+        given = _pointers([ctypes.addressof(each) for each in extents])
+        self._check(_prepare(self._handle, None if state is None else state._handle, given, ctypes.byref(variant)))
+        return (
+            variant.value,
+            [_in_shape(*pair) for pair in zip(input_ports, shapes, strict=True)],
+            [_in_shape(port, _get_output_shape(self._handle, index)) for index, port in enumerate(output_ports)],
+        )

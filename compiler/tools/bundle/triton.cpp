@@ -84,6 +84,12 @@ TritonConfig triton_config(const Manifest& manifest, bool vouches) {
   if (manifest.variants.empty()) {
     throw InputError("{} was compiled by a smelt that could not serve through Triton\ncompile it again", manifest.name);
   }
+  if (manifest.has_lengths) {
+    throw InputError(
+        "Triton cannot serve {}: the backend takes neither bounded dimensions nor state\n"
+        "compile it with fixed shapes, as with --dim seq=64,256, and without --state",
+        manifest.name);
+  }
   const Batching batching = choose_batching(manifest, vouches);
   nlohmann::json data = {{"name", manifest.name},
                          {"target", manifest.target},

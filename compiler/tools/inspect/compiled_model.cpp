@@ -124,7 +124,7 @@ CompiledModel read_model(const Json& manifest, const fs::path& folder, int64_t v
   if (const int64_t count = std::max<int64_t>(std::ssize(variants), 1); variant < 0 || variant >= count) {
     throw InputError("there is no variant {}: the model has {}, numbered from 0", variant, count);
   }
-  const Json& own = variants.empty() ? manifest : manifest.at("variants").at(variant);
+  const Json& own = variants.empty() && !manifest.contains("states") ? manifest : manifest.at("variants").at(variant);
   CompiledModel model{.name = manifest.at("name"),
                       .target = manifest.at("target"),
                       .precision = manifest.at("precision"),
@@ -140,6 +140,11 @@ CompiledModel read_model(const Json& manifest, const fs::path& folder, int64_t v
                       .arena_lower_bound_bytes = count_at(own, "arena_lower_bound_bytes"),
                       .weight_bytes = count_at(manifest, "weight_bytes")};
   if (identifier_part(model.name) != model.name) throw Damage("its name is no identifier");
+  if (manifest.contains("states")) {
+    model.states = read_ports(list_at(manifest, "states"));
+    for (const Json& dimension : list_at(own, "dimensions"))
+      model.bounds.emplace_back(dimension.at("name"), count_at(dimension, "bound"));
+  }
   for (const Json& step : list_at(manifest, "steps")) {
     if (variant_of(step) == variant) model.steps.push_back(read_step(step));
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/ir/program/program.h"
+#include "compiler/ir/variant_graph.h"
 #include "compiler/support/files.h"
 
 namespace smelt {
@@ -54,6 +55,8 @@ struct CompiledModel {
   size_t variant = 0;             ///< Whose ports, steps and buffers follow.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<Port> states;  ///< Their shapes are the capacities.
+  DimValues bounds;
   std::vector<Step> steps;
   std::vector<ArenaBuffer> buffers;  ///< Each lies within the arena and the steps.
   int64_t arena_bytes = 0;

@@ -163,7 +163,8 @@ Json timing_data(const CompiledModel& model) {
 
 Json ports_data(const CompiledModel& model) {
   Json rows = Json::array();
-  for (const auto& [role, ports] : {std::pair("input", &model.inputs), std::pair("output", &model.outputs)}) {
+  for (const auto& [role, ports] :
+       {std::pair("input", &model.inputs), std::pair("output", &model.outputs), std::pair("state", &model.states)}) {
     for (const CompiledModel::Port& port : *ports) {
       rows.push_back({{"role", role},
                       {"name", port.name},

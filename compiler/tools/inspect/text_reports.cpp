@@ -52,6 +52,13 @@ std::string ports_section(std::string_view heading, const std::vector<CompiledMo
   return section(heading, rows, "<<<>");
 }
 
+std::string lengths_sections(const CompiledModel& model) {
+  Rows rows;
+  for (const auto& [name, bound] : model.bounds) rows.push_back({quote(name), fmt::format("up to {}", bound)});
+  return (model.states.empty() ? "" : ports_section("state", model.states)) +
+         (rows.empty() ? "" : section("bounded dimensions", rows, "<<"));
+}
+
 /// Messages whose further lines give the way out.
 std::string messages_section(std::string_view heading, const std::vector<std::string>& messages) {
   Rows rows;
@@ -130,8 +137,8 @@ std::string model_report(const ModelDescription& model) {
 std::string folder_report(const CompiledModel& model) {
   const std::string tuning = model.gpu.empty() ? "not tuned" : "tuned on " + printable(model.gpu);
   return fmt::format("{}: {}; {}\n", model.name, printable(model.requirements()), tuning) + variants_section(model) +
-         ports_section("inputs", model.inputs) + ports_section("outputs", model.outputs) + steps_section(model) +
-         memory_section(model) + shipped_section(model);
+         ports_section("inputs", model.inputs) + ports_section("outputs", model.outputs) + lengths_sections(model) +
+         steps_section(model) + memory_section(model) + shipped_section(model);
 }
 
 }  // namespace smelt

@@ -1,4 +1,4 @@
-add_library(emit_samples STATIC samples.cpp)
+add_library(emit_samples STATIC bounded.cpp samples.cpp)
 target_link_libraries(emit_samples PUBLIC smelt_emit)
 target_compile_options(emit_samples PRIVATE -O0)
 

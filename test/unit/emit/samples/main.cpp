@@ -19,6 +19,7 @@ int main(int argc, char** argv) {
       {"odd", {{.program = samples::with_odd_names(name)}}},
       {"empty", {{.program = samples::empty(name)}}},
       {"variants", samples::with_variants(name, settings["cudnn"])},
+      {"state", samples::with_state(name)},
       {"batches", samples::with_batches(name, std::stof(settings["gain"]))}};
   std::vector<Variant> variants = kinds.at(words.at(0));
   for (Variant& variant : variants) {

@@ -20,6 +20,10 @@ std::vector<Variant> with_variants(const std::string& name, const std::string& l
 /// factor = gain * i and y = x * factor, row by row, for i from 1 to 8. x is 1x4, 4x4, 16x4 or 2x8.
 std::vector<Variant> with_batches(const std::string& name, float gain);
 
+/// Appends x to the state `cache`, and gives y = cache * (1 + the sum of gain[0] + 10 * gain[1]) + sum. Variant 0 takes
+/// up to 4 elements, and adds them to the state `sum`; variant 1 takes just one, and keeps `sum`.
+std::vector<Variant> with_state(const std::string& name);
+
 /// No inputs, steps, weights or arena; one empty output.
 Program empty(const std::string& name);
 
