@@ -1,7 +1,7 @@
 """Keyword arguments as the flags of `smelt compile`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,10 @@ def _text(flag: str, value: Any, scratch: Path) -> str:
 
 
 def spell(flags: Mapping[str, Any], scratch: Path) -> list[str]:
-    """`locked=True` is --locked, and `dim={"batch": [1, 8]}` is --dim=batch=1,8. Arrays are saved in `scratch`."""
+    """`locked=True` is --locked, and `dim={"batch": [1, 8]}` is --dim=batch=1,8. Arrays are saved in `scratch`.
+
+    `dim={"seq": "<=512"}` is --dim=seq<=512.
+    """
     words = []
     for flag, value in sorted(flags.items()):
         if flag in _OWN_FLAGS:
@@ -32,10 +35,12 @@ def spell(flags: Mapping[str, Any], scratch: Path) -> list[str]:
         if value is True:
             words.append(option)
         elif isinstance(value, Mapping):
-            words += [f"{option}={name}={_text(flag, each, scratch)}" for name, each in value.items()]
+            for name, each in value.items():
+                text = _text(flag, each, scratch)
+                words.append(f"{option}={name}{'' if flag == 'dim' and text.startswith('<=') else '='}{text}")
         elif flag == "variant" and not isinstance(value, str):
             words += [f"{option}={','.join(f'{name}={size}' for name, size in each.items())}" for each in value]
-        elif flag == "trainable" and not isinstance(value, str):
+        elif flag in ("trainable", "state", "dim") and isinstance(value, Iterable) and not isinstance(value, str):
             words += [f"{option}={name}" for name in value]
         elif value is not None and value is not False:
             words.append(f"{option}={_text(flag, value, scratch)}")

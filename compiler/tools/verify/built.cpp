@@ -20,10 +20,24 @@ using Json = nlohmann::ordered_json;
 std::vector<BuiltModel::PortFile> read_ports(const Json& list) {
   std::vector<BuiltModel::PortFile> ports;
   for (const Json& port : list) {
-    ports.push_back(
-        {port.at("name").get<std::string>(), port.at("shape").get<Shape>(), port.at("file").get<std::string>()});
+    ports.push_back({port.at("name").get<std::string>(),
+                     port.at(port.contains("example_shape") ? "example_shape" : "shape").get<Shape>(),
+                     port.at("file").get<std::string>()});
   }
   return ports;
+}
+
+void read_lengths(const Json& states, const Json& entry, BuiltModel& variant) {
+  variant.has_lengths = true;
+  for (const Json& dimension : entry.at("dimensions"))
+    variant.dimensions.push_back({dimension.at("name"), dimension.at("bound"), dimension.at("example")});
+  for (size_t index = 0; index < states.size(); ++index) {
+    const Json& state = states.at(index);
+    const Shape shape = entry.at("states").at(index).at("example_shape");
+    variant.inputs.push_back({state.at("name"), shape, state.at("file"), true});
+    if (state.contains("next"))
+      variant.outputs.push_back({state["next"].at("name"), {}, state["next"].at("file"), true});
+  }
 }
 
 template <typename Ports>
@@ -43,8 +57,8 @@ void require_same_ports(const char* kind, const std::vector<BuiltModel::PortFile
       kind, sorted_names(built), sorted_names(model));
 }
 
-fs::path file_of(const std::vector<BuiltModel::PortFile>& built, const Port& port) {
-  return std::ranges::find(built, port.name, &BuiltModel::PortFile::name)->file;
+const BuiltModel::PortFile& entry_of(const std::vector<BuiltModel::PortFile>& built, const Port& port) {
+  return *std::ranges::find(built, port.name, &BuiltModel::PortFile::name);
 }
 
 void run_executable(const std::vector<std::string>& command) {
@@ -90,6 +104,7 @@ std::vector<BuiltModel> open_built_model(const fs::path& folder) {
         variant.dims.emplace_back(name, extent.get<int64_t>());
       variant.inputs = read_ports(entry.at("inputs"));
       variant.outputs = read_ports(entry.at("outputs"));
+      if (manifest.contains("states")) read_lengths(manifest.at("states"), entry, variant);
     }
   } catch (const Json::exception& error) {
     refuse_damaged_manifest(folder, error.what());
@@ -108,17 +123,23 @@ std::vector<Tensor> run_built_model(const BuiltModel& built, const Graph& graph,
   const fs::path results = scratch.path() / "outputs";
   std::vector<std::string> command{built.executable, "--output-dir", results};
   if (!weights.empty()) command.insert(command.end(), {"--weights", weights});
+  if (built.variant) command.insert(command.end(), {"--variant", std::to_string(*built.variant)});
   for (size_t i = 0; i < inputs.size(); ++i) {
     const fs::path file = scratch.path() / fmt::format("input_{}.npy", i);
     write_npy(file, inputs[i]);
     // The executable also knows an input by its file's stem, which unlike its name can hold no "=" or NUL.
-    const fs::path label = file_of(built.inputs, graph.inputs[i]).stem();
+    const fs::path label = fs::path(entry_of(built.inputs, graph.inputs[i]).file).stem();
     command.insert(command.end(), {"--input", label.string() + "=" + file.string()});
   }
   run_executable(command);
 
   std::vector<Tensor> outputs;
-  for (const Port& port : graph.outputs) outputs.push_back(read_npy(results / file_of(built.outputs, port)));
+  for (const Port& port : graph.outputs) {
+    const BuiltModel::PortFile& entry = entry_of(built.outputs, port);
+    const Tensor output = read_npy(results / entry.file);
+    // A state may be stored in another float type than the model's.
+    outputs.push_back(entry.is_state && is_float(output.type()) ? output.converted(graph[port.value].type) : output);
+  }
   return outputs;
 }
 

@@ -15,7 +15,14 @@ struct BuiltModel {
   struct PortFile {
     std::string name;
     Shape shape;
-    std::string file;  ///< The name of its .npy file.
+    std::string file;       ///< The name of its .npy file.
+    bool is_state = false;  ///< Or the next value of one.
+  };
+
+  struct Dimension {
+    std::string name;
+    int64_t bound = 0;
+    int64_t example = 0;  ///< A length that goes with the others' examples.
   };
 
   fs::path executable;
@@ -26,6 +33,11 @@ struct BuiltModel {
   std::map<std::string, std::string> input_formats;
   std::optional<DType> io_type;
   bool is_cut = false;
+
+  /// With bounded dimensions or state, the ports include the states and have the shapes of the examples.
+  bool has_lengths = false;
+  std::vector<Dimension> dimensions;
+  std::optional<size_t> variant;  ///< That the executable is told to run. Otherwise the inputs' shapes choose.
 };
 
 /// Each variant. Throws InputError.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/compile.h"
 #include "compiler/import/variants.h"
@@ -37,8 +38,71 @@ bool takes(const BuiltModel& built, const Inputs& inputs) {
   });
 }
 
+/// The model is imported at true shapes, with its own ports. So of the flags' dimensions only the fixed ones stay.
+ImportOptions without_lengths(ImportOptions import) {
+  for (const std::string& name : std::exchange(import.bounded, {})) import.dims.erase(name);
+  import.states.clear();
+  return import;
+}
+
+/// Whether a variant with bounded dimensions takes the lengths that the flags fix. If so, and they fix any, the others
+/// become its examples.
+bool complete_lengths(const BuiltModel& built, std::map<std::string, int64_t>& dims) {
+  for (const auto& [name, bound, example] : built.dimensions) {
+    if (dims.contains(name) && dims.at(name) > bound) return false;
+  }
+  const auto is_bounded = [&](const std::string& name) {
+    return std::ranges::count(built.dimensions, name, &BuiltModel::Dimension::name) > 0;
+  };
+  DimValues fixed = built.dims;
+  std::erase_if(fixed, [&](const auto& dim) { return is_bounded(dim.first); });
+  if (!agrees(fixed, dims)) return false;
+  if (std::ranges::none_of(dims, [&](const auto& dim) { return is_bounded(dim.first); })) {
+    dims.clear();  // The examples' shapes say it all.
+    return true;
+  }
+  dims.insert(fixed.begin(), fixed.end());
+  for (const auto& [name, bound, example] : built.dimensions) dims.emplace(name, example);
+  return true;
+}
+
+/// With inputs there is one case, in which the executable picks the variant. Without, there is one for each variant.
+std::vector<Case> bounded_cases(const VerifyOptions& options, const std::vector<BuiltModel>& variants,
+                                const Inputs& inputs) {
+  if (!inputs.empty()) {
+    Case only{.options = options, .built = variants.front()};
+    only.options.import = without_lengths(options.import);
+    for (BuiltModel::PortFile& port : only.built->inputs) {
+      if (inputs.contains(port.name)) port.shape = inputs.at(port.name).shape();
+    }
+    return {only};
+  }
+  std::vector<Case> cases;
+  std::vector<DimValues> all;
+  for (const BuiltModel& built : variants) {
+    const size_t index = all.size();
+    DimValues& bounds = all.emplace_back(built.dims);
+    for (const auto& [name, bound, example] : built.dimensions) {
+      if (std::ranges::count(bounds, name, &DimValues::value_type::first) == 0) bounds.emplace_back(name, bound);
+    }
+    std::vector<std::map<std::string, int64_t>> seen;
+    for (const DimValues& asked : options.variants) {
+      Case next = case_of(options, index, built.dims);
+      ImportOptions& import = next.options.import = without_lengths(with_dims(options.import, asked));
+      if (!complete_lengths(built, import.dims) || std::ranges::count(seen, import.dims) > 0) continue;
+      seen.push_back(import.dims);
+      next.built = built;
+      next.built->variant = index;
+      cases.push_back(std::move(next));
+    }
+  }
+  if (cases.empty()) refuse_all("the dimensions that the flags give", all);
+  return cases;
+}
+
 std::vector<Case> built_cases(const VerifyOptions& options, const Inputs& inputs) {
   const std::vector<BuiltModel> variants = open_built_model(options.built);
+  if (variants.front().has_lengths) return bounded_cases(options, variants, inputs);
   std::vector<Case> cases;
   std::vector<DimValues> all;
   for (const DimValues& asked : options.variants) {
