@@ -146,9 +146,7 @@ void Instance::report_fault(const char* which_run) {
 }
 
 void Instance::launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count) {
-  const Buffers all = begin_run(variant, device, stream);
-  step_count ? schedules_[variant].enqueue(all, stream, *step_count) : schedules_[variant].replay(all, stream);
-  end_run(variant, stream);
+  step_count ? schedules_[variant].enqueue(device, stream, *step_count) : schedules_[variant].replay(device, stream);
 }
 
 void Instance::run(int variant, const Buffers& device, cudaStream_t stream) {

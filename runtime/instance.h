@@ -47,18 +47,11 @@ class Instance {
   /// Waits for the stream and for the last `run_among`, and throws if a run has met an index that is out of range.
   void synchronize(cudaStream_t stream);
 
-  const Model& model() const { return *model_; }
-  const std::shared_ptr<const Model>& shared_model() const { return model_; }
-
  protected:
-  // What a model with bounded dimensions or state adds to each run, in this order.
-
-  /// The caller's ports, in the sizes that they have in this run. Throws where there can be no such run.
+  /// The caller's ports, in the sizes that they have in the run that follows. Throws where there can be no such run.
   virtual const Variant& ports_for_run(int variant) { return variant_at(model_->program(), variant); }
-  /// Goes before the steps, and gives the buffers of all ports that they address.
-  virtual Buffers begin_run(int /*variant*/, const Buffers& device, cudaStream_t /*stream*/) { return device; }
-  /// Goes after them, if they were launched.
-  virtual void end_run(int /*variant*/, cudaStream_t /*stream*/) {}
+  /// As one graph, or else the first `step_count` steps one by one.
+  virtual void launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count);
 
  private:
   void prepare(const InstanceOptions& options);
@@ -66,8 +59,6 @@ class Instance {
   char* prepare_arena(const InstanceOptions& options);
   void check_device_buffers(const Variant& variant, const Buffers& device) const;
   void report_fault(const char* which_run);
-  /// As one graph, or else the first `step_count` steps one by one.
-  void launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count);
 
   std::shared_ptr<const Model> model_;
   DeviceMemory own_arena_;

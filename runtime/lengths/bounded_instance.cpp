@@ -6,17 +6,18 @@
 namespace smelt::runtime {
 
 BoundedInstance::BoundedInstance(std::shared_ptr<const Model> model, const InstanceOptions& options, const Rules& rules)
-    : Instance(std::move(model), options),
+    : Instance(model, options),
+      model_(std::move(model)),
       rules_(rules),
-      solver_(this->model().program(), rules),
+      solver_(model_->program(), rules),
       shapes_(rules.variants[0].inputs.size()),
       lengths_(rules.most_dimensions),
       inputs_(shapes_.size() + 1) {
-  for (const Port& port : this->model().program().variants[0].inputs) input_shapes_.emplace_back(port.shape.size());
+  for (const Port& port : model_->program().variants[0].inputs) input_shapes_.emplace_back(port.shape.size());
   for (const VariantRules& variant : rules.variants) outputs_.resize(std::max(outputs_.size(), variant.outputs.size()));
   try {
     const CaptureLock lock;
-    const ContextScope scope(this->model().context());
+    const ContextScope scope(model_->context());
     // Kernels read whole vectors.
     const size_t stand_in_bytes = rules.empty_input_bytes + kPortAlignment;
     lengths_memory_ = allocate(lengths_.size() * sizeof(int32_t) + kPortAlignment, "the lengths");
@@ -33,14 +34,14 @@ BoundedInstance::BoundedInstance(std::shared_ptr<const Model> model, const Insta
 
 void BoundedInstance::release_memory() noexcept {
   const CaptureLock lock;
-  const ContextScope scope(model().context(), std::nothrow);
+  const ContextScope scope(model_->context(), std::nothrow);
   lengths_memory_.reset();
   stand_in_.reset();
 }
 
 int BoundedInstance::set_shapes(const std::shared_ptr<State>& state, const int64_t* const* input_shapes) {
   refuse_runs();
-  if (state && &state->model() != &model())
+  if (state && &state->model() != model_.get())
     throw Error(Status::InvalidArgument, "the state and the instance were made from different models");
   chosen_state_ = state;
   for (size_t index = 0; index < input_shapes_.size(); ++index) {
@@ -63,7 +64,7 @@ void BoundedInstance::gather_state_shapes() {
     throw Error(Status::InvalidArgument,
                 "this model needs a state, and the instance has none, or one that was destroyed\n"
                 "create one, and give it to %s_prepare",
-                model().program().name);
+                model_->program().name);
   }
   for (size_t index = 0; index < rules_.states.size(); ++index)
     shapes_[input_shapes_.size() + index] = state_->known_shape(index);
@@ -72,7 +73,7 @@ void BoundedInstance::gather_state_shapes() {
 const Variant& BoundedInstance::ports_for_run(int variant) {
   if (is_refused_) {
     throw Error(Status::InvalidArgument, "the last shapes were refused\ncall %s_prepare with others",
-                model().program().name);
+                model_->program().name);
   }
   is_solved_ = false;
   gather_state_shapes();
@@ -90,8 +91,7 @@ void BoundedInstance::store_lengths(const VariantRules& variant, cudaStream_t st
   check(cudaLaunchKernelExC(&config, *rules_.store_lengths, arguments), "hand the lengths to the GPU");
 }
 
-Buffers BoundedInstance::begin_run(int variant, const Buffers& device, cudaStream_t stream) {
-  const VariantRules& rules = rules_.variants[variant];
+Buffers BoundedInstance::all_buffers(const VariantRules& rules, const Buffers& device) {
   const Variant& ports = solver_.ports();
   for (size_t index = 0; index < ports.inputs.size(); ++index)
     inputs_[index] = ports.inputs[index].bytes > 0 ? device.inputs[index] : stand_in_.get();
@@ -104,24 +104,25 @@ Buffers BoundedInstance::begin_run(int variant, const Buffers& device, cudaStrea
     outputs_[output] = kind == StateUpdate::Kind::Replace ? state_->spare_buffer(index) : state_->buffer(index);
   }
   inputs_.back() = lengths_memory_.get();
-
-  if (state_ != nullptr) {
-    is_captured_ = is_capturing(stream);
-    if (is_captured_ && !holds_state_ && !state_->stays_the_same(rules.updates, solver_)) {
-      throw Error(Status::InvalidArgument,
-                  "this run changes the state's shapes or swaps its buffers, which a captured graph would not repeat\n"
-                  "run it outside the capture");
-    }
-    if (!is_captured_) state_->acquire(stream);
-  }
-  if (rules.dimensions.size() > 0) store_lengths(rules, stream);
   return {inputs_.data(), outputs_.data()};
 }
 
-void BoundedInstance::end_run(int variant, cudaStream_t stream) {
-  if (state_ == nullptr) return;
-  if (!holds_state_) state_->advance(rules_.variants[variant].updates, solver_);
-  if (!is_captured_) state_->mark(stream);
+void BoundedInstance::launch(int variant, const Buffers& device, cudaStream_t stream,
+                             std::optional<size_t> step_count) {
+  const VariantRules& rules = rules_.variants[variant];
+  const bool advances = state_ != nullptr && !holds_state_;
+  // The caller orders the replays of a capture, and held runs.
+  const bool is_ordered = advances && !is_capturing(stream);
+  if (advances && !is_ordered && !state_->stays_the_same(rules.updates, solver_)) {
+    throw Error(Status::InvalidArgument,
+                "this run changes the state's shapes or swaps its buffers, which a captured graph would not repeat\n"
+                "run it outside the capture");
+  }
+  if (is_ordered) state_->acquire(stream);
+  if (rules.dimensions.size() > 0) store_lengths(rules, stream);
+  Instance::launch(variant, all_buffers(rules, device), stream, step_count);
+  if (advances) state_->advance(rules.updates, solver_);
+  if (is_ordered) state_->mark(stream);
 }
 
 }  // namespace smelt::runtime

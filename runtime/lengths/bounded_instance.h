@@ -21,19 +21,22 @@ class BoundedInstance final : public Instance {
   }
   /// The true shapes that the last `set_shapes` or run found. Null where that was refused.
   const Variant* true_ports() const { return is_solved_ ? &solver_.ports() : nullptr; }
+  const std::shared_ptr<const Model>& model() const { return model_; }
   /// For timing: later runs leave the state's shapes and buffers as they are, so each is like the first.
   void hold_state(bool holds) { holds_state_ = holds; }
 
  private:
   const Variant& ports_for_run(int variant) override;
-  Buffers begin_run(int variant, const Buffers& device, cudaStream_t stream) override;
-  void end_run(int variant, cudaStream_t stream) override;
+  void launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count) override;
 
   /// Finds the state, and completes `shapes_` with its tensors'.
   void gather_state_shapes();
+  /// Adds the state's buffers and the lengths' to the caller's.
+  Buffers all_buffers(const VariantRules& rules, const Buffers& device);
   void store_lengths(const VariantRules& variant, cudaStream_t stream);
   void release_memory() noexcept;
 
+  std::shared_ptr<const Model> model_;
   const Rules& rules_;
   Solver solver_;
   DeviceMemory lengths_memory_;
@@ -48,7 +51,6 @@ class BoundedInstance final : public Instance {
   bool is_refused_ = false;
   bool is_solved_ = false;
   bool holds_state_ = false;
-  bool is_captured_ = false;  ///< Of the run in hand.
 };
 
 }  // namespace smelt::runtime

@@ -1,6 +1,7 @@
 #include "runtime/lengths/solver.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "runtime/model.h"
 
@@ -9,11 +10,20 @@ namespace {
 
 constexpr int64_t kUnknownLength = -1;
 
-/// A rank may differ between variants only where the compiler was given fixed shapes.
+/// An output's rank may differ between variants, as after a Squeeze.
 size_t highest_rank(const Program& program, Span<Port> Variant::* side, size_t index) {
   size_t rank = 0;
   for (const Variant& variant : program.variants) rank = std::max(rank, (variant.*side)[index].shape.size());
   return rank;
+}
+
+bool has_room(Span<Port> ports, const int64_t* const* shapes) {
+  for (size_t index = 0; index < ports.size(); ++index) {
+    const Span<int64_t> bounds = ports[index].shape;
+    if (shapes[index] != nullptr && !std::equal(bounds.begin(), bounds.end(), shapes[index], std::greater_equal()))
+      return false;
+  }
+  return true;
 }
 
 void set_true_shape(Port& port, const Port& bound, const Extents& extents) {
@@ -60,19 +70,14 @@ void Solver::solve(int variant, const int64_t* const* shapes, Open open) {
 }
 
 int Solver::choose(const int64_t* const* shapes, Open open) {
-  // A full state is the better reason: the largest variant may be one for other inputs.
-  int reporter = 0;
-  bool is_full = false;
+  int reporter = rules_.smallest_first[rules_.smallest_first.size() - 1];
+  Misfit::Kind furthest = Misfit::Kind::None;
   for (const int variant : rules_.smallest_first) {
+    if (!has_room(program_.variants[variant].inputs, shapes)) continue;
     const Misfit misfit = attempt(variant, shapes, open);
     if (misfit.kind == Misfit::Kind::None) return variant;
-    const bool finds_full =
-        misfit.kind == Misfit::Kind::Full || (misfit.kind == Misfit::Kind::PastBound && misfit.index >= inputs_.size());
-    // Whereas shapes that are within some variant's bounds, and wrong, are not too long.
-    const bool finds_wrong = misfit.kind == Misfit::Kind::Contradiction || misfit.kind == Misfit::Kind::Condition;
-    if (is_full && !finds_full && !finds_wrong) continue;
-    reporter = variant;
-    is_full = finds_full;
+    if (misfit.kind >= furthest) reporter = variant;
+    furthest = std::max(furthest, misfit.kind);
   }
   refuse(reporter, shapes, attempt(reporter, shapes, open));
 }

@@ -32,7 +32,8 @@ class Solver {
   /// `shapes` has one for each input and then each state tensor. A null one follows from the others. Throws unless the
   /// variant takes them.
   void solve(int variant, const int64_t* const* shapes, Open open = Open::Bound);
-  /// Solves for the smallest variant that takes the shapes, and gives it. Where none does, the largest says why.
+  /// Solves for the smallest variant that takes the shapes, and gives it. Where none does, the one that came
+  /// closest says why.
   int choose(const int64_t* const* shapes, Open open = Open::Bound);
 
   // The last solution.
@@ -42,7 +43,7 @@ class Solver {
   const Extents& next_shape(size_t index) const { return next_shapes_[index]; }
 
  private:
-  /// Why a variant does not take some shapes.
+  /// Why a variant does not take some shapes, in the order of the checks.
   struct Misfit {
     enum class Kind : uint8_t { None, Negative, PastBound, Contradiction, Condition, InputSize, OutputSize, Full };
 

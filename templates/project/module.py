@@ -468,11 +468,12 @@ class _BoundedInstance(Instance):
     def _ports(self, shapes: list[tuple[int, ...]], state: State | None) -> tuple[int, list[Tensor], list[Tensor]]:
         if (state is None) == bool(_STATES):
             raise ValueError("this model needs a state: pass state=model.state()" if _STATES else _NO_STATE)
-        input_ports, output_ports = _PORTS[0]
+        input_ports = _PORTS[0][0]
         extents = [_extents(*pair) for pair in zip(input_ports, shapes, strict=True)]
         variant = c_int()
         given = _pointers([ctypes.addressof(each) for each in extents])
         self._check(_prepare(self._handle, None if state is None else state._handle, given, ctypes.byref(variant)))
+        output_ports = _PORTS[variant.value][1]
         return (
             variant.value,
             [_in_shape(*pair) for pair in zip(input_ports, shapes, strict=True)],

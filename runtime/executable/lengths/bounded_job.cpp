@@ -61,9 +61,8 @@ class BoundedJob final : public Job {
   const HostInputs& inputs() const override { return inputs_; }
 
   void start(Instance& instance, bool repeats) override {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast): it comes from create_instance.
     auto& bounded = static_cast<BoundedInstance&>(instance);
-    if (!state_ && !state_bytes_.empty()) state_ = std::make_shared<State>(instance.shared_model(), kRules);
+    if (!state_ && !state_bytes_.empty()) state_ = std::make_shared<State>(bounded.model(), kRules);
     for (size_t index = 0; index < state_bytes_.size(); ++index)
       state_->write(static_cast<int>(index), solver_.state_shape(index).data(), state_bytes_[index].data(), nullptr);
     std::vector<const int64_t*> shapes;
