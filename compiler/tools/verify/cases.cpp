@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "compiler/compile.h"
 #include "compiler/import/variants.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
+#include "compiler/tools/verify/true_shapes.h"
 
 namespace smelt {
 namespace {
@@ -36,13 +36,6 @@ bool takes(const BuiltModel& built, const Inputs& inputs) {
   return std::ranges::all_of(built.inputs, [&](const BuiltModel::PortFile& port) {
     return !inputs.contains(port.name) || inputs.at(port.name).shape() == port.shape;
   });
-}
-
-/// The model is imported at true shapes, with its own ports. So of the flags' dimensions only the fixed ones stay.
-ImportOptions without_lengths(ImportOptions import) {
-  for (const std::string& name : std::exchange(import.bounded, {})) import.dims.erase(name);
-  import.states.clear();
-  return import;
 }
 
 /// Whether a variant with bounded dimensions takes the lengths that the flags fix. If so, and they fix any, the others
