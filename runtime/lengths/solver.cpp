@@ -27,7 +27,7 @@ bool has_room(Span<Port> ports, const int64_t* const* shapes) {
 }
 
 void set_true_shape(Port& port, const Port& bound, const Extents& extents) {
-  port.shape = {extents.data(), extents.size()};
+  port.shape = {extents.data(), bound.shape.size()};
   port.bytes = bytes_in_shape(bound, extents.data());
 }
 
@@ -66,7 +66,7 @@ Solver::Solver(const Program& program, const Rules& rules)
 void Solver::solve(int variant, const int64_t* const* shapes, Open open) {
   variant_at(program_, variant);
   const Misfit misfit = attempt(variant, shapes, open);
-  if (misfit.kind != Misfit::Kind::None) refuse(variant, shapes, misfit);
+  if (misfit.kind != Misfit::Kind::None) throw refusal(variant, shapes, misfit);
 }
 
 int Solver::choose(const int64_t* const* shapes, Open open) {
@@ -79,7 +79,7 @@ int Solver::choose(const int64_t* const* shapes, Open open) {
     if (misfit.kind >= furthest) reporter = variant;
     furthest = std::max(furthest, misfit.kind);
   }
-  refuse(reporter, shapes, attempt(reporter, shapes, open));
+  throw refusal(reporter, shapes, attempt(reporter, shapes, open));
 }
 
 Solver::Misfit Solver::attempt(int variant, const int64_t* const* shapes, Open open) {
@@ -145,7 +145,6 @@ Solver::Misfit Solver::find_shapes(int variant, const int64_t* const* shapes) {
 
 bool Solver::evaluate(const TrueShape& shape, const Port& port, Extents& extents) const {
   bool fits = true;
-  extents.resize(shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     extents[axis] = values_[shape[axis]];
     fits = fits && extents[axis] >= 0 && extents[axis] <= port.shape[axis];
@@ -157,41 +156,53 @@ const Port& Solver::input_port(int variant, size_t index) const {
   return index < inputs_.size() ? program_.variants[variant].inputs[index] : rules_.state_ports[index - inputs_.size()];
 }
 
-void Solver::refuse(int variant, const int64_t* const* shapes, const Misfit& misfit) const {
+Error Solver::refusal(int variant, const int64_t* const* shapes, const Misfit& misfit) const {
   constexpr const char* kWhenFull = "reset the state or roll it back, or compile with a larger bound";
   constexpr const char* kWhenLong = "give a smaller input, or compile with a larger bound";
   const VariantRules& rules = rules_.variants[variant];
   const size_t index = misfit.index;
   if (misfit.kind == Misfit::Kind::Condition)
-    throw Error(Status::InvalidArgument, "the model does not take these shapes: %s", rules.conditions[index].otherwise);
+    return {Status::InvalidArgument, "the model does not take these shapes: %s", rules.conditions[index].otherwise};
 
-  const auto outside = [](const char* kind, const Port& port, const Extents& extents, const char* way_out) {
-    return Error(Status::PastBound, "%s \"%s\" would be %s, and there is room for %s\n%s", kind, port.label,
-                 shape_text(extents.data(), extents.size()).c_str(),
-                 shape_text(port.shape.begin(), port.shape.size()).c_str(), way_out);
+  const auto outside = [](const char* kind, const Port& port, const Extents& extents, const char* way_out) -> Error {
+    return {Status::PastBound,
+            "%s \"%s\" would be %s, and there is room for %s\n%s",
+            kind,
+            port.label,
+            shape_text(extents.data(), port.shape.size()).c_str(),
+            shape_text(port.shape.begin(), port.shape.size()).c_str(),
+            way_out};
   };
   if (misfit.kind == Misfit::Kind::Full)
-    throw outside("state", rules_.state_ports[index], next_shapes_[index], kWhenFull);
+    return outside("state", rules_.state_ports[index], next_shapes_[index], kWhenFull);
   if (misfit.kind == Misfit::Kind::OutputSize)
-    throw outside("output", program_.variants[variant].outputs[index], output_shapes_[index], kWhenLong);
+    return outside("output", program_.variants[variant].outputs[index], output_shapes_[index], kWhenLong);
 
   const bool is_state = index >= inputs_.size();
   const char* kind = is_state ? "state" : "input";
   const Port& port = input_port(variant, index);
-  if (misfit.kind == Misfit::Kind::InputSize) throw outside(kind, port, input_shapes_[index], kWhenLong);
+  if (misfit.kind == Misfit::Kind::InputSize) return outside(kind, port, input_shapes_[index], kWhenLong);
   const std::string given = shape_text(shapes[index], port.shape.size());
   if (misfit.kind == Misfit::Kind::Negative)
-    throw Error(Status::InvalidArgument, "%s \"%s\" is %s, which has a negative extent", kind, port.label,
-                given.c_str());
+    return {Status::InvalidArgument, "%s \"%s\" is %s, which has a negative extent", kind, port.label, given.c_str()};
   if (misfit.kind == Misfit::Kind::PastBound) {
     const Dimension& dimension = rules.dimensions[misfit.dimension];
-    throw Error(Status::PastBound, "%s \"%s\" is %s, which takes \"%s\" past its bound of %lld\n%s", kind, port.label,
-                given.c_str(), dimension.name, static_cast<long long>(dimension.bound),
-                is_state ? kWhenFull : kWhenLong);
+    return {Status::PastBound,
+            "%s \"%s\" is %s, which takes \"%s\" past its bound of %lld\n%s",
+            kind,
+            port.label,
+            given.c_str(),
+            dimension.name,
+            static_cast<long long>(dimension.bound),
+            is_state ? kWhenFull : kWhenLong};
   }
-  throw Error(Status::InvalidArgument, "%s \"%s\" is %s, but beside the others it must be %s%s", kind, port.label,
-              given.c_str(), shape_text(input_shapes_[index].data(), port.shape.size()).c_str(),
-              is_state ? "\ngive inputs that go with the state, or reset it" : "");
+  return {Status::InvalidArgument,
+          "%s \"%s\" is %s, but beside the others it must be %s%s",
+          kind,
+          port.label,
+          given.c_str(),
+          shape_text(input_shapes_[index].data(), port.shape.size()).c_str(),
+          is_state ? "\ngive inputs that go with the state, or reset it" : ""};
 }
 
 }  // namespace smelt::runtime

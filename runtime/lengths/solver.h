@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/error.h"
 #include "runtime/lengths/rules.h"
 
 namespace smelt::runtime {
@@ -58,7 +59,7 @@ class Solver {
   /// Gives whether the shape lies within the port's.
   bool evaluate(const TrueShape& shape, const Port& port, Extents& extents) const;
   const Port& input_port(int variant, size_t index) const;
-  [[noreturn]] void refuse(int variant, const int64_t* const* shapes, const Misfit& misfit) const;
+  Error refusal(int variant, const int64_t* const* shapes, const Misfit& misfit) const;
 
   const Program& program_;
   const Rules& rules_;

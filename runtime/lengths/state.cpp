@@ -239,7 +239,7 @@ void State::advance(Span<StateUpdate> updates, const Solver& solution) {
   for (size_t index = 0; index < tensors_.size(); ++index) {
     Tensor& tensor = tensors_[index];
     if (updates[index].kind == UpdateKind::Replace) std::swap(tensor.buffer, tensor.spare);
-    tensor.shape = solution.next_shape(index);
+    std::copy_n(solution.next_shape(index).begin(), tensor.shape.size(), tensor.shape.begin());
     tensor.is_open = false;
   }
   if (first_overwritten(updates) < updates.size()) shortest_length_ = length();

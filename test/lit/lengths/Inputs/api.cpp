@@ -10,6 +10,13 @@
 
 #define EXPECT(condition) ((condition) ? void() : (std::printf("line %d: %s\n", __LINE__, #condition), std::exit(1)))
 
+size_t allocations = 0;
+
+void* operator new(size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+
 using Floats = std::vector<float>;
 using smelt::net::State;
 
@@ -31,7 +38,8 @@ struct Checks {
 
   /// On "device" memory, where what follows the output must stay as it is.
   Floats run(State& state, const Floats& x, cudaStream_t stream = nullptr) {
-    EXPECT(prepare(state, x.size()) == NET_OK);
+    const size_t before = allocations;
+    EXPECT(prepare(state, x.size()) == NET_OK && allocations == before);
     const int64_t count = instance.output_shape(0)[0];
     Floats y(count + 1, -7);
     const void* inputs[] = {x.empty() ? nullptr : x.data()};
