@@ -109,7 +109,17 @@ Types infer(const MatMul& /*matmul*/, const Types& operands) {
   return {{operands[0].type, *y}};
 }
 
-Types infer(const Attention& attention, const Types& operands) {
+Types infer(const Attention& attention, Types operands) {
+  if (attention.has_key_ranges) {
+    require_count(operands, Attention::kFirstTerm + 1, SIZE_MAX);
+    const Shape& q = operands[0].shape;
+    const Shape& ranges = operands.back().shape;
+    require(operands.back().type == DType::I32 && q.size() == 4 && ranges.size() == 4 &&
+                (ranges[0] == 1 || ranges[0] == q[0]) && ranges[1] == 1 && (ranges[2] == 1 || ranges[2] == q[2]) &&
+                ranges[3] == 2,
+            "the key ranges {} do not fit the queries {}", format_shape(ranges), format_shape(q));
+    operands.pop_back();
+  }
   require_count(operands, Attention::kFirstTerm, attention.logit ? SIZE_MAX : Attention::kFirstTerm + 1);
   require_numbers(attention.logit ? Types(operands.begin(), operands.begin() + Attention::kFirstTerm) : operands);
   require_float(operands[0]);
@@ -117,8 +127,10 @@ Types infer(const Attention& attention, const Types& operands) {
   const Shape& q = operands[0].shape;
   const int64_t keys = operands[1].shape[2];
   const int64_t width = operands[2].shape[3];
-  require_shape(operands[1], {q[0], q[1], keys, q[3]}, "keys");
-  require_shape(operands[2], {q[0], q[1], keys, width}, "values");
+  const int64_t offered = operands[1].shape[1];
+  const int64_t key_heads = offered > 0 && offered < q[1] && q[1] % offered == 0 ? offered : q[1];
+  require_shape(operands[1], {q[0], key_heads, keys, q[3]}, "keys");
+  require_shape(operands[2], {q[0], key_heads, keys, width}, "values");
   const Shape scores{q[0], q[1], q[2], keys};
   for (size_t term = Attention::kFirstTerm; term < operands.size(); ++term) {
     require(broadcast_shapes(scores, operands[term].shape) == scores, "the mask or bias {} does not fit {}",

@@ -85,9 +85,9 @@ std::string attributes(const Operation& operation) {
             return fmt::format("{} groups={}{}", attributes(op.window), op.groups, flag(op.transposed, "transposed"));
           },
           [](const Attention& op) {
-            return fmt::format(" scale={}{}{}", static_cast<float>(op.scale),
+            return fmt::format(" scale={}{}{}{}", static_cast<float>(op.scale),
                                op.logit ? " logit=" + print_expr(*op.logit, {}) : "",
-                               flag(op.zeroes_nan_rows, "zeroes_nan_rows"));
+                               flag(op.zeroes_nan_rows, "zeroes_nan_rows"), flag(op.has_key_ranges, "key_ranges"));
           },
           [](const Pool& op) { return fmt::format(" {}{}", name_of(op.combiner), attributes(op.window)); },
           [](const Reduce& op) { return fmt::format(" {} axes={}", name_of(op.combiner), format_dims(op.axes)); },

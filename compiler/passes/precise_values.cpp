@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/logit.h"
 #include "compiler/ir/node_kinds.h"
 
 namespace smelt {
@@ -108,7 +109,7 @@ std::vector<Precise> find_precise_values(const Graph& graph) {
     if (node->is<Reduce>() || node->is<Pool>()) inputs = {own & (~kRange | kInnerRange)};
     if (node->is<Map>()) inputs = needs_of_inputs(node->as<Map>()->expr, own, inputs.size());
     if (node->is<Softmax>()) inputs = {kLogit};
-    if (node->is<Attention>()) std::fill(inputs.begin() + Attention::kFirstTerm, inputs.end(), kLogit);
+    if (node->is<Attention>()) std::fill_n(inputs.begin() + Attention::kFirstTerm, terms_of(*node).size(), kLogit);
     if (node->is<Norm>()) inputs = {node->as<Norm>()->centred ? 0 : kStream};
     if (node->is<Recurrent>()) continue;
     for (size_t i = 0; i < inputs.size(); ++i) needs[node->inputs[i]] |= inputs[i];

@@ -133,6 +133,7 @@ class RowProof {
               return axis <= m && passes_on(node, rows, [&](size_t at) { return at == 0 || (at == 1 && axis < m); });
             },
             [&](const Attention&) {
+              if (axis == 1 && graph_[node.inputs[1]].shape[1] != graph_[node.output()].shape[1]) return false;
               return axis <= 2 && passes_on(node, rows, [&](size_t at) { return axis < 2 || (at != 1 && at != 2); });
             },
             [&](const Recurrent&) { return recurrent_meets(node, result, rows); },

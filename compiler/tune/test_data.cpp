@@ -71,6 +71,21 @@ void add_masks(Tensor& bias, int64_t keys) {
   }
 }
 
+/// Causal ranges over a cache that is seven eighths full. A sample's last query skips a few keys, as with a window.
+Tensor key_ranges(const Shape& shape, int64_t keys) {
+  constexpr int64_t kFewestKeys = 29;  // So that random masks leave every query a key.
+  Tensor ranges(DType::I32, shape);
+  const int64_t queries = shape[2];
+  for (int64_t row = 0; row < shape[0] * queries; ++row) {
+    const int64_t later_queries = queries - 1 - row % queries;
+    const int64_t filled = std::max(keys - keys / 8 - row / queries % 4, std::min(queries, keys));
+    const int64_t end = std::max(filled - later_queries, std::min(keys, kFewestKeys));
+    ranges.set_integer(2 * row, later_queries == 0 ? std::min<int64_t>(3, end / 4) : 0);
+    ranges.set_integer(2 * row + 1, end);
+  }
+  return ranges;
+}
+
 }  // namespace
 
 void write_test_data(Device& device, const Task& task, int input, std::byte* destination) {
@@ -78,8 +93,11 @@ void write_test_data(Device& device, const Task& task, int input, std::byte* des
   const int64_t bytes = task.operand_span(input);
   const int64_t count = bytes / size_of(value.type);
   const Node& node = task.anchor();
-  const bool is_mask = node.is<Attention>() && !node.as<Attention>()->logit &&
-                       node.inputs.size() > Attention::kFirstTerm && node.inputs.back() == task.operand_id(input);
+  const Attention* attention = node.as<Attention>();
+  const bool is_last = attention != nullptr && node.inputs.size() > Attention::kFirstTerm &&
+                       node.inputs.back() == task.operand_id(input);
+  const bool is_ranges = is_last && attention->has_key_ranges;
+  const bool is_mask = is_last && !is_ranges && !attention->logit;
   const bool is_weight = task.operands[input].kind == Operand::Kind::Weight;
   Tensor elements = random_elements(task, input, is_weight || is_mask ? count : std::min(count, kPeriod));
   if (is_mask) add_masks(elements, value.shape.back());
@@ -88,7 +106,8 @@ void write_test_data(Device& device, const Task& task, int input, std::byte* des
     elements.set_integer(0, task.graph[node.output()].shape[0]);
   // Each length is clamped, so a step is timed at its bounds.
   if (value.name == kLengthsInput) std::fill_n(elements.data<int32_t>(), count, INT32_MAX);
-  if (is_weight) {
+  if (is_ranges) elements = key_ranges(value.shape, task.graph[node.inputs[1]].shape[2]);
+  if (is_weight || is_ranges) {
     Tensor arranged(value.type, {count});
     elements.reshaped(value.shape).scatter(value.layout->strides, arranged.bytes());
     elements = arranged;

@@ -52,6 +52,7 @@ inline void cluster_wait() {
     }
     return true;
   });
+  sync_warp();  // The instruction is `aligned`: no lane runs ahead of the others.
 }
 
 inline SharedAddress in_block(SharedAddress address, int block) {

@@ -2,6 +2,7 @@
 // keys, and then they merge.
 #pragma once
 
+#include "kernels/device/key_range.cuh"
 #include "kernels/device/team.cuh"
 
 namespace smelt {
@@ -28,11 +29,13 @@ SMELT_DEVICE void attention_kernel(const Op& op) {
 
   Real largest = lowest<Real>();
   Sum<Real> sums[kWidth + 1];  // The weighted values, and then the weights.
-  for (i64 key = Team::member(); key < Op::kKeyCount; key += Team::kSize) {
+  const auto range = key_range_of(op, batch, row);
+  const i64 key_head = head / Op::kHeadGroup;
+  for (i64 key = range.first + Team::member(); key < range.end; key += Team::kSize) {
     Real score = 0;
 #pragma unroll kUnroll
     for (int d = 0; d < kDepth; d += kLanes) {
-      const auto part = load_vector<kLanes>(&op.keys()(batch, head, key, d));
+      const auto part = load_vector<kLanes>(&op.keys()(batch, key_head, key, d));
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) score += query[d + lane] * widen(part[lane]);
     }
@@ -43,7 +46,7 @@ SMELT_DEVICE void attention_kernel(const Op& op) {
     const Real fade = exponential(previous - centre), weight = exponential(score - centre);
 #pragma unroll kUnroll
     for (int e = 0; e < kWidth; e += kLanes) {
-      const auto part = load_vector<kLanes>(&op.values()(batch, head, key, e));
+      const auto part = load_vector<kLanes>(&op.values()(batch, key_head, key, e));
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
         sums[e + lane].value = sums[e + lane].value * for_values(fade) + for_values(weight) * widen(part[lane]);

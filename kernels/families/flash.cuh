@@ -1,11 +1,12 @@
-// FlashAttention on the tensor cores, from sm_75 on. A block takes some queries of one head through all keys, and a
-// warp 16 of them. With `kParts`, that many warps share the queries, and each takes other keys.
+// FlashAttention on the tensor cores, from sm_75 on. A block takes some queries of one head through the keys that
+// they see, and a warp 16 of them. With `kParts`, that many warps share the queries, and each takes other keys.
 #pragma once
 
 #include "kernels/device/epilogue.cuh"
 #include "kernels/families/flash/heads.cuh"
 #include "kernels/families/flash/online_softmax.cuh"
 #include "kernels/families/flash/products.cuh"
+#include "kernels/families/flash/seen_keys.cuh"
 
 namespace smelt {
 
@@ -17,25 +18,36 @@ class FlashBlock {
   static constexpr int kSpan = Op::kParts * Op::kKeys, kSteps = ceil_div(Op::kKeyCount, kSpan);
 
   SMELT_DEVICE explicit FlashBlock(const Op& op)
-      : op_(op), keys_(&op.keys()(batch_, head_, 0, 0)), values_(&op.values()(batch_, head_, 0, 0)) {}
+      : op_(op),
+        keys_(&op.keys()(batch_, head_ / Op::kHeadGroup, 0, 0)),
+        values_(&op.values()(batch_, head_ / Op::kHeadGroup, 0, 0)) {}
 
   SMELT_DEVICE void start() {
     const Reader<Op::kQueryCount, Op::kDepth, decltype(op_.queries())> queries(&op_.queries()(batch_, head_, 0, 0));
     wait_for_inputs();
     queries.template copy<Op::kQueries>(memory_, first_query_);
+    if constexpr (Op::kHasRanges) seen_.survey(op_, batch_, first_query_, first_row());
 #pragma unroll
     for (int step = 0; step < kAhead; ++step) {
-      copy_step(step);
+      if (!Op::kHasRanges || step < steps()) copy_step(step);
       commit_copies();
     }
   }
 
-  /// Takes in `Keys` keys. Where `Ragged`, some may lie past the last.
+  /// With ranges. At least one, so that the queries have landed before the results take their place.
+  SMELT_DEVICE int steps() const { return maximum<int>((seen_.by_any.end - first_key(0) + kSpan - 1) / kSpan, 1); }
+
+  /// Whether all the block's queries see all keys of a step.
+  SMELT_DEVICE bool is_unmasked(int step) const {
+    return first_key(step) >= seen_.by_all.first && first_key(step + 1) <= seen_.by_all.end;
+  }
+
+  /// Takes in `Keys` keys. Where `Ragged`, some may lie past the last, or outside a query's range.
   template <int Keys, bool Ragged>
   SMELT_DEVICE void attend(int step) {
     constexpr int kCount = Keys / 2;
     const auto key_of = [&](int i) {
-      return step * kSpan + part() * Op::kKeys + i / 4 * 8 + thread_in_block() % 4 * 2;
+      return first_key(step) + part() * Op::kKeys + i / 4 * 8 + thread_in_block() % 4 * 2;
     };
     typename Op::Terms terms[kCount / 2];
 #pragma unroll
@@ -44,6 +56,9 @@ class FlashBlock {
       op_.template load_terms<Ragged>(terms[i / 2], batch_, head_, minimum<int>(query, Op::kQueryCount - 1), key_of(i));
     }
     wait_for_copies<kAhead - 1, Op::kWgmma>();
+    if constexpr (Op::kHasRanges && Ragged) {
+      if (seen_.may_have_gaps) clear_unseen_values(step);
+    }
     Fragment queries[Op::kDepthSlices];
 #pragma unroll
     for (int i = 0; i < Op::kDepthSlices; ++i)
@@ -51,13 +66,17 @@ class FlashBlock {
     const SharedAddress keys = stage(step) + part() * Op::kKeys * kTileRowBytes;
     f32 scores[kCount];
     Products::by_rows(scores, queries, keys, kKeyPanel);
-    if (kAhead < kSteps && step + kAhead < kSteps) copy_step(step + kAhead);
+    if (kAhead < kSteps && step + kAhead < (Op::kHasRanges ? steps() : kSteps)) copy_step(step + kAhead);
     commit_copies();
     Products::wait(scores);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       if constexpr (Op::kHasLogits) scores[i] = op_.logit(scores[i], terms[i / 2], i % 2);
-      if (Ragged && key_of(i) + i % 2 >= Op::kKeyCount) scores[i] = -infinity();
+      if constexpr (Op::kHasRanges) {
+        if (Ragged && !seen_.by_row[i / 2 % 2].holds(key_of(i) + i % 2)) scores[i] = -infinity();
+      } else {
+        if (Ragged && key_of(i) + i % 2 >= Op::kKeyCount) scores[i] = -infinity();
+      }
     }
     Fragment weights[kCount * sizeof(T) / 16];
     softmax_.weigh(scores, Op::kScale * fast::kLog2E, weights);
@@ -119,18 +138,41 @@ class FlashBlock {
   }
 
   SMELT_DEVICE void copy_step(int step) const {
-    keys_.template copy<kSpan>(stage(step), step * kSpan);
-    values_.template copy<kSpan>(stage(step) + Op::kKeyPanels * kKeyPanel, step * kSpan);
+    keys_.template copy<kSpan, Op::kHasRanges>(stage(step), first_key(step), seen_.by_any);
+    values_.template copy<kSpan, Op::kHasRanges>(stage(step) + Op::kKeyPanels * kKeyPanel, first_key(step),
+                                                 seen_.by_any);
+  }
+
+  /// It is even, for the terms' pairs.
+  SMELT_DEVICE int first_key(int step) const { return (Op::kHasRanges ? seen_.by_any.first & ~1 : 0) + step * kSpan; }
+
+  /// A value between two queries' ranges may be NaN, which a weight of 0 would not hide.
+  SMELT_DEVICE void clear_unseen_values(int step) const {
+#pragma unroll 1
+    for (int row = thread_in_block(); row < kSpan; row += Op::kThreads) {
+      if (SeenKeys<Op>::is_seen(op_, batch_, first_query_, first_key(step) + row)) continue;
+#pragma unroll 1
+      for (int chunk = 0; chunk < 8 * Op::kValuePanels; ++chunk)
+        store_shared(stage(step) + (Op::kKeyPanels + chunk / 8) * kKeyPanel + chunk_offset(row, chunk), Words{});
+    }
+    wait_for_copies<kAhead - 1, Op::kWgmma>();
+  }
+
+  /// With ranges, a sample's last queries start first: under a causal mask they see the most keys.
+  SMELT_DEVICE static u32 query_block() {
+    const u32 block = block_in_grid();
+    return Op::kHasRanges ? kQueryBlocks - 1 - block / Op::kHeads % kQueryBlocks : block % kQueryBlocks;
   }
 
   const Op& op_;
   const SharedAddress memory_ = tile_memory();
-  const int first_query_ = static_cast<u32>(block_in_grid()) % kQueryBlocks * Op::kQueries;
-  const int head_ = static_cast<u32>(block_in_grid()) / kQueryBlocks % Op::kHeads;
+  const int first_query_ = query_block() * Op::kQueries;
+  const int head_ = static_cast<u32>(block_in_grid()) / (Op::kHasRanges ? 1 : kQueryBlocks) % Op::kHeads;
   const int batch_ = static_cast<u32>(block_in_grid()) / kQueryBlocks / Op::kHeads;
   const Reader<Op::kKeyCount, Op::kDepth, decltype(op_.keys())> keys_;
   const Reader<Op::kKeyCount, Op::kWidth, decltype(op_.values())> values_;
   OnlineSoftmax<T, Op::kPaddedWidth, Op::kHasLogits, Op::kGuarded> softmax_;
+  SeenKeys<Op> seen_;
 };
 
 /// The elements of a mask or bias for two adjacent keys, in one access or two.
@@ -151,11 +193,20 @@ SMELT_DEVICE void flash_kernel(const Op& op) {
   constexpr int kWholeSteps = Op::kKeyCount / Block::kSpan;
   Block block(op);
   block.start();
-  if constexpr (kWholeSteps > 0) {
+  if constexpr (Op::kHasRanges) {
+#pragma unroll 1
+    for (int step = 0; step < block.steps(); ++step) {
+      if (kWholeSteps > 0 && block.is_unmasked(step)) {
+        block.template attend<Op::kKeys, false>(step);
+      } else {
+        block.template attend<Op::kKeys, true>(step);
+      }
+    }
+  } else if constexpr (kWholeSteps > 0) {
 #pragma unroll 1
     for (int step = 0; step < kWholeSteps; ++step) block.template attend<Op::kKeys, false>(step);
   }
-  if constexpr (kWholeSteps < Block::kSteps) block.template attend<Op::kLastKeys, true>(kWholeSteps);
+  if constexpr (!Op::kHasRanges && kWholeSteps < Block::kSteps) block.template attend<Op::kLastKeys, true>(kWholeSteps);
   if constexpr (Op::kParts > 1) {
     if (!block.merge_parts()) return;
   }

@@ -131,6 +131,7 @@ std::optional<OpGraph> translate_attention(const Task& task) {
   const Attention& attention = *node.as<Attention>();
   if (!is_half(query.type) || task.epilogue() != nullptr || attention.logit || attention.zeroes_nan_rows)
     return std::nullopt;
+  if (attention.has_key_ranges || task.graph[node.inputs[1]].shape[1] != query.shape[1]) return std::nullopt;
   const Frame frame{{{0}, {1}, {2}, {3}}, {0, 1, 2, 3}};
   OpGraph graph;
   std::vector<int> operands;

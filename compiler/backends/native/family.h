@@ -34,6 +34,7 @@ extern const Family kBrick;
 extern const Family kExcite;
 extern const Family kFold;
 extern const Family kRows;
+extern const Family kDecode;
 extern const Family kFlash;
 extern const Family kAttention;
 extern const Family kRecurrent;

@@ -43,13 +43,33 @@ Tensor logits_of(const Attention& attention, const Call& call, const Tensor& pro
   const Index position{band.integer(head / heads), band.integer(head % heads), band.coord(0) + first, band.coord(1)};
   Tensors inputs{products};
   std::vector<Scalar> arguments{band.load(0, products.type(), products.shape(), band.coords()) * attention.scale};
-  for (size_t input = Attention::kFirstTerm; input < call.inputs.size(); ++input) {
+  const size_t terms_end = call.inputs.size() - (attention.has_key_ranges ? 1 : 0);
+  for (size_t input = Attention::kFirstTerm; input < terms_end; ++input) {
     const Tensor& term = inputs.emplace_back(call.inputs[input]);
     // A load is clamped into range, which broadcasts the axes of extent 1.
     arguments.push_back(
         band.load(std::ssize(inputs) - 1, is_float(term.type()) ? term.type() : DType::Bool, term.shape(), position));
   }
   return evaluate_map(band.finish(logit_of(attention, arguments)), inputs, {products.type(), products.shape()});
+}
+
+/// The first key that a query sees and the one after its last, clamped to the `keys` that there are.
+std::pair<int64_t, int64_t> key_range(const Tensor& ranges, int64_t sample, int64_t query, int64_t keys) {
+  const Shape& shape = ranges.shape();
+  const int64_t place = 2 * (sample % shape[0] * shape[2] + query % shape[2]);
+  const int64_t first = std::clamp<int64_t>(ranges.integer(place), 0, keys);
+  return {first, std::clamp<int64_t>(ranges.integer(place + 1), first, keys)};
+}
+
+/// One query's result from `count` logits, which it overwrites, and as many rows of values.
+template <typename T>
+void attend_to(const Attention& attention, T* logits, const T* values, int64_t count, int64_t width, T* result) {
+  std::fill_n(result, width, count > 0 || attention.zeroes_nan_rows ? T{} : std::numeric_limits<T>::quiet_NaN());
+  if (count > 0) softmax_row(logits, count, false, logits);
+  for (int64_t key = 0; key < count; ++key) {
+    const T weight = attention.zeroes_nan_rows && std::isnan(logits[key]) ? T{} : logits[key];
+    for (int64_t column = 0; column < width; ++column) result[column] += weight * values[key * width + column];
+  }
 }
 
 }  // namespace
@@ -80,20 +100,31 @@ void compute(const Attention& attention, Call& call) {
   const int64_t width = shape[3];
 
   with_float_lane(call.stored_type, [&]<typename T>(T) {
-    for_each_band(
-        result, static_cast<double>(length) * (depth + width), [&](int64_t head, int64_t first, int64_t rows) {
-          Tensor products(result.type(), {rows, length});
-          gemm<T>(rows, length, depth, {matrix_of<T>(call.inputs[0], shape, head) + first * depth, depth},
-                  {matrix_of<T>(keys, shape, head), length}, {products.data<T>(), length});
-          Tensor weights = logits_of(attention, call, products, head, first);
-          for (int64_t i = 0; i < rows; ++i) {
-            T* row = weights.data<T>() + i * length;
-            softmax_row(row, length, false, row);
-            if (attention.zeroes_nan_rows) std::replace_if(row, row + length, [](T x) { return std::isnan(x); }, T{});
-          }
-          gemm<T>(rows, width, length, {weights.data<T>(), length}, {matrix_of<T>(call.inputs[2], shape, head), width},
-                  {result.data<T>() + (head * shape[2] + first) * width, width});
-        });
+    for_each_band(result, static_cast<double>(length) * (depth + width),
+                  [&](int64_t head, int64_t first, int64_t rows) {
+                    const int64_t key_head = head / (shape[1] / keys.shape()[1]);
+                    const T* values = matrix_of<T>(call.inputs[2], keys.shape(), key_head);
+                    T* attended = result.data<T>() + (head * shape[2] + first) * width;
+                    Tensor products(result.type(), {rows, length});
+                    gemm<T>(rows, length, depth, {matrix_of<T>(call.inputs[0], shape, head) + first * depth, depth},
+                            {matrix_of<T>(keys, keys.shape(), key_head), length}, {products.data<T>(), length});
+                    Tensor weights = logits_of(attention, call, products, head, first);
+                    if (attention.has_key_ranges && length > 0) {
+                      for (int64_t i = 0; i < rows; ++i) {
+                        const auto [begin, end] = key_range(call.inputs.back(), head / shape[1], first + i, length);
+                        attend_to(attention, weights.data<T>() + i * length + begin, values + begin * width,
+                                  end - begin, width, attended + i * width);
+                      }
+                      return;
+                    }
+                    for (int64_t i = 0; i < rows; ++i) {
+                      T* row = weights.data<T>() + i * length;
+                      softmax_row(row, length, false, row);
+                      if (attention.zeroes_nan_rows)
+                        std::replace_if(row, row + length, [](T x) { return std::isnan(x); }, T{});
+                    }
+                    gemm<T>(rows, width, length, {weights.data<T>(), length}, {values, width}, {attended, width});
+                  });
   });
 }
 

@@ -57,10 +57,13 @@ class Narrower {
   }
 
   void operator()(const Attention& /*op*/) {
-    widen({3});
+    const bool shares_heads = graph_[node_.inputs[1]].shape[1] != shape_[1];
+    widen(shares_heads ? Dims{1, 3} : Dims{3});
     for (size_t input = 0; input < node_.inputs.size(); ++input) {
       const bool has_queries = input == 0 || input >= Attention::kFirstTerm;
-      for (size_t axis = 0; axis < (has_queries ? 3 : 2); ++axis) follow(input, axis);
+      follow(input, 0);
+      if (!shares_heads) follow(input, 1);
+      if (has_queries) follow(input, 2);
     }
   }
 

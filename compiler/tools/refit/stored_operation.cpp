@@ -68,11 +68,13 @@ void from_json(const Json& /*json*/, MatMul& /*without_attributes*/) {}
 void to_json(Json& json, const Attention& op) {
   json = {{"scale", op.scale}, {"zeroes_nan_rows", op.zeroes_nan_rows}};
   if (op.logit) json["logit"] = *op.logit;
+  if (op.has_key_ranges) json["has_key_ranges"] = true;
 }
 
 void from_json(const Json& json, Attention& op) {
   op.scale = json.at("scale");
   op.zeroes_nan_rows = json.at("zeroes_nan_rows");
+  op.has_key_ranges = json.value("has_key_ranges", false);
   if (json.contains("logit")) op.logit = json.at("logit").get<Expr>();
 }
 

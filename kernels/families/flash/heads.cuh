@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/device/copy.cuh"
+#include "kernels/device/key_range.cuh"
 
 namespace smelt {
 
@@ -13,15 +14,17 @@ class HeadReader {
       : own_(head + (Rows < kPerPass && row() >= Rows ? 0 : row()) * Stride + (column() < Columns ? column() : 0)) {}
 
   /// Starts to fill a matrix of `Slots` rows from row `first` on. Zeros stand for what lies outside the head.
-  template <int Slots>
-  SMELT_DEVICE void copy(SharedAddress matrix, int first) const {
+  /// Where `Bounded`, they also stand for the rows outside `wanted`.
+  template <int Slots, bool Bounded = false>
+  SMELT_DEVICE void copy(SharedAddress matrix, int first, KeyRange<int> wanted = {}) const {
     const SharedAddress to = matrix + chunk_offset(row(), thread_in_block());
 #pragma unroll
     for (int slot = 0; slot < Slots; slot += kPerPass) {
       if (Slots % kPerPass != 0 && slot + row() >= Slots) continue;
 #pragma unroll
       for (int panel = 0; panel < Columns; panel += kPanel) {
-        const bool exists = row() < Rows - first - slot && column() < Columns - panel;
+        const bool exists =
+            (Bounded ? wanted.holds(first + slot + row()) : row() < Rows - first - slot) && column() < Columns - panel;
         copy_chunk(to + (panel / kPanel * Slots + slot) * kTileRowBytes,
                    Chunk<T>{own_, (first + slot) * Stride + panel, exists});
       }

@@ -70,6 +70,17 @@ TEST(Split, RunsWhatIsNeededWholeOnce) {
   expect_same_results(split, seeded_sample(graph));
 }
 
+TEST(Split, KeepsSharedHeadsAndKeyRanges) {
+  Graph graph;
+  const ValueId queries = graph.add_input("q", DType::F32, {2, 6, 4, 3});
+  const ValueId cache = graph.add_input("cache", DType::F32, {2, 2, 5, 3});
+  const ValueId ranges = graph.add_constant(Tensor::of_integers(DType::I32, {1, 1, 4, 2}, {0, 1, 0, 3, 2, 4, 1, 5}));
+  graph.outputs = {{"y", graph.add(Attention{.has_key_ranges = true}, {queries, cache, cache, ranges})}};
+  const Graph split = split_graph(graph, {{0, 1, 2, 2}});
+  EXPECT_GT(count_of<Attention>(split), 1);
+  expect_same_results(split, seeded_sample(graph));
+}
+
 TEST(Split, KeepsTheResultsOfRandomGraphs) {
   int grown = 0;
   for (int seed = 0; seed < 300; ++seed) {

@@ -7,6 +7,8 @@
 // clang-format on
 #include "kernels/families/attention.cuh"
 #include "kernels/families/brick.cuh"
+#include "kernels/families/decode.cuh"
+#include "kernels/families/decode_merge.cuh"
 #include "kernels/families/excite.cuh"
 #include "kernels/families/flash.cuh"
 #include "kernels/families/fold.cuh"

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/ir/map_builder.h"
+#include "compiler/support/error.h"
 #include "test/unit/reference/tensors.h"
 
 namespace smelt {
@@ -90,6 +91,21 @@ TEST(Attention, EqualsItsParts) {
     return graph.add(MatMul{}, {graph.add(Softmax{{3}}, {biased}), in[2]});
   });
   EXPECT_THAT(reals(run(Attention{0.125}, inputs)), is_near(reals(parts)));
+}
+
+TEST(Attention, AveragesEachQuerysRangeOfItsGroupsValues) {
+  const Tensor queries(DType::F32, {1, 4, 3, 1});
+  const Tensor cache = floats({1, 2, 4, 1}, {1, 3, NAN, 7, 10, 30, NAN, 70});
+  const Tensor ranges = Tensor::of_integers(DType::I32, {1, 1, 3, 2}, {-4, 2, 3, 9, 2, 1});
+  Attention attention{.has_key_ranges = true};
+  EXPECT_THAT(reals(run(attention, {queries, cache, cache, ranges})),
+              ElementsAre(2, 7, IsNan(), 2, 7, IsNan(), 20, 70, IsNan(), 20, 70, IsNan()));
+  attention.zeroes_nan_rows = true;
+  EXPECT_THAT(reals(run(attention, {queries, cache, cache, ranges})),
+              ElementsAre(2, 7, 0, 2, 7, 0, 20, 70, 0, 20, 70, 0));
+  EXPECT_THROW(run(attention, {queries, cache, cache, ranges.reshaped({1, 1, 2, 3})}), InputError);
+  EXPECT_THROW(run(attention, {queries.reshaped({1, 3, 4, 1}), cache, cache, Tensor(DType::I32, {1, 1, 1, 2})}),
+               InputError);
 }
 
 TEST(Pool, LeavesPaddingOut) {

@@ -28,13 +28,9 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
   const Node& node = task.anchor();
   const Value& result = task.graph[node.output()];
   const Shape& keys = task.graph[node.inputs[1]].shape;
-  KernelWriter writer(
-      task,
-      {{"batch", result.shape[0]}, {"head", result.shape[1]}, {"row", result.shape[2]}, {"column", result.shape[3]}});
+  KernelWriter writer(task, result_axes(task));
   if (knobs.empty()) writer.keep_exact();
-  const Scalar finished = writer.apply_epilogue(writer.given("attended", compute_type(result.type)), writer.coords());
-  writer.define("void store", {"Real attended", "batch", "head", "row", "column"},
-                writer.store(task.graph.outputs[0].value, writer.coords(), finished));
+  define_element_store(writer);
   const bool unrolls = !knobs.empty() && std::max(keys[3], result.shape[3]) <= kLargestUnrolledHead;
   std::vector<std::string> terms = describe_attention(writer);
   for (std::string& term : terms) term = fmt::format("widen({}()(batch, head, row, key))", term);
@@ -47,6 +43,19 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
 
 }  // namespace
 
+KernelWriter::Variables result_axes(const Task& task) {
+  const Shape& shape = task.graph[task.anchor().output()].shape;
+  return {{"batch", shape[0]}, {"head", shape[1]}, {"row", shape[2]}, {"column", shape[3]}};
+}
+
+void define_element_store(KernelWriter& writer) {
+  const Task& task = writer.task();
+  const DType type = compute_type(task.graph[task.anchor().output()].type);
+  const Scalar finished = writer.apply_epilogue(writer.given("attended", type), writer.coords());
+  writer.define("void store", {"Real attended", "batch", "head", "row", "column"},
+                writer.store(task.graph.outputs[0].value, writer.coords(), finished));
+}
+
 std::vector<std::string> describe_attention(KernelWriter& writer) {
   const Graph& graph = writer.task().graph;
   const Node& node = writer.task().anchor();
@@ -54,17 +63,22 @@ std::vector<std::string> describe_attention(KernelWriter& writer) {
   const Shape& keys = graph[node.inputs[1]].shape;
   writer.op()
       .constants({{"kHeads", result[1]},
+                  {"kHeadGroup", head_group_of(graph, node)},
                   {"kQueryCount", result[2]},
                   {"kKeyCount", keys[2]},
                   {"kDepth", keys[3]},
                   {"kWidth", result[3]}})
-      .flags({{"kGuarded", node.as<Attention>()->zeroes_nan_rows}});
+      .flags(
+          {{"kGuarded", node.as<Attention>()->zeroes_nan_rows}, {"kHasRanges", node.as<Attention>()->has_key_ranges}});
   writer.define_tensor("queries", node.inputs[0]);
   writer.define_tensor("keys", node.inputs[1]);
   writer.define_tensor("values", node.inputs[2]);
+  if (node.as<Attention>()->has_key_ranges) writer.define_tensor("ranges", node.inputs.back());
   std::vector<std::string> terms;
-  for (size_t input = Attention::kFirstTerm; input < node.inputs.size(); ++input)
-    writer.define_tensor(terms.emplace_back(fmt::format("term{}", input - Attention::kFirstTerm)), node.inputs[input]);
+  for (const ValueId term : terms_of(node)) {
+    terms.push_back(fmt::format("term{}", terms.size()));
+    writer.define_tensor(terms.back(), term);
+  }
   return terms;
 }
 

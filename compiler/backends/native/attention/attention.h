@@ -4,6 +4,12 @@
 
 namespace smelt::native {
 
+/// "batch", "head", "row" and "column".
+KernelWriter::Variables result_axes(const Task& task);
+
+/// For a writer over those axes: gives the Op `store(attended, batch, head, row, column)`, with the epilogue.
+void define_element_store(KernelWriter& writer);
+
 /// Gives the Op the sizes and tensors of the task's Attention. Returns the names of the terms' tensors.
 std::vector<std::string> describe_attention(KernelWriter& writer);
 
