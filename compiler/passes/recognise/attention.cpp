@@ -10,6 +10,12 @@
 namespace smelt {
 namespace {
 
+/// A term that is the same throughout its own domain, in another Map.
+Scalar carry_over(MapBuilder& map, Scalar term) {
+  const auto read = [&](int64_t value, const Index& index) { return map.read(static_cast<ValueId>(value), index); };
+  return map.splice(term.builder->finish(term), Index(term.builder->domain().size(), map.integer(0)), read).back();
+}
+
 /// An operand of one of the two products, as [B, H, rows, columns].
 class Operand : public Formula {
  public:
@@ -86,6 +92,13 @@ class Masks {
     return share_last(graph);
   }
 
+  /// The key ranges in which every query sees the first `count` of `keys`.
+  ValueId first_keys(Graph& graph, Scalar count, int64_t keys) {
+    MapBuilder map(graph, {1, 1, 1, 2});
+    map.add(cast(select(map.coord(3) < 1, 0, clamp(carry_over(map, count), 0, keys)), DType::I32), DType::I32);
+    return share_last(graph);
+  }
+
  private:
   /// The result of the newest node, or of an earlier one that does the same.
   ValueId share_last(const Graph& graph) {
@@ -146,8 +159,14 @@ void replace_attention(Recogniser& recogniser, Node& node, Masks& masks) {
   Operand q(recogniser, match->product.inputs[0], product, scores);
   Operand k(recogniser, match->product.inputs[1], product, scores, true);
   Operand v(recogniser, node.inputs[1], result.shape, scores);
+  if (match->key_count) {
+    const std::optional<Truncated> values = match_truncated(recogniser, v, v.element, 2, 0);
+    if (!values || values->length.id != carry_over(v, *match->key_count).id || scores[3] > INT32_MAX) return;
+    v.element = values->kept;
+  }
   Attention attention{.scale = match->scale * q.take_factor() * k.take_factor(),
-                      .zeroes_nan_rows = match->nan_becomes_zero};
+                      .zeroes_nan_rows = match->nan_becomes_zero,
+                      .has_key_ranges = match->key_count.has_value()};
   if (q.domain()[3] == 0 || !(attention.scale > 0 && std::isnormal(static_cast<float>(attention.scale)))) return;
 
   recogniser.inherit_origins(match->product.inputs[0], node);
@@ -157,8 +176,16 @@ void replace_attention(Recogniser& recogniser, Node& node, Masks& masks) {
   } else if (match->bias) {
     inputs.push_back(masks.compact(recogniser, *match->bias, match->logit_type));
   }
+  if (match->key_count) inputs.push_back(masks.first_keys(graph, *match->key_count, scores[3]));
 
-  if (result.rank() == 4) {
+  if (match->key_count && match->key_count->instr().range.min < 1 && !attention.zeroes_nan_rows) {
+    // A product over no keys is 0, where an empty range gives NaN.
+    const ValueId attended = graph.add(attention, inputs, result.type);
+    Formula map(recogniser, result.shape);
+    const Scalar end = map.read(inputs.back(), {map.integer(0), map.integer(0), map.integer(0), map.integer(1)});
+    node = map.make_node(select(end > 0, map.read(attended, map.reshaped_coords(graph[attended].shape)), 0),
+                         node.output());
+  } else if (result.rank() == 4) {
     node = {attention, inputs, node.outputs, graph.current_origins};
   } else {
     node = result_map(recogniser, graph.add(attention, inputs, result.type), node.output());

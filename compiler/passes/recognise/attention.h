@@ -16,7 +16,25 @@ namespace smelt {
 /// Whatever else is done to the scores element by element, such as a mask that replaces them or a soft cap, becomes the
 /// Attention's `logit` as it stands. PyTorch's guard, which turns NaN weights into 0, becomes `zeroes_nan_rows`.
 ///
+/// A length n of the key axis becomes the key ranges, where all three of these use the same:
+///
+///   p = softmax(key < n ? s : -infinity)
+///   y = matmul(key < n ? p : 0, key < n ? v : 0)
+///
 /// Runs after constants are folded and before Maps are fused. Fold constants again afterwards, for a constant mask.
 Graph recognise_attention(Graph graph);
+
+/// Has an Attention read its keys and values from before the Maps that repeat each head for a group of queries' heads.
+/// With shared heads or key ranges it also reads past Maps that move nothing, so that a cache is not copied.
+///
+///   attention(q, map{k[b,h/4,s,d]}, map{v[b,h/4,s,d]})   =>   attention(q, k, v)
+Graph share_key_heads(Graph graph);
+
+/// Gives a long Attention the range of keys that its masks leave each query, so that kernels skip the others. A key is
+/// hidden where the terms put its logit more than 60,000 below the query's best, so a wholly masked row keeps all keys.
+///
+/// Constant masks give constant ranges, and are dropped if they say no more than those. Others cost two reductions,
+/// which layers share. Terms that differ between heads are taken for biases, and left alone. Runs on folded constants.
+Graph derive_key_ranges(Graph graph);
 
 }  // namespace smelt

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/tape.h"
+
 namespace smelt {
 namespace {
 
@@ -18,6 +20,8 @@ class Matcher {
 
   Match weights(Scalar term) {
     term = formula_.open(term);
+    const std::optional<Truncated> truncated = match_truncated(recogniser_, formula_, term, 3, 0);
+    if (truncated) term = formula_.open(truncated->kept);
     const std::optional<Scalar> guarded = behind_nan_guard(term);
     if (guarded) term = *guarded;
     if (!reads_private_value(term, guarded ? 2 : 1)) return std::nullopt;
@@ -30,8 +34,15 @@ class Matcher {
     if (node == nullptr || !reads_same_matrices(term)) return std::nullopt;
     const Value& logits = graph_[node->inputs[0]];
     if (node->as<Softmax>()->log || node->as<Softmax>()->axes != Dims{logits.rank() - 1}) return std::nullopt;
-    Match match = scores(formula_.read(node->inputs[0], formula_.operands(term)), kDeepest);
+    Scalar logit = formula_.read(node->inputs[0], formula_.operands(term));
+    if (truncated) {
+      const std::optional<Truncated> seen = match_truncated(recogniser_, formula_, logit, 3, -HUGE_VAL);
+      if (!seen || seen->length.id != truncated->length.id) return std::nullopt;
+      logit = seen->kept;
+    }
+    Match match = scores(logit, kDeepest);
     if (!match) return std::nullopt;
+    if (truncated) match->key_count = truncated->length;
     match->logit_type = logits.type;
     match->nan_becomes_zero = guarded.has_value();
     return match;
@@ -118,7 +129,36 @@ class Matcher {
   int visits_left_ = 64;  ///< It keeps the work per match constant.
 };
 
+/// Whether `term` is the position along an axis: the coordinate, or what a folded Range holds there.
+bool is_position(const Graph& graph, Formula& formula, Scalar term, int64_t axis) {
+  term = formula.open(term, Formula::Reach::Any);
+  if (term.id == formula.coord(axis).id) return true;
+  if (term.instr().op != Op::Load || term.type() != DType::I64) return false;
+  const Value& table = graph[Formula::value_read_by(term)];
+  if (!table.constant ||
+      formula.flatten(formula.operands(term), row_major_strides(table.shape)).id != formula.coord(axis).id)
+    return false;
+  for (int64_t i = 0; i < formula.domain()[axis]; ++i) {
+    if (table.constant->integer(i) != i) return false;
+  }
+  pin(*table.constant);
+  return true;
+}
+
 }  // namespace
+
+std::optional<Truncated> match_truncated(Recogniser& recogniser, Formula& formula, Scalar term, int64_t axis,
+                                         double fill) {
+  const Index choice = formula.match(term, Op::Select);
+  if (choice.empty() || formula.number(choice[2]) != fill) return std::nullopt;
+  const Scalar condition = formula.open(choice[0], Formula::Reach::Any);
+  if (condition.instr().op != Op::Less) return std::nullopt;
+  const Index sides = formula.operands(condition);
+  const Scalar length = formula.open(sides[1], Formula::Reach::Any);
+  if (formula.finish(length).contains(Op::Coord) || !is_position(recogniser.graph(), formula, sides[0], axis))
+    return std::nullopt;
+  return Truncated{choice[1], length};
+}
 
 std::optional<AttentionWeights> match_attention_weights(Recogniser& recogniser, Formula& formula, ValueId weights) {
   const Scalar element = formula.read(weights, formula.reshaped_coords(recogniser.graph()[weights].shape));

@@ -22,7 +22,18 @@ struct AttentionWeights {
   std::vector<Stage> stages;
   DType logit_type = DType::F32;
   bool nan_becomes_zero = false;
+  std::optional<Scalar> key_count;  ///< From this key on, the logits are -infinity and the weights then set to 0.
 };
+
+/// `select(position < length, kept, fill)`, where the I64 `length` is the same throughout the domain.
+struct Truncated {
+  Scalar kept;
+  Scalar length;
+};
+
+/// Matches `term`, for the position along `axis` of the formula's domain.
+std::optional<Truncated> match_truncated(Recogniser& recogniser, Formula& formula, Scalar term, int64_t axis,
+                                         double fill);
 
 /// Matches the value `weights`, of which the formula's domain is a reshape to [B, H, Q, S].
 std::optional<AttentionWeights> match_attention_weights(Recogniser& recogniser, Formula& formula, ValueId weights);

@@ -22,7 +22,7 @@ class BiasOnly {
  public:
   std::vector<ValueId> visit(Graph& graph, Node& node) {
     Attention* attention = node.as<Attention>();
-    if (attention == nullptr || (attention->logit && !make_bias(graph, node))) return {};
+    if (attention == nullptr || attention->has_key_ranges || (attention->logit && !make_bias(graph, node))) return {};
     if (!std::exchange(attention->zeroes_nan_rows, false) || node.inputs.size() == Attention::kFirstTerm) return {};
 
     // The guard against NaN was a bias of 0 for each row without keys, and a factor of 0 on its result.
@@ -115,7 +115,8 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
   named("assign-precision")->run = [=](Graph g) {
     return assign_precision(std::move(g), storage_type(options.precision), options.keep_fp32, false);
   };
-  for (const char* later : {"inline-halves", "merge-gates", "merge-rotations", "view-offsets"})
+  for (const char* later :
+       {"share-key-heads", "derive-key-ranges", "inline-halves", "merge-gates", "merge-rotations", "view-offsets"})
     passes.erase(named(later));
   return passes;
 }
