@@ -1,11 +1,13 @@
 """Opens an axis of a random graph, and runs ONNX Runtime at several lengths of it."""
 
+import multiprocessing
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import onnx
 
-from graph import Array, Graph, close, session
+from graph import Array, Graph, by_reference, close, session
 
 DIMENSION = "n"
 HEADROOM = 3
@@ -38,18 +40,23 @@ class Opened:
                 inputs[name] = inputs[name].take(np.arange(length) % self.extent, axis)
         return inputs
 
+    def outputs_at(self, length: int) -> Arrays | None:
+        """Nothing at a new length where an infinity, a NaN or rounding decides a result."""
+        runtime, names = session(self.model), [port.name for port in self.model.graph.output]
+        inputs = self.inputs_at(length)
+        nudged = {name: a * np.float32(1 + 2**-20) if a.dtype == np.float32 else a for name, a in inputs.items()}
+        outputs, others = runtime.run(names, inputs), runtime.run(names, nudged)
+        is_finite = all(np.isfinite(array).all() for array in (*inputs.values(), *outputs))
+        is_stable = all(close(a, b, 2e-5) for a, b in zip(others, outputs, strict=True))
+        if length == 0:  # ONNX Runtime's reductions give an empty tensor back as it is.
+            others = by_reference(self.model, inputs)
+            is_stable = others is not None and all(close(a, b, 2e-5) for a, b in zip(others, outputs, strict=True))
+        return dict(zip(names, outputs, strict=True)) if length == self.extent or (is_finite and is_stable) else None
+
     def runs(self) -> Iterator[tuple[Arrays, Arrays]]:
-        """The graph's own length; then the bound and 1, where ONNX Runtime takes those and rounding decides nothing."""
-        runtime = session(self.model)
-        names = [port.name for port in self.model.graph.output]
-        for length in dict.fromkeys((self.extent, self.extent + HEADROOM, 1)):
-            inputs = self.inputs_at(length)
-            nudged = {name: a * np.float32(1 + 2**-20) if a.dtype == np.float32 else a for name, a in inputs.items()}
-            try:
-                outputs, others = runtime.run(names, inputs), runtime.run(names, nudged)
-            except Exception:  # ONNX Runtime's errors have no narrower base
-                continue
-            is_finite = all(np.isfinite(array).all() for array in (*inputs.values(), *outputs))
-            is_stable = all(close(a, b, 2e-5) for a, b in zip(others, outputs, strict=True))
-            if length == self.extent or (is_finite and is_stable):
-                yield inputs, dict(zip(names, outputs, strict=True))
+        """At the graph's own length, the bound, 1 and 0, where ONNX Runtime takes those. Some shapes crash it."""
+        for length in dict.fromkeys((self.extent, self.extent + HEADROOM, 1, 0)):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+                job = child.submit(self.outputs_at, length)
+                if job.exception() is None and (outputs := job.result()):
+                    yield self.inputs_at(length), outputs

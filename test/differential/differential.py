@@ -69,7 +69,7 @@ def verify(options: argparse.Namespace, folder: Path, precision: str, *flags: st
         done = subprocess.run(command, capture_output=True, errors="replace", env=environment, timeout=300)
     except subprocess.TimeoutExpired:
         return "crashed", f"{shlex.join(command)}\nran out of time"
-    return OUTCOMES.get(done.returncode, "crashed"), f"{shlex.join(command)}\n{done.stdout or done.stderr}"
+    return OUTCOMES.get(done.returncode, "crashed"), f"{shlex.join(command)}\n{done.stdout}{done.stderr}"
 
 
 def check_bounded(options: argparse.Namespace, seed: int, max_layers: int) -> Verdict:
@@ -86,8 +86,8 @@ def check_bounded(options: argparse.Namespace, seed: int, max_layers: int) -> Ve
     onnx.save(opened.model, folder / "model.onnx")
     (folder / "model.txt").write_text(onnx.printer.to_text(opened.model))
     outcome, report = verify(options, folder, "fp32", *opened.flags)
-    if outcome == "refused":
-        outcome = "refused" if "cannot be compiled" in report else "declined"
+    if outcome == "refused" and "does not take these shapes" in report:
+        outcome = "declined"
     if outcome in ("passed", "refused"):
         shutil.rmtree(folder)
     return Verdict(outcome, report, {node.op_type for node in g.nodes}, ["fp32"])
