@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
+#include "compiler/ir/lengths.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/plan/lower/weight_pool.h"
 #include "compiler/plan/optimised_graph.h"
@@ -71,7 +73,7 @@ void remember_auto_choice(const LibraryOption& chosen, const Graph& graph, const
 /// either.
 void report_device_memory(const std::vector<Variant>& variants) {
   constexpr int64_t kEstimatedContextBytes = int64_t{512} << 20;
-  const auto bytes_of = [](const std::vector<ProgramPort>& ports) {
+  const auto bytes_of = [](std::span<const ProgramPort> ports) {
     int64_t bytes = 0;
     for (const ProgramPort& port : ports) bytes += element_count(port.shape) * size_of(port.type);
     return bytes;
@@ -80,16 +82,27 @@ void report_device_memory(const std::vector<Variant>& variants) {
   int64_t arena = 0;
   int64_t inputs = 0;
   int64_t outputs = 0;
+  int64_t state = 0;
   for (const Variant& variant : variants) {
-    arena = std::max(arena, variant.program.arena_bytes);
-    inputs = std::max(inputs, bytes_of(variant.program.inputs));
-    outputs = std::max(outputs, bytes_of(variant.program.outputs));
+    const Program& program = variant.program;
+    const Lengths* lengths = program.lengths.get();
+    const std::span<const ProgramPort> taken(program.inputs);
+    const std::span<const ProgramPort> given(program.outputs);
+    arena = std::max(arena, program.arena_bytes);
+    inputs = std::max(inputs, bytes_of(lengths != nullptr ? taken.first(lengths->caller_inputs()) : taken));
+    outputs = std::max(outputs, bytes_of(lengths != nullptr ? given.first(lengths->caller_outputs()) : given));
+    if (lengths == nullptr) continue;
+    int64_t bytes = 0;
+    for (const Lengths::State& each : lengths->states)
+      bytes += bytes_of(taken.subspan(each.input, 1)) * (each.update == Lengths::State::Update::Replace ? 2 : 1);
+    state = std::max(state, bytes);
   }
-  report(
-      fmt::format("device memory: {} = weights {} + arena {} + inputs {} + outputs {}\n"
-                  "the CUDA context adds about {} per process (an estimate)",
-                  format_bytes(weights + arena + inputs + outputs), format_bytes(weights), format_bytes(arena),
-                  format_bytes(inputs), format_bytes(outputs), format_bytes(kEstimatedContextBytes)));
+  report(fmt::format(
+      "device memory: {} = weights {} + arena {} + inputs {} + outputs {}{}\n"
+      "the CUDA context adds about {} per process (an estimate)",
+      format_bytes(weights + arena + inputs + outputs), format_bytes(weights), format_bytes(arena),
+      format_bytes(inputs), format_bytes(outputs), state > 0 ? ", and " + format_bytes(state) + " for each state" : "",
+      format_bytes(kEstimatedContextBytes)));
 }
 
 Variant compile_variant(Graph graph, const CompileOptions& options, TuningSession& session, WeightPool& pool,

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/ir/access.h"
+#include "compiler/ir/lengths.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/ir/origins.h"
@@ -69,13 +70,19 @@ class Fuser {
     bool all_inlined = true;
     for (const int index : readers) {
       Node& reader = graph_.nodes[index];
-      if (reader.is<Map>() && try_inline(node, reader)) {
+      if (reader.is<Map>() && !is_entry_of_cache(node, reader) && try_inline(node, reader)) {
         note_reader(index, node);
       } else {
         all_inlined = false;
       }
     }
     return all_inlined;
+  }
+
+  /// Whether a Map only selects what `reader` adds to a state. It can be a view, or join the product that it reads.
+  bool is_entry_of_cache(const Node& node, const Node& reader) const {
+    return uses_.is_output(reader.output()) && is_state(graph_, reader.output()) && is_movement(node) &&
+           !is_movement(reader) && graph_[node.output()].size() < graph_[reader.output()].size();
   }
 
   bool pays_to_inline(const Node& node, const std::vector<int>& readers) const {

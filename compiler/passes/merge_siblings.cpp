@@ -4,6 +4,7 @@
 
 #include "compiler/ir/access.h"
 #include "compiler/ir/few_rows.h"
+#include "compiler/ir/lengths.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/passes/passes.h"
@@ -48,7 +49,10 @@ class Merger {
 
   bool is_half_of_gate(const Node& node) const {
     const int index = uses_.sole_consumer(node.output());
-    if (index == Uses::kNone || !is_matrix_vector(graph_, node) || !nodes_[index].is<Map>()) return false;
+    // A decoder's variant for prompts follows that for tokens, so that the two share the weights.
+    const bool has_state = graph_.lengths && !graph_.lengths->states.empty();
+    if (index == Uses::kNone || !(is_matrix_vector(graph_, node) || has_state) || !nodes_[index].is<Map>())
+      return false;
     const Node& reader = nodes_[index];
     return std::ranges::count_if(reader.inputs, [&](ValueId id) {
              const int producer = uses_.producer(id);

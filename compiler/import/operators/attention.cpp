@@ -23,6 +23,7 @@ ValueId by_heads(NodeContext& node, Input input, std::string_view heads_attribut
 ValueId keys_or_values(NodeContext& node, Input input, Input past) {
   ValueId all = by_heads(node, input, "kv_num_heads");
   if (node.has_input(past)) all = concatenate(node.graph, {node.input(past), all}, 2);
+  all = node.lengths.trimmed(all, node.lengths.shape_of(all));
   node.set_output(input, all);
   return all;
 }

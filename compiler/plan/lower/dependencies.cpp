@@ -2,6 +2,7 @@
 #include <bitset>
 #include <map>
 
+#include "compiler/ir/lengths.h"
 #include "compiler/plan/lower/allocate.h"
 #include "compiler/support/error.h"
 
@@ -14,14 +15,17 @@ struct Access {
   bool writes = false;
 };
 
-/// A step's accesses to the arena, reads first. Nothing else orders steps: only one step touches each output.
-std::vector<Access> accesses_of(const Step& step) {
+/// A step's accesses to the arena, reads first. Steps also read the next value of a state, which counts as one byte
+/// after the arena. No step reads any other output.
+std::vector<Access> accesses_of(const Program& program, const Step& step) {
   std::vector<Access> accesses;
   for (size_t operand = 0; operand < step.addresses.size(); ++operand) {
     const Address& address = step.addresses[operand];
-    if (address.space != Address::Space::Arena) continue;
-    accesses.push_back(
-        {address.offset, address.offset + step.task.operand_span(operand), operand >= step.task.input_count()});
+    const bool writes = operand >= step.task.input_count();
+    if (address.space == Address::Space::Arena)
+      accesses.push_back({address.offset, address.offset + step.task.operand_span(operand), writes});
+    if (address.space == Address::Space::Output && program.lengths && address.port >= program.lengths->caller_outputs())
+      accesses.push_back({program.arena_bytes + address.port, program.arena_bytes + address.port + 1, writes});
   }
   accesses.push_back({step.workspace_offset, step.workspace_offset + step.choice.workspace_bytes, true});
   std::erase_if(accesses, [](const Access& access) { return access.begin == access.end; });
@@ -70,11 +74,11 @@ void validate_dependencies(const Program& program) {
   std::vector<std::vector<Access>> accesses;
   std::vector<std::bitset<kDistance>> follows(program.steps.size());  // Bit d: after the step d earlier.
   for (int index = 0; index < std::ssize(program.steps); ++index) {
-    accesses.push_back(accesses_of(program.steps[index]));
+    accesses.push_back(accesses_of(program, program.steps[index]));
     follows[index][0] = true;
     for (const int earlier : program.steps[index].after) follows[index] |= follows[earlier] << (index - earlier);
     for (const Access& access : accesses[index]) {
-      SMELT_CHECK(access.begin >= 0 && access.end <= program.arena_bytes);
+      SMELT_CHECK(access.begin >= 0 && (access.end <= program.arena_bytes || program.lengths));
       for (int distance = 1; distance < kDistance && distance <= index; ++distance) {
         if (follows[index][distance]) continue;
         for (const Access& other : accesses[index - distance]) {
@@ -91,7 +95,7 @@ void add_dependencies(Program& program) {
   ArenaHistory history;
   for (int index = 0; index < std::ssize(program.steps); ++index) {
     std::vector<int>& after = program.steps[index].after = {};
-    for (const Access& access : accesses_of(program.steps[index])) history.record(index, access, after);
+    for (const Access& access : accesses_of(program, program.steps[index])) history.record(index, access, after);
     std::erase(after, index);
     std::ranges::sort(after);
     after.erase(std::unique(after.begin(), after.end()), after.end());
