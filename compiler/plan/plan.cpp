@@ -11,6 +11,7 @@
 #include "compiler/plan/optimised_graph.h"
 #include "compiler/support/cure.h"
 #include "compiler/support/text.h"
+#include "compiler/tune/carry_over.h"
 
 namespace smelt {
 namespace {
@@ -146,11 +147,22 @@ bool may_prefer_channels_first(const Task& task, Precision precision) {
 /// A recurrent kernel that takes a time step within this beats any two launches.
 constexpr double kQuickTimeStepMicroseconds = 3;
 
-bool unrolling_may_win(const Plan& plan, const TuningSession& session) {
+/// Whether the records that another version of smelt made hold the unrolled steps too.
+bool was_tuned_unrolled(const Graph& graph, const CompileOptions& options, TuningSession& session) {
+  const OptimisedGraph unrolled(graph, {.unrolls_recurrent = true}, options);
+  const std::vector<Group> groups = groups_to_measure(unrolled.lay_out({}), options.precision == Precision::TF32,
+                                                      unrolled.keep_fp32(), session.target().model);
+  std::vector<const Task*> tasks;
+  tasks.reserve(groups.size());
+  for (const Group& group : groups) tasks.push_back(&group.task);
+  return was_tuned_by_another_version(session.records(), session.target().gpu, tasks);
+}
+
+bool unrolling_may_win(const Plan& plan, const Graph& graph, const CompileOptions& options, TuningSession& session) {
   return std::ranges::any_of(sketch_steps(plan.measured, plan.selection), [&](const StepSketch& step) {
     const Task& task = *step.task;
-    // Another version's records lack the unrolled steps.
-    if (!may_gain_from_unrolling(task.graph, task.anchor()) || session.is_outdated(task)) return false;
+    if (!may_gain_from_unrolling(task.graph, task.anchor())) return false;
+    if (session.is_outdated(task) && !was_tuned_unrolled(graph, options, session)) return false;
     const auto times = static_cast<double>(task.graph[task.anchor().output()].shape[0]);
     return step.choice->time_us == 0 || step.choice->time_us > kQuickTimeStepMicroseconds * times;
   });
@@ -170,7 +182,7 @@ Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& ses
   Planner planner(graph, {}, options, session);
   std::optional<Plan> plan = planner.run();
   if (!plan) planner.refuse();
-  if (unrolling_may_win(*plan, session)) {
+  if (unrolling_may_win(*plan, graph, options, session)) {
     std::optional<Plan> unrolled = Planner(graph, {.unrolls_recurrent = true}, options, session).run();
     const bool are_timed = unrolled && unrolled->selection.untimed_steps == 0 && plan->selection.untimed_steps == 0;
     if (are_timed ? unrolled->selection.time_us < plan->selection.time_us

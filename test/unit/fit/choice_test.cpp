@@ -174,7 +174,7 @@ TEST(LayoutChoice, IsNotTriedForImagesInHalfPrecision) { EXPECT_FALSE(goes_chann
 
 TEST(LayoutChoice, RandomGraphsAreRightWithChannelsFirst) {
   const TemporaryDirectory folder;
-  TuningSession session({90}, Records(folder.path() / "records.json"), false);
+  TuningSession session({GpuModel::typical(90)}, Records(folder.path() / "records.json"), false);
   for (int seed = 0; seed < 100; ++seed) {
     GraphPool pool(seed);
     for (int layer = 0; layer < 3 + seed % 7; ++layer) add_random_layer(pool);

@@ -34,18 +34,24 @@ std::vector<Group> groups_of(const Graph& graph, bool unrolls) {
   return groups_to_measure(OptimisedGraph(graph, {.unrolls_recurrent = unrolls}, {}).lay_out({}), true, {}, kGpu);
 }
 
+/// Who made the records, and which forms it timed.
+struct Tuner {
+  bool is_other_version = false;
+  std::vector<bool> unrolls = {false, true};
+};
+
 /// Where the one kernel takes `recurrent_us`, and any other step 4 us.
-bool unrolls_when_timed(double recurrent_us) {
+bool unrolls_when_timed(double recurrent_us, const Tuner& tuner = {}) {
   const Graph graph = rnn(400);
   const TemporaryDirectory folder;
   Records records(folder.path() / "records.json");
-  for (const bool unrolls : {false, true}) {
+  for (const bool unrolls : tuner.unrolls) {
     for (const Group& group : groups_of(graph, unrolls)) {
       const Task& task = group.task;
       const Measurement measurement{.candidate = native::guess(task, kGpu).value(),
                                     .time_us = task.anchor().is<Recurrent>() ? recurrent_us : 4};
-      records.put({"card", task.signature(), BackendId::Native, native::source_version(task, kGpu)},
-                  {kGpu, "", {measurement}});
+      const std::string version = tuner.is_other_version ? "0-0" : native::source_version(task, kGpu);
+      records.put({"card", task.signature(), BackendId::Native, version}, {kGpu, "", {measurement}});
     }
   }
   TuningSession session({kGpu, "card"}, records, true);
@@ -56,6 +62,12 @@ TEST(RecurrentChoice, KeepsTheFaster) {
   EXPECT_TRUE(unrolls_when_timed(30 * kTimes));
   EXPECT_FALSE(unrolls_when_timed(3.5 * kTimes));
   EXPECT_FALSE(unrolls_when_timed(kTimes));
+}
+
+TEST(RecurrentChoice, IsCarriedOverFromAnotherVersion) {
+  EXPECT_TRUE(unrolls_when_timed(30 * kTimes, {.is_other_version = true}));
+  EXPECT_FALSE(unrolls_when_timed(3.5 * kTimes, {.is_other_version = true}));
+  EXPECT_FALSE(unrolls_when_timed(30 * kTimes, {.is_other_version = true, .unrolls = {false}}));
 }
 
 TEST(RecurrentChoice, GuessesByTheWidth) {
