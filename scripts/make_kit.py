@@ -14,7 +14,7 @@ DEPENDENCIES = Path(sys.prefix).resolve()
 LLVM_TOOLS = ("FileCheck", "not", "count", "split-file")
 SOURCES = ("docs", "examples", "kernels", "python", "runtime", "scripts", "serving", "templates", "test")
 MARKER = "kit.txt"
-MAX_BYTES = 25_000_000
+MAX_BYTES = 30_000_000
 
 
 def output_of(*command: object) -> str:
