@@ -34,7 +34,7 @@ LIMIT = 1e-2
 
 def errors(found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The relative L2 distance of each row."""
-    return np.linalg.norm(np.float32(found) - wanted, axis=-1) / np.linalg.norm(wanted, axis=-1)
+    return np.asarray(np.linalg.norm(found - wanted, axis=-1) / np.linalg.norm(wanted, axis=-1))
 
 
 class Job:
@@ -133,7 +133,7 @@ class SmeltJob(Job):
             self.instance, self.state = self.model.instance(host_runs=True), self.model.state()
 
     def feed(self, first: int, end: int) -> np.ndarray:
-        return self.instance.run([self.tokens[:, first:end]], self.state)["logits"]
+        return np.asarray(self.instance.run([self.tokens[:, first:end]], self.state)["logits"])
 
     def fill(self, length: int) -> None:
         self.state.reset()
