@@ -23,7 +23,7 @@ struct Family {
   /// The other settings that are worth timing, best guess first. None for a task that it cannot run.
   std::vector<Setting> (*offer)(const Task&, const GpuModel&);
   Kernel (*generate)(const Task&, const Knobs&, const GpuModel&);
-  double head_start_us = 0;  ///< See the function of that name in native.h.
+  double (*head_start_us)(const Knobs&) = nullptr;  ///< See the function of that name in native.h.
 };
 
 extern const Family kGemv;

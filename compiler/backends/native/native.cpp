@@ -63,7 +63,8 @@ void keep_cheapest(std::vector<Setting>& settings, size_t count) {
 
 double head_start_us(const Candidate& candidate) {
   for (const Family* family : kFamilies) {
-    if (candidate.backend == BackendId::Native && candidate.engine == family->name) return family->head_start_us;
+    if (candidate.backend == BackendId::Native && candidate.engine == family->name && family->head_start_us != nullptr)
+      return family->head_start_us(candidate.knobs);
   }
   return 0;
 }

@@ -65,6 +65,15 @@ TEST_F(Engines, ANearTieGoesToTheKernelThatIsFasterWithinAModel) {
   EXPECT_DOUBLE_EQ(choose().first, 500.1);
 }
 
+TEST_F(Engines, ANearTieGoesAgainstMma) {
+  offer(kFirst, 99.9, 0);
+  offer(kSecond, 99.8, 0);
+  for (const Step step : {kFirst, kSecond}) measured.measurements[steps[step]].back().candidate.engine = "gemm";
+  EXPECT_DOUBLE_EQ(choose().first, 499.8);
+  measured.measurements[steps[kFirst]].back().candidate.knobs["wgmma"] = 1;
+  EXPECT_DOUBLE_EQ(choose().first, 499.7);
+}
+
 TEST_F(Engines, AWorkspaceInAGapIsFree) {
   offer(kPool, 99, kTensorBytes);
   EXPECT_EQ(choose(), Outcome(499, 2));

@@ -150,8 +150,12 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
   return GemmKernel(product_of(task, gpu).value(), knobs, gpu).write();
 }
 
+/// Where the two time alike on an H100, the step after one with `mma` takes up to 2.5 us longer than after one with
+/// `wgmma`. Timing a kernel by itself does not show that.
+double head_start_us(const Knobs& knobs) { return knob(knobs, "wgmma", 0) != 0 ? 0 : -0.15; }
+
 }  // namespace
 
-const Family kGemm{"gemm", never_plain, offer, generate};
+const Family kGemm{"gemm", never_plain, offer, generate, head_start_us};
 
 }  // namespace smelt::native

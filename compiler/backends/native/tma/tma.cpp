@@ -203,10 +203,12 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
   return TmaKernel(product_of(task, gpu).value(), knobs, gpu).write();
 }
 
+/// Where the two time alike, this kernel is about 0.5 us faster than `gemm` within a model, on an H100. Its code is
+/// much shorter, and timing one kernel over and over hides what fetching that costs.
+double head_start_us(const Knobs& /*knobs*/) { return 0.15; }
+
 }  // namespace
 
-// Where the two time alike, this kernel is about 0.5 us faster than `gemm` within a model, on an H100. Its code is much
-// shorter, and timing one kernel over and over hides what fetching that costs.
-const Family kTma{"tma", never_plain, offer, generate, 0.15};
+const Family kTma{"tma", never_plain, offer, generate, head_start_us};
 
 }  // namespace smelt::native
