@@ -14,9 +14,9 @@
 namespace smelt {
 
 struct ImportOptions {
-  std::map<std::string, Shape> shapes;      ///< --shape, by input name; "" stands for the only input.
-  std::map<std::string, int64_t> dims;      ///< --dim, by the name of an open dimension.
-  std::set<std::string> bounded;            ///< Those of `dims` that are bounds, as in --dim 'seq<=512'.
+  std::map<std::string, Shape> shapes;  ///< --shape, by input name; "" stands for the only input.
+  std::map<std::string, int64_t> dims;  ///< --dim, by the name of an open dimension.
+  std::set<std::string> bounded;        ///< Those of `dims` that are bounds, as in --dim 'seq<=512'.
   /// --state: patterns for an input and for the output that is its next value.
   std::vector<std::pair<std::string, std::string>> states;
   std::map<std::string, Tensor> constants;  ///< --const: these inputs become constants.
@@ -31,7 +31,7 @@ struct ImportOptions {
   std::map<std::string, Shape> frame_shapes;  ///< Known shapes of frames, which fix open dimensions as samples do.
   std::vector<std::string> outputs;           ///< --outputs: each is a tensor's name, or several joined by commas.
   bool separates_vectors = false;  ///< Whether each reader of a trained vector gets an initialiser of its own.
-  std::optional<DType> io_type;               ///< --io-type. Samples may then have any float type.
+  std::optional<DType> io_type;    ///< --io-type. Samples may then have any float type.
 };
 
 /// Reads a .onnx or .onnxtxt file into a pruned graph, in which values carry their ONNX names.

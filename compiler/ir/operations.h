@@ -48,8 +48,8 @@ struct Conv {
 /// a [batch..., M, K], b [batch..., K, N], and optionally bias [N]. Equal ranks; a batch axis of extent 1 broadcasts.
 struct MatMul {};
 
-/// `softmax(logits) v`, with q [B, H, Q, D], k [B, H, S, D] and v [B, H, S, E]. Gives [B, H, Q, E].
-///
+/// `softmax(logits) v`, with q [B, H, Q, D], k [B, G, S, D] and v [B, G, S, E]. Gives [B, H, Q, E].
+/// G divides H, and each of its heads serves H / G heads of q in a row.
 /// The logits come from the scores `scale * q k^T` and from the *terms*, the inputs after v. A term holds floats or
 /// Bools, and is [B, H, Q, S], of which any axis may be 1.
 struct Attention {

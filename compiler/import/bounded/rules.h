@@ -39,6 +39,7 @@ class BoundedMap : public MapBuilder {
   BoundedMap(NodeContext& node, Index shape);
 
   Scalar of(Scalar formula) { return tracker_.in(*this, formula); }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the hidden one would lose the true shape.
   ValueId add(Scalar result, DType type) { return tracker_.declare(MapBuilder::add(result, type), shape_); }
 
  private:

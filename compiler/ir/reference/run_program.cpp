@@ -191,7 +191,8 @@ class Machine {
     if (address.space == Address::Space::Weights) return weights_;
     if (address.space == Address::Space::Output && program_.lengths) {
       for (const Lengths::State& state : program_.lengths->states) {
-        if (state.output == address.port && state.update != Lengths::State::Update::Replace) return inputs_[state.input];
+        if (state.output == address.port && state.update != Lengths::State::Update::Replace)
+          return inputs_[state.input];
       }
     }
     std::vector<Buffer>& ports = address.space == Address::Space::Input ? inputs_ : outputs_;

@@ -83,7 +83,8 @@ std::vector<Tensor> run_in_true_shapes(const Program& program, const std::vector
     const Tensor whole = outputs[i];
     const Shape shape = true_shape(rules.outputs[i], lengths);
     const bool is_dense = i < rules.caller_outputs();
-    outputs[i] = Tensor::gather(whole.type(), shape, row_major_strides(is_dense ? shape : whole.shape()), whole.bytes());
+    outputs[i] =
+        Tensor::gather(whole.type(), shape, row_major_strides(is_dense ? shape : whole.shape()), whole.bytes());
     const auto is_garbage = [](std::byte value) { return value == kGarbage; };
     if (is_dense && !std::all_of(whole.bytes() + outputs[i].byte_size(), whole.bytes() + whole.byte_size(), is_garbage))
       throw InternalError("the output {} is written past its true shape", quote(program.outputs[i].name));

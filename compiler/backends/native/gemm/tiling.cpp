@@ -86,10 +86,10 @@ class WarpTilings {
   std::vector<Setting> ranked() const {
     constexpr size_t kTried = 10;
     // Rows, columns and warps. Those with 48 rows to a warp can fill the last wave of blocks where the others cannot.
-    constexpr int64_t kShapes[][3] = {{64, 32, 4},   {128, 32, 4},  {64, 64, 4},  {128, 64, 4},  {64, 128, 4},
-                                      {128, 128, 4}, {128, 128, 8}, {256, 64, 4}, {256, 128, 8}, {128, 256, 8},
-                                      {96, 64, 4},   {48, 128, 4},  {96, 128, 4}, {192, 64, 4},  {192, 128, 8},
-                                      {96, 256, 8}};
+    constexpr int64_t kShapes[][3] = {{64, 32, 4},   {128, 32, 4},  {64, 64, 4},   {128, 64, 4},
+                                      {64, 128, 4},  {128, 128, 4}, {128, 128, 8}, {256, 64, 4},
+                                      {256, 128, 8}, {128, 256, 8}, {96, 64, 4},   {48, 128, 4},
+                                      {96, 128, 4},  {192, 64, 4},  {192, 128, 8}, {96, 256, 8}};
     std::vector<Setting> settings;
     for (const auto& [rows, columns, warps] : kShapes) {
       Knobs knobs{{"rows", rows}, {"columns", columns}, {"stages", 0}};
