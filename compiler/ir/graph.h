@@ -27,6 +27,14 @@ struct Trained {
   bool is_certain = false;
 };
 
+/// At the true lengths, no output depends on the elements with `index[axis] % period >= length`. At the bounds there
+/// are none.
+struct Limit {
+  int64_t axis = 0;
+  int64_t period = 1;  ///< The axis's extent, or a divisor of it where a reshape has merged axes.
+  Expr length;         ///< An I64 whose coordinates are the dimensions' lengths. See lengths.h.
+};
+
 struct Value {
   DType type = DType::F32;
   Shape shape;
@@ -35,6 +43,7 @@ struct Value {
   std::optional<Tensor> constant;
   std::optional<Layout> layout;
   std::optional<Trained> trained;
+  std::vector<Limit> limits;  ///< Set by the last pass. A step may leave what is past them unwritten.
 
   int64_t size() const { return element_count(shape); }
   int64_t byte_size() const { return size() * size_of(type); }

@@ -112,6 +112,10 @@ std::string declare(const Graph& graph, ValueId id) {
   std::string text = fmt::format("%{}: {}", id, print_type(graph[id]));
   const std::optional<Layout>& layout = graph[id].layout;
   if (layout && layout->storage != id) text += fmt::format(" in %{}+{}", layout->storage, layout->offset);
+  for (const auto& [axis, period, length] : graph[id].limits) {
+    const std::string within = period < graph[id].shape[axis] ? fmt::format("%{}", period) : "";
+    text += fmt::format(" limit(axis{}{} < {})", axis, within, print_expr(length, {}));
+  }
   return text;
 }
 

@@ -153,4 +153,10 @@ Graph assign_layouts(Graph graph, bool channels_last);
 ///   map{x[7,j] + h[j]}   ->   v = view{x[7,j]}, map{v[j] + h[j]}
 Graph view_offsets(Graph graph);
 
+/// Gives values their limits: the parts, in terms of the true lengths, that any output depends on. It works back from
+/// the guards and masks in the Maps, so it holds whatever the earlier passes did.
+///
+///   y = map{select(t < n, x[t], 0)}   ->   x has the limit t < n
+Graph find_limits(Graph graph);
+
 }  // namespace smelt

@@ -63,6 +63,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"guard-stores", guard_stores},
       {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), options.channels_last); }},
       {"view-offsets", view_offsets},
+      {"find-limits", find_limits},
   };
 }
 

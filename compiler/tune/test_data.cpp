@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/ir/lengths.h"
-
 namespace smelt {
 namespace {
 
@@ -105,7 +103,7 @@ void write_test_data(Device& device, const Task& task, int input, std::byte* des
   if (node.is<Recurrent>() && node.inputs[Recurrent::kLengths] == task.operand_id(input) && count > 0)
     elements.set_integer(0, task.graph[node.output()].shape[0]);
   // Each length is clamped, so a step is timed at its bounds.
-  if (value.name == kLengthsInput) std::fill_n(elements.data<int32_t>(), count, INT32_MAX);
+  if (input == task.lengths_operand()) std::fill_n(elements.data<int32_t>(), count, INT32_MAX);
   if (is_ranges) elements = key_ranges(value.shape, task.graph[node.inputs[1]].shape[2]);
   if (is_weight || is_ranges) {
     Tensor arranged(value.type, {count});

@@ -102,7 +102,8 @@ SMELT_DEVICE void launch_dependents() {
 #endif
 }
 
-/// So a kernel may start while the one before it still runs. It touches nothing but weights before this call.
+/// So a kernel may start while the one before it still runs. It touches nothing but weights and lengths before this
+/// call.
 SMELT_DEVICE void wait_for_inputs() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/device/scalar.cuh"
+#include "kernels/device/skip.cuh"
 
 namespace smelt {
 

@@ -15,6 +15,7 @@ SMELT_DEVICE void attention_kernel(const Op& op) {
   using Team = typename Op::Team;
   constexpr int kDepth = Op::kDepth, kWidth = Op::kWidth, kLanes = Op::kLanes;
   [[maybe_unused]] constexpr int kUnroll = Op::kUnroll;
+  if (block_leaves(op, block_in_grid())) return;
   wait_for_inputs();
   if (Item<Op>::is_idle()) return;
   const auto item = Item<Op>::number();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/device/epilogue.cuh"
+#include "kernels/device/skip.cuh"
 #include "kernels/families/flash/heads.cuh"
 #include "kernels/families/flash/online_softmax.cuh"
 #include "kernels/families/flash/products.cuh"
@@ -21,6 +22,9 @@ class FlashBlock {
       : op_(op),
         keys_(&op.keys()(batch_, head_ / Op::kHeadGroup, 0, 0)),
         values_(&op.values()(batch_, head_ / Op::kHeadGroup, 0, 0)) {}
+
+  /// Which of the batch's blocks of queries this is, whatever the head.
+  SMELT_DEVICE int unit() const { return batch_ * kQueryBlocks + query_block(); }
 
   SMELT_DEVICE void start() {
     const Reader<Op::kQueryCount, Op::kDepth, decltype(op_.queries())> queries(&op_.queries()(batch_, head_, 0, 0));
@@ -192,6 +196,7 @@ SMELT_DEVICE void flash_kernel(const Op& op) {
   using Block = FlashBlock<Op>;
   constexpr int kWholeSteps = Op::kKeyCount / Block::kSpan;
   Block block(op);
+  if (block_leaves(op, block.unit())) return;
   block.start();
   if constexpr (Op::kHasRanges) {
 #pragma unroll 1

@@ -31,6 +31,7 @@ template <typename Op>
 SMELT_DEVICE void fold_kernel(const Op& op) {
   using Team = typename Op::Team;
   constexpr int kTile = Op::kTile, kLanes = Op::kLanes, kResultLanes = Op::kLanesReduce ? 1 : kLanes;
+  if (block_leaves(op, block_in_grid())) return;
   wait_for_inputs();
   if (Item<Op>::is_idle()) return;
   const auto item = Item<Op>::number();

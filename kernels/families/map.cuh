@@ -8,6 +8,7 @@ namespace smelt {
 /// Op has `store(item)`.
 template <typename Op>
 SMELT_DEVICE void map_kernel(const Op& op) {
+  if (block_leaves(op, block_in_grid())) return;
   wait_for_inputs();
   if (!Item<Op>::is_idle()) op.store(Item<Op>::number());
 }

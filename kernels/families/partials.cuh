@@ -22,7 +22,7 @@ SMELT_DEVICE void store_partial(const Op& op, const f32* x, int group, i64 row, 
 /// A thread takes one run. Op has the epilogue that ResultTile describes.
 template <typename Op>
 SMELT_DEVICE void partials_kernel(const Op& op) {
-  if (Item<Op>::is_idle()) return;
+  if (block_leaves(op, block_in_grid()) || Item<Op>::is_idle()) return;
   const auto item = Item<Op>::number(), row = item / (Op::kRunCount * Op::kGroups);
   const int run = item % Op::kRunCount, group = item / Op::kRunCount % Op::kGroups;
   typename Op::Held held;

@@ -75,7 +75,7 @@ SMELT_DEVICE void rows_kernel(const Op& op) {
   using Real = typename Op::Real;
   using Share = RowShare<Op>;
   using Row = typename Share::Row;
-  if (Item<Op>::is_idle()) return;
+  if (block_leaves(op, block_in_grid()) || Item<Op>::is_idle()) return;
   typename Op::Held held[Share::kKeptTurns];
   if constexpr (Op::kCached) Share::each_chunk([&](int slot, int chunk) { op.load_weights(held[slot], chunk); });
   wait_for_inputs();

@@ -44,10 +44,16 @@ class StageRing {
 };
 
 template <typename Op, typename Visit>
-SMELT_DEVICE void each_tile(Visit visit) {
+SMELT_DEVICE void each_tile([[maybe_unused]] const Op& op, Visit visit) {
 #pragma unroll 1
   for (int turn = block_in_grid() / Op::kSplit; turn < TilePlace<Op>::kCount; turn += Op::kBlocks / Op::kSplit) {
-    visit(TilePlace<Op>::of(turn));
+    TilePlace<Op> place = TilePlace<Op>::of(turn);
+    if constexpr (Skipping<Op>::kIsOn) {
+      const int unit = op.unit_in_turn(place.first_row / Op::kRows);
+      place.first_row = unit * Op::kRows;
+      if (place.first_row >= Op::kRowCount || op.skips(unit)) continue;
+    }
+    visit(place);
   }
 }
 
@@ -74,7 +80,7 @@ template <typename Op>
 SMELT_DEVICE void consume(const Op& op, StageRing<Op>& ring) {
   using Tile = ResultTile<Op>;
   const int first_row = warpgroup_in_block() * Tile::kTiles * 64;
-  each_tile<Op>([&](TilePlace<Op> place) {
+  each_tile(op, [&](TilePlace<Op> place) {
     Tile tile(op, place);
     wait_for_inputs();
     Accumulators<Tile::kWidth> sums[Tile::kTiles];
@@ -120,7 +126,7 @@ SMELT_DEVICE void tma_kernel(const Op& op, const Maps& maps) {
     const bool of_weights = thread < kConsumers + 32;
     of_weights ? launch_dependents() : wait_for_inputs();
     if (lane_in_warp() != 0) return;
-    each_tile<Op>([&](TilePlace<Op> place) {
+    each_tile(op, [&](TilePlace<Op> place) {
       produce_term<0, 0, Op::kFirstTermSteps>(op, maps, ring, place, of_weights);
       if constexpr (Op::kTerms > 1) {
         produce_term<1, Op::kFirstTermSteps, Op::kSteps * Op::kSplit>(op, maps, ring, place, of_weights);

@@ -169,9 +169,12 @@ std::optional<OpGraph> translate(const Task& task, Form form) {
   const auto is_unusable = [&](ValueId id) {
     return task.operand_of(id) < 0 || task.graph[id].size() == 0 || compute_type(task.graph[id].type) != DType::F32;
   };
+  // An engine computes the whole result, so it has no use for lengths that only the limits read.
+  const int lengths = task.lengths_operand();
+  const bool has_spare_lengths = lengths >= 0 && Uses(task.graph).consumers(task.operand_id(lengths)).empty();
   if (!is_contraction(node) || task.is_chain() || std::ranges::any_of(node.inputs, is_unusable) ||
       is_unusable(task.graph.outputs[0].value) ||
-      std::ranges::count(task.operands, Operand::Kind::Caller, &Operand::kind) > 0) {
+      std::ranges::count(task.operands, Operand::Kind::Caller, &Operand::kind) > (has_spare_lengths ? 1 : 0)) {
     return std::nullopt;
   }
   if (node.is<Attention>()) return form.recast || form.generic ? std::nullopt : translate_attention(task);

@@ -57,6 +57,13 @@ Index ProductWriter::result_position(Scalar row, Scalar column) {
   return position;
 }
 
+Units ProductWriter::row_units() const {
+  Units units{identity_order(task().operand_value(task().input_count()).rank()), tile_.rows};
+  std::erase(units.axes, product_.inner);
+  for (size_t axis = 0; axis < product_.cell.size(); ++axis) units.steps[units.axes[axis + 1]] = product_.cell[axis];
+  return units;
+}
+
 void ProductWriter::describe_tile(const GpuModel& gpu) {
   // Of a large input, only what was written last is still in the cache. So a step that shrinks one starts at its end.
   const int64_t input_bytes = task().graph[product_.terms.back().node.inputs[0]].byte_size();

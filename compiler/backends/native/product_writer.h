@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/backends/native/product.h"
+#include "compiler/backends/native/skipping.h"
 
 namespace smelt::native {
 
@@ -39,6 +40,8 @@ class ProductWriter : public KernelWriter {
   Index cell_position(Scalar column);
   /// The position in the result of a row and a column of the group in hand.
   Index result_position(Scalar row, Scalar column);
+  /// The tiles of rows.
+  Units row_units() const;
 
   void describe_tile(const GpuModel& gpu);
   /// Activations that are not held are read for `runs_in_flight` runs at once.

@@ -185,6 +185,8 @@ ValueId BoundedPorts::pack(ValueId value) {
   for (const Scalar length : part(shape, 0, leading)) lengths.push_back(tracker_.in(map, length));
   std::ranges::copy(unflatten_true(map.flatten(part(index, 0, leading), row_major_strides(bounds)), lengths),
                     index.begin());
+  // This changes no element that is stored, and shows `find_limits` which are read.
+  for (int64_t axis = 0; axis < leading; ++axis) index[axis] = minimum(index[axis], lengths[axis] - 1);
   return map.add(map.read(value, index), graph_[value].type);
 }
 

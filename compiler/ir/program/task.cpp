@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "compiler/ir/access.h"
+#include "compiler/ir/lengths.h"
 #include "compiler/ir/print.h"
 
 namespace smelt {
@@ -72,6 +73,13 @@ int64_t Task::operand_span(size_t operand) const {
 int Task::operand_of(ValueId value) const {
   for (int operand = 0; operand < std::ssize(operands); ++operand) {
     if (operand_id(operand) == value) return operand;
+  }
+  return -1;
+}
+
+int Task::lengths_operand() const {
+  for (int input = 0; input < input_count(); ++input) {
+    if (graph.inputs[input].name == kLengthsInput) return input;
   }
   return -1;
 }

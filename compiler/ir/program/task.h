@@ -38,6 +38,8 @@ struct Task {
   int64_t operand_span(size_t operand) const;
   /// The operand that a value of the graph is, or -1.
   int operand_of(ValueId value) const;
+  /// The input that is kLengthsInput, or -1. A task whose output has limits has it, even if no node reads it.
+  int lengths_operand() const;
 
   /// Whether several of its nodes are no Maps, or it ends in a Map that is no epilogue. Only native kernels run a
   /// chain, and it has no plain one.

@@ -7,6 +7,7 @@
 #include "compiler/ir/origins.h"
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/reference/kernels.h"
+#include "compiler/ir/reference/true_shapes.h"
 #include "compiler/support/error.h"
 
 namespace smelt::reference {
@@ -127,12 +128,19 @@ struct PlacedStep {
       operands.push_back(operand >= 0 ? inputs[operand] : Tensor());
     }
     const Tensor is_stored = evaluate_map(*last.as<Map>()->guard, operands, {DType::Bool, computed.shape()});
-    Tensor result = read(inputs.size());
-    const int64_t size = size_of(result.type());
-    for (int64_t i = 0; i < result.size(); ++i) {
-      if (is_stored.integer(i) != 0) std::copy_n(computed.bytes() + i * size, size, result.bytes() + i * size);
-    }
-    return result;
+    return overlay(read(inputs.size()), computed, is_stored);
+  }
+
+  /// A kernel may leave anything past its output's limits, so no result may depend on what is there.
+  void spoil_past_limits() const {
+    const Task& task = step.task;
+    const size_t output = task.input_count();
+    const Value& value = task.operand_value(output);
+    if (value.limits.empty() || task.operands[output].kind != Operand::Kind::Arena) return;
+    Tensor garbage(value.type, value.shape);
+    std::fill_n(garbage.bytes(), garbage.byte_size(), value.type == DType::Bool ? std::byte{1} : kGarbage);
+    overlay(garbage, read(output), mask_of_limits(value, read(task.lengths_operand())))
+        .scatter(value.layout->strides, operands[output]);
   }
 
   /// A kernel reads while it writes, so reading everything first would hide an output that lands on an input.
@@ -169,6 +177,7 @@ class Machine {
     const PlacedStep placed = place(program_.steps[index]);
     placed.scribble_on_workspace();
     options.runner ? options.runner(placed.step, placed.operands, placed.workspace) : placed.evaluate_graph();
+    placed.spoil_past_limits();
     placed.scribble_on_workspace();
     for (const Address& address : placed.step.addresses) {
       if (!buffer(address).guards_are_intact()) throw InternalError("it writes outside its buffers");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/limits.h"
 #include "compiler/ir/reference/kernels.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"
@@ -60,6 +61,18 @@ Dims solve_lengths(const Program& program, const std::vector<Shape>& shapes) {
     if (evaluate_formula(holds, lengths) == 0) throw InputError("the model does not take these shapes: {}", otherwise);
   }
   return lengths;
+}
+
+Tensor mask_of_limits(const Value& value, const Tensor& lengths) {
+  return evaluate_map(within_limits(value, lengths.size()), {lengths}, {DType::Bool, value.shape});
+}
+
+Tensor overlay(const Tensor& base, const Tensor& top, const Tensor& mask) {
+  Tensor result(base.type(), base.shape());
+  const int64_t size = size_of(result.type());
+  for (int64_t i = 0; i < result.size(); ++i)
+    std::copy_n((mask.integer(i) != 0 ? top : base).bytes() + i * size, size, result.bytes() + i * size);
+  return result;
 }
 
 std::vector<Tensor> run_in_true_shapes(const Program& program, const std::vector<Tensor>& inputs,

@@ -15,6 +15,11 @@ Shape true_shape(const Lengths::TrueShape& shape, const Dims& lengths);
 /// bound, where they contradict each other, or where a condition fails.
 Dims solve_lengths(const Program& program, const std::vector<Shape>& shapes);
 
+/// Bools in a value's shape: whether each element is within its limits, given the contents of kLengthsInput.
+Tensor mask_of_limits(const Value& value, const Tensor& lengths);
+/// The elements of `top` where `mask` holds, and else those of `base`.
+Tensor overlay(const Tensor& base, const Tensor& top, const Tensor& mask);
+
 /// As `run_program`, with inputs, states and results in their true shapes and no `kLengthsInput`. What lies past a true
 /// shape starts as garbage, and it is an InternalError if that changes in a caller's output.
 std::vector<Tensor> run_in_true_shapes(const Program& program, const std::vector<Tensor>& inputs,

@@ -158,8 +158,13 @@ class Deriver {
     const ValueId ends = row_maximum(sides, cast(side, DType::I32));
 
     MapBuilder ranges(graph_, {domain_[0], 1, domain_[2], 2});
-    const Scalar end = ranges.read(ends, {ranges.coord(0), ranges.coord(2), ranges.coord(3), ranges.integer(0)});
-    return settle(ranges.add(unary(Op::Abs, end), DType::I32));
+    Scalar end =
+        unary(Op::Abs, ranges.read(ends, {ranges.coord(0), ranges.coord(2), ranges.coord(3), ranges.integer(0)}));
+    // No seen key lies past the ranges so far. Saying so lets `find_limits` see that.
+    if (attention_.has_key_ranges)
+      end = minimum(
+          end, ranges.read(inputs_.back(), {ranges.coord(0), ranges.coord(1), ranges.coord(2), ranges.integer(1)}));
+    return settle(ranges.add(end, DType::I32));
   }
 
   bool hides_enough(const Tensor& ranges) const {

@@ -3,6 +3,8 @@
 #include <map>
 #include <numeric>
 
+#include "compiler/ir/lengths.h"
+
 namespace smelt {
 namespace {
 
@@ -31,6 +33,7 @@ Operand describe_operand(const Graph& graph, const Uses& uses, ValueId id) {
 Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes, bool allow_tf32) {
   Group group{.nodes = std::move(nodes), .task = {.allow_tf32 = allow_tf32}};
   Graph& part = group.task.graph;
+  const ValueId lengths = graph.lengths ? graph.inputs.back().value : -1;
   std::map<ValueId, ValueId> local;
   const auto add_value = [&](ValueId id, Dims strides) {
     const Value& value = graph[id];
@@ -41,7 +44,7 @@ Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes
     return added;
   };
   const auto add_operand = [&](std::vector<Port>& ports, ValueId id) {
-    ports.push_back({"", local.at(id)});
+    ports.push_back({id == lengths ? std::string(kLengthsInput) : "", local.at(id)});
     group.operands.push_back(id);
     group.task.operands.push_back(describe_operand(graph, uses, id));
   };
@@ -63,7 +66,15 @@ Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes
     part.nodes.push_back(std::move(node));
     merge_origins(group.origins, original.origins);
   }
-  for (const ValueId output : graph.nodes[group.nodes.back()].outputs) add_operand(part.outputs, output);
+  const Node& last = graph.nodes[group.nodes.back()];
+  if (graph.lengths && !graph[last.output()].limits.empty()) {
+    part[local.at(last.output())].limits = graph[last.output()].limits;
+    if (!local.contains(lengths)) {
+      add_value(lengths, graph[lengths].layout->strides);
+      add_operand(part.inputs, lengths);
+    }
+  }
+  for (const ValueId output : last.outputs) add_operand(part.outputs, output);
   return group;
 }
 

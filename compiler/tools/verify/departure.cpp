@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/reference/true_shapes.h"
 #include "compiler/support/text.h"
 #include "compiler/tools/verify/true_shapes.h"
 
@@ -58,7 +59,13 @@ std::string find_departure(const Program& program, const Graph& graph, const std
       if (found == expected.end()) continue;
       checked = true;
       const auto& [name, value] = *found;
-      const Comparison result = compare(corner_of(outputs[i], value.shape()).converted(value.type()), value, tolerance);
+      Tensor actual = corner_of(outputs[i], value.shape()).converted(value.type());
+      if (const Value& output = task[task.outputs[i].value];
+          !output.limits.empty() && actual.shape() == value.shape()) {
+        const Tensor is_needed = reference::mask_of_limits(output, lengths_of(graph, program, inputs));
+        actual = reference::overlay(value, actual, corner_of(is_needed, value.shape()));
+      }
+      const Comparison result = compare(actual, value, tolerance);
       if (result.agrees) continue;
       departure = fmt::format("the first to depart from the unoptimised graph is {}\n  tensor {}: {}",
                               describe_step(program, index), quote(name), result.summary);

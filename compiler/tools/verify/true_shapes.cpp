@@ -39,6 +39,19 @@ std::optional<Dims> valid_near(const Lengths& rules, double share) {
   return std::nullopt;
 }
 
+std::vector<Tensor> in_program_order(const Graph& graph, const Program& program, const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> ordered;
+  for (size_t input = 0; input < program.lengths->inputs.size(); ++input) {
+    const std::string& name = program.inputs[input].name;
+    const auto port = std::ranges::find(graph.inputs, name, &Port::name);
+    const auto constant = std::ranges::find(graph.values, name, &Value::name);
+    if (port == graph.inputs.end() && (constant == graph.values.end() || !constant->constant))
+      throw InputError("the input {} decides a shape at these lengths\ngive it with --const", quote(name));
+    ordered.push_back(port != graph.inputs.end() ? inputs[port - graph.inputs.begin()] : *constant->constant);
+  }
+  return ordered;
+}
+
 }  // namespace
 
 ImportOptions without_lengths(ImportOptions options) {
@@ -62,19 +75,18 @@ std::vector<std::map<std::string, Shape>> shapes_to_check(const Program& program
   return all;
 }
 
+Tensor lengths_of(const Graph& graph, const Program& program, const std::vector<Tensor>& inputs) {
+  std::vector<Shape> shapes;
+  for (const Tensor& input : in_program_order(graph, program, inputs)) shapes.push_back(input.shape());
+  const Dims lengths = reference::solve_lengths(program, shapes);
+  return Tensor::of_integers(DType::I32, {std::ssize(lengths)}, lengths);
+}
+
 std::vector<Tensor> run_as(const Graph& graph, const Program& program, const std::vector<Tensor>& inputs,
                            const reference::RunOptions& options) {
   if (!program.lengths) return reference::run_program(program, inputs, options);
-  std::vector<Tensor> ordered;
-  for (size_t input = 0; input < program.lengths->inputs.size(); ++input) {
-    const std::string& name = program.inputs[input].name;
-    const auto port = std::ranges::find(graph.inputs, name, &Port::name);
-    const auto constant = std::ranges::find(graph.values, name, &Value::name);
-    if (port == graph.inputs.end() && (constant == graph.values.end() || !constant->constant))
-      throw InputError("the input {} decides a shape at these lengths\ngive it with --const", quote(name));
-    ordered.push_back(port != graph.inputs.end() ? inputs[port - graph.inputs.begin()] : *constant->constant);
-  }
-  const std::vector<Tensor> results = reference::run_in_true_shapes(program, ordered, options);
+  const std::vector<Tensor> results =
+      reference::run_in_true_shapes(program, in_program_order(graph, program, inputs), options);
 
   // A state that the program keeps is no output of it: the model gives it back as it is, or gives an empty tensor.
   const std::vector<Tensor> kept =

@@ -13,6 +13,9 @@ ImportOptions without_lengths(ImportOptions options);
 /// be.
 std::vector<std::map<std::string, Shape>> shapes_to_check(const Program& program);
 
+/// What a program's kLengthsInput holds for the inputs of `graph`.
+Tensor lengths_of(const Graph& graph, const Program& program, const std::vector<Tensor>& inputs);
+
 /// Runs a program on the inputs of `graph`, and gives the outputs of `graph`.
 std::vector<Tensor> run_as(const Graph& graph, const Program& program, const std::vector<Tensor>& inputs,
                            const reference::RunOptions& options);

@@ -12,6 +12,7 @@
 #include "kernels/device/cluster.cuh"
 #include "kernels/device/epilogue.cuh"
 #include "kernels/device/mma.cuh"
+#include "kernels/device/skip.cuh"
 
 namespace smelt {
 

@@ -8,6 +8,7 @@
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/kernel_writer.h"
+#include "compiler/backends/native/skipping.h"
 #include "compiler/ir/logit.h"
 
 namespace smelt::native {
@@ -38,7 +39,10 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
       .alias("Real", compute_name(result.type))
       .constants({{"kLanes", knob(knobs, "lanes", 1)}, {"kUnroll", unrolls ? kLargestUnrolledHead + 1 : 1}});
   writer.define("Real logit", {"Real score", "batch", "head", "row", "i64 key"}, returning_logit(writer, terms));
-  return writer.finish("attention", writer.share_out(result.size() / result.shape[3], knob(knobs, "team", 1)));
+  const int64_t team = knob(knobs, "team", 1);
+  const Launch launch = writer.share_out(result.size() / result.shape[3], team);
+  define_skipping(writer, {{0, 1, 2}, launch.threads / team});
+  return writer.finish("attention", launch);
 }
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/kernel_writer.h"
+#include "compiler/backends/native/skipping.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
@@ -187,6 +188,7 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
   writer.define("void store", {"const f32* x", "batch", "head", "query", "run"},
                 writer.store(task.graph.outputs[0].value, position, run));
   define_logit(writer, terms);
+  define_skipping(writer, {.axes = {0, 2}, .steps = {{2, tiling.queries}}});
   return writer.finish("flash", {.blocks = problem.heads * ceil_div(problem.queries, tiling.queries),
                                  .threads = tiling.threads(),
                                  .shared_bytes = tiling.shared_bytes(problem, gpu),

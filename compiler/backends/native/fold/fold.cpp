@@ -14,6 +14,7 @@
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/reduction.h"
+#include "compiler/backends/native/skipping.h"
 
 namespace smelt::native {
 namespace {
@@ -163,6 +164,11 @@ class FoldKernel {
     const ValueId output = task.graph.outputs[0].value;
     const Index position = result_position();
     const Launch launch = writer.share_out(element_count(groups_), team_, along_ || team_ == 1);
+    Units blocks{order_, launch.threads / team_};
+    for (const int64_t axis : order_) {
+      if (groups_[axis] > 0) blocks.steps[axis] = output_of(task).shape[axis] / groups_[axis];
+    }
+    define_skipping(writer, blocks);
     if (!reduction_) {
       writer.define("void store", {"item"},
                     writer.store(output, position, writer.read(task.anchor().output(), position)));

@@ -29,6 +29,7 @@ class GemmKernel {
   Kernel write() {
     writer_.describe_tile(tiling_.gpu);
     describe_pipeline();
+    define_skipping(writer_, writer_.row_units());
     for (size_t i = 0; i < product_.terms.size(); ++i) {
       const std::string term = fmt::format("Number<{}>", i);
       writer_.define("Chunk<T> input_chunk", {term, "group", "row", "chunk"}, input_chunk(product_.terms[i]));
@@ -56,6 +57,12 @@ class GemmKernel {
     writer.define_epilogue({.weights = true, .activations = true}, 1);
     Launch launch = writer.share_out(run_count());
     launch.workspace_bytes = workspace_bytes;
+    Units blocks = writer.row_units();
+    blocks.items_each = launch.threads;
+    blocks.axes.push_back(product_.inner);
+    blocks.steps[product_.inner] = kRun;
+    // A cell's places are columns here, so its runs do not lie in the order of the result's axes.
+    if (product_.cell.empty()) define_skipping(writer, blocks);
     return writer.finish("partials", launch).launches.front();
   }
 

@@ -9,6 +9,7 @@
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/reduction.h"
+#include "compiler/backends/native/skipping.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/text.h"
 
@@ -140,7 +141,9 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
   result = apply_epilogue(writer, result, position, cached ? kMostKeptElements / (turns * lanes) : 0);
   writer.define("void store", {"const Real* x", "Real centre", "Real spread", "const Held& held", "row", "chunk"},
                 writer.store(task.graph.outputs[0].value, position, result));
-  return writer.finish("rows", writer.share_out(ceil_div(rows.count(), rows_each), team, rows.contiguous || team == 1));
+  const Launch launch = writer.share_out(ceil_div(rows.count(), rows_each), team, rows.contiguous || team == 1);
+  define_skipping(writer, {rows.outer, launch.threads / team * rows_each});
+  return writer.finish("rows", launch);
 }
 
 }  // namespace

@@ -121,6 +121,7 @@ class TmaKernel {
                             {"kFirstTermSteps", tma_steps(product_, product_.terms[0])},
                             {"kStages", tiling_.stages},
                             {"kBlocks", tiling_.blocks}});
+    define_skipping_in_turns(writer_, writer_.row_units());
     for (size_t i = 0; i < product_.terms.size(); ++i) {
       const auto parameters = [&](const char* position) -> std::vector<std::string> {
         return {fmt::format("Number<{}>", i), "SharedAddress to", "SharedAddress barrier",
