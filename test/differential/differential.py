@@ -20,6 +20,7 @@ import block_layers
 import bounded
 import elementwise_layers
 import movement_layers
+import open_layers
 import operator_layers
 from graph import Array, Graph, Tensor, by_reference, close, require, session
 
@@ -39,21 +40,25 @@ class Verdict:
     precisions: list[str]
 
 
-def generate(seed: int, max_layers: int) -> tuple[Graph, list[Tensor]]:
+def generate(seed: int, max_layers: int, is_open: bool = False) -> tuple[Graph, list[Tensor]]:
     """The graph and its outputs. With fewer layers, it is a beginning of the same graph."""
-    g = Graph(seed, extreme=seed % 3 == 2)
-    x = g.data([g.pick(1, 2), *(g.pick(1, 3, 4, 5, 7, 8, 16) for _ in range(g.pick(1, 2, 2, 3, 3)))])
+    g = Graph(seed, extreme=seed % 3 == 2 and not is_open)
+    if is_open:
+        x = g.data([g.pick(1, 2, 3), *g.pick([5], [13], [29], [4, 5], [9, 7]), g.pick(3, 8, 16)])
+    else:
+        x = g.data([g.pick(1, 2), *(g.pick(1, 3, 4, 5, 7, 8, 16) for _ in range(g.pick(1, 2, 2, 3, 3)))])
     g.results.append(x)
     for _ in range(min(max_layers, g.between(2, MAX_LAYERS))):
         before = x
         while x is before:
             with g.attempt():
-                y = g.pick(*LAYERS)(g, x if g.chance(0.8) else g.pick(*g.results))
+                y = g.pick(*(open_layers.LAYERS if is_open else LAYERS))(g, x if g.chance(0.8) else g.pick(*g.results))
                 finite = y.value[np.isfinite(y.value)]
                 require(0 < y.rank <= 6 and 3 * finite.size > y.value.size and np.abs(finite).max() < MAX_MAGNITUDE)
                 g.results.append(x := y)
     read = {name for node in g.nodes for name in node.input} - {x.name}
-    return g, [t for t in dict.fromkeys(g.results) if t not in g.inputs and (t.name not in read or g.chance(0.1))]
+    results = [t for t in dict.fromkeys(g.results) if t not in g.inputs and (t.name not in read or g.chance(0.1))]
+    return g, results + g.side_outputs
 
 
 def write_data(folder: Path, kind: str, arrays: dict[str, Array]) -> None:
@@ -73,9 +78,12 @@ def verify(options: argparse.Namespace, folder: Path, precision: str, *flags: st
 
 
 def check_bounded(options: argparse.Namespace, seed: int, max_layers: int) -> Verdict:
-    """Refusing the graph when compiling is fine. Refusing a length that ONNX Runtime takes is "declined"."""
-    g, outputs = generate(seed, max_layers)
-    opened = bounded.Opened(g, g.model(outputs))
+    """Refusing a length that ONNX Runtime takes is "declined". A graph that was made for one shape may be "fixed"."""
+    is_open = seed % 4 > 0
+    g, outputs = generate(seed, max_layers, is_open)
+    rank = g.inputs[0].rank
+    axes = [*range(g.pick(0, 0, 1), rank - 1)] if is_open else [g.pick(0, *range(rank))]
+    opened = bounded.Opened(g, g.model(outputs), axes)
     folder = options.work / str(seed)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -85,12 +93,17 @@ def check_bounded(options: argparse.Namespace, seed: int, max_layers: int) -> Ve
         write_data(data, "output", expected)
     onnx.save(opened.model, folder / "model.onnx")
     (folder / "model.txt").write_text(onnx.printer.to_text(opened.model))
-    outcome, report = verify(options, folder, "fp32", *opened.flags)
-    if outcome == "refused" and "does not take these shapes" in report:
-        outcome = "declined"
-    if outcome in ("passed", "refused"):
+    precisions = ["fp32", "fp16"] if is_open and not g.unfit_for_fp16 else ["fp32"]
+    for precision in precisions:
+        outcome, report = verify(options, folder, precision, *opened.flags)
+        if outcome != "passed":
+            break
+    if outcome == "refused":
+        compiles = "does not take these shapes" in report or "\npassed: " in report
+        outcome = "declined" if compiles else outcome if is_open else "fixed"
+    if outcome in ("passed", "fixed"):
         shutil.rmtree(folder)
-    return Verdict(outcome, report, {node.op_type for node in g.nodes}, ["fp32"])
+    return Verdict(outcome, report, {node.op_type for node in g.nodes}, precisions)
 
 
 def check(options: argparse.Namespace, seed: int, max_layers: int) -> Verdict:
@@ -122,7 +135,7 @@ def check(options: argparse.Namespace, seed: int, max_layers: int) -> Verdict:
 
 
 def acceptable(options: argparse.Namespace) -> tuple[str, ...]:
-    return ("passed", "refused", "declined") if options.bounded else ("passed",)
+    return ("passed", "fixed", "declined") if options.bounded else ("passed",)
 
 
 def check_and_reduce(options: argparse.Namespace, seed: int) -> Verdict:
@@ -141,7 +154,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--seed", type=int, default=0, help="that of the first graph")
     add("--graphs", type=int, default=500)
-    add("--bounded", action="store_true", help="bound an axis, and run at several lengths")
+    add("--bounded", action="store_true", help="bound some axes, and run at several lengths")
     add("--smelt", default=str(ROOT / "build/bin/smelt"), metavar="PROGRAM")
     add("--smelt-flags", type=shlex.split, default=[], metavar="FLAGS", help="like --smelt-flags=--host-kernels")
     add("--work", type=Path, default=ROOT / "build/differential", metavar="DIR", help="keeps the graphs that fail")
@@ -167,7 +180,7 @@ def main() -> int:
             in_fp16 += "fp16" in verdict.precisions
             if verdict.outcome not in acceptable(options):
                 print(f"seed {seed} is {verdict.outcome}: {verdict.report}", flush=True)
-    kinds = (*OUTCOMES.values(), "crashed", "declined" if options.bounded else "disputed")
+    kinds = (*OUTCOMES.values(), "crashed", *(("declined", "fixed") if options.bounded else ("disputed",)))
     totals = ", ".join(f"{counts[outcome]} {outcome}" for outcome in kinds)
     print(f"{len(seeds)} graphs of {len(operators)} operators, {in_fp16} of them also in fp16: {totals}")
     return 0 if counts["passed"] and counts.keys() <= {*acceptable(options), "disputed"} else 1

@@ -107,6 +107,7 @@ class Graph:
         self.inputs: list[Tensor] = []
         self.constants: list[Tensor] = []
         self.results: list[Tensor] = []  # of the layers, which later layers may read
+        self.side_outputs: list[Tensor] = []  # which none may read
         self.unfit_for_fp16: list[Tensor] = []
 
     def pick(self, *options: T) -> T:
@@ -190,7 +191,8 @@ class Graph:
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Takes back all that was added, if a node is unfit."""
-        lists: list[list[Any]] = [self.nodes, self.inputs, self.constants, self.results, self.unfit_for_fp16]
+        lists: list[list[Any]] = [self.nodes, self.inputs, self.constants, self.results]
+        lists += [self.side_outputs, self.unfit_for_fp16]
         lengths = [len(items) for items in lists]
         try:
             yield
