@@ -1,4 +1,5 @@
 // The functions that Triton calls. One backend serves every model, through the model's function table.
+#include <algorithm>
 #include <string_view>
 
 #include "serving/failure.h"
@@ -24,9 +25,8 @@ std::string version_folder(triton::Model* model) {
   return folder + ("/" + std::to_string(version));
 }
 
-/// Triton writes this JSON itself, with every field, and this one before any whose keys a user chooses.
-bool has_batches(triton::Model* model) {
-  constexpr std::string_view kKey = "\"max_batch_size\":";
+/// Triton writes this JSON itself, with every field, and these before any whose keys a user chooses.
+Settings settings_of(triton::Model* model) {
   triton::Message* message = nullptr;
   check(TRITONBACKEND_ModelConfig(model, triton::kConfigVersion, &message));
   const std::shared_ptr<triton::Message> owner(message, [](auto* old) { ignore(TRITONSERVER_MessageDelete(old)); });
@@ -34,8 +34,11 @@ bool has_batches(triton::Model* model) {
   size_t bytes = 0;
   check(TRITONSERVER_MessageSerializeToJson(message, &text, &bytes));
   const std::string config(text, bytes);
-  const size_t at = config.find(kKey);
-  return at != std::string::npos && std::stol(config.substr(at + kKey.size())) > 0;
+  const auto number = [&](std::string_view key) -> int64_t {
+    const size_t at = config.find(key);
+    return at != std::string::npos ? std::stol(config.substr(at + key.size())) : 0;
+  };
+  return {number("\"max_batch_size\":") > 0, std::max<int64_t>(number("\"max_candidate_sequences\":"), 1)};
 }
 
 /// Where Triton has no GPU that it takes, the instance is of another kind. The model then tries the first, and says
@@ -68,7 +71,7 @@ extern "C" {
 triton::Error* TRITONBACKEND_ModelInitialize(triton::Model* model) {
   return attempt([&] {
     check_triton_version();
-    check(TRITONBACKEND_ModelSetState(model, new ServedModel(version_folder(model), has_batches(model))));
+    check(TRITONBACKEND_ModelSetState(model, new ServedModel(version_folder(model), settings_of(model))));
   });
 }
 

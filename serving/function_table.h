@@ -10,6 +10,7 @@ constexpr int kVersion = 1;
 
 struct Model;
 struct Instance;
+struct State;
 using Stream = void*;
 
 enum class Status : int { Ok = 0, IndexOutOfRange = 2 };
@@ -60,6 +61,21 @@ struct Functions {
   Status (*run_among)(Instance*, int variant, const void* const* inputs, void* const* outputs, Stream,
                       const Stream* others, int other_count);
   Status (*synchronize)(Instance*, Stream);
+};
+
+/// The table of a model with bounded dimensions or state, as far as the backend uses it.
+struct BoundedFunctions : Functions {
+  Status (*prepare)(Instance*, State*, const int64_t* const* input_shapes, int* variant);
+  const int64_t* (*get_input_shape)(const Instance*, int index);
+  const int64_t* (*get_output_shape)(const Instance*, int index);
+  const TensorInfo* (*get_state)(int index);
+  Status (*state_create)(const Model*, State**);
+  void (*state_destroy)(State*);
+  const char* (*state_error)(const State*);
+  Status (*state_reset)(State*, Stream);
+  Status (*state_copy)(State*, State* source, Stream);
+  int64_t (*state_length)(const State*);
+  Status (*state_roll_back)(State*, int64_t length);
 };
 
 }  // namespace smelt::serving::api

@@ -6,35 +6,6 @@
 #include "serving/failure.h"
 
 namespace smelt::serving {
-namespace {
-
-constexpr size_t kMostVariantsListed = 8;
-
-/// Such as `x [8,3,224,224], mask [8,1]`.
-std::string describe(const ServedModel& model, const std::vector<Shape>& row_shapes, int64_t rows) {
-  std::string text;
-  for (size_t input = 0; input < row_shapes.size(); ++input) {
-    std::string extents = model.batches() ? std::to_string(rows) : "";
-    for (const int64_t extent : row_shapes[input]) extents += (extents.empty() ? "" : ",") + std::to_string(extent);
-    text += (input > 0 ? ", " : "") + model.variants()[0].inputs[input].name + " [" + extents + "]";
-  }
-  return text;
-}
-
-std::string list_variants(const ServedModel& model) {
-  std::string text;
-  size_t count = 0;
-  for (auto variant = model.variants().rbegin(); variant != model.variants().rend(); ++variant) {
-    std::vector<Shape> row_shapes;
-    for (const Tensor& input : variant->inputs) row_shapes.push_back(input.row_shape);
-    if (model.find_variant(row_shapes, variant->rows + 1) != nullptr) continue;
-    if (++count > kMostVariantsListed) return text + "; and others";
-    text += (text.empty() ? "" : "; or ") + describe(model, row_shapes, variant->rows);
-  }
-  return text;
-}
-
-}  // namespace
 
 uint64_t Times::now() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
@@ -45,22 +16,39 @@ void Request::read(const ServedModel& model) {
       rows_ = shape.at(0);
       shape.erase(shape.begin());
     }
+    if (shape.size() != input.row_shape.size())
+      throw std::runtime_error("config.pbtxt and the model disagree on the rank of " + input.name);
     row_shapes_.push_back(std::move(shape));
   }
-  const Variant* variant = model.find_variant(row_shapes_, rows_);
-  if (variant == nullptr) {
-    throw BadRequest("the model was not compiled for " + describe(model, row_shapes_, rows_) + "; it takes " +
-                     list_variants(model) + (model.batches() ? "; each with fewer rows too" : ""));
-  }
+  read_wanted_outputs(model.variants()[0].outputs);
+}
+
+void Request::check_bytes(const Variant& variant) const {
   for (size_t input = 0; input < pieces_.size(); ++input) {
     size_t bytes = 0;
     for (const Piece& piece : pieces_[input]) bytes += piece.bytes;
-    const Tensor& tensor = variant->inputs[input];
+    const Tensor& tensor = variant.inputs[input];
     if (bytes == rows_ * tensor.row_bytes) continue;
     throw BadRequest("input " + tensor.name + " has " + std::to_string(bytes) + " bytes, and its shape needs " +
                      std::to_string(rows_ * tensor.row_bytes));
   }
-  read_wanted_outputs(variant->outputs);
+}
+
+SequenceStep Request::sequence_step() const {
+  uint32_t flags = 0;
+  check(TRITONBACKEND_RequestFlags(handle_, &flags));
+  SequenceStep step{"", (flags & triton::kSequenceStart) != 0, (flags & triton::kSequenceEnd) != 0};
+  uint64_t number = 0;
+  if (triton::Error* is_text = TRITONBACKEND_RequestCorrelationId(handle_, &number)) {
+    ignore(is_text);
+    const char* text = nullptr;
+    check(TRITONBACKEND_RequestCorrelationIdString(handle_, &text));
+    step.id = '"' + std::string(text) + '"';
+    return step;
+  }
+  if (number == 0) throw BadRequest("this model has state, so a request needs a sequence ID");
+  step.id = std::to_string(number);
+  return step;
 }
 
 Shape Request::read_input(const Tensor& tensor) {

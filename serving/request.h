@@ -13,6 +13,13 @@ struct Times {
   uint64_t run_end = 0;
 };
 
+/// A request's place in a conversation or stream.
+struct SequenceStep {
+  std::string id;  ///< A number, or text in quotes.
+  bool starts = false;
+  bool ends = false;
+};
+
 /// One of Triton's requests, from its arrival to its answer.
 class Request {
  public:
@@ -23,8 +30,10 @@ class Request {
 
   explicit Request(triton::Request* handle) : handle_(handle) {}
 
-  /// Throws a BadRequest unless some variant of the model takes it.
   void read(const ServedModel& model);
+  /// Throws a BadRequest unless its inputs have the bytes of their shapes.
+  void check_bytes(const Variant& variant) const;
+  SequenceStep sequence_step() const;
 
   int64_t rows() const { return rows_; }
   const std::vector<Shape>& row_shapes() const { return row_shapes_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "serving/failure.h"
+#include "serving/fit.h"
 
 namespace smelt::serving {
 namespace {
@@ -30,7 +31,10 @@ Runner::Runner(triton::Instance* handle, ServedModel& model, int device)
       instance_(create_instance(model, device)),
       stream_(device),
       inputs_(allocate_buffers(&Variant::inputs)),
-      outputs_(allocate_buffers(&Variant::outputs)) {}
+      outputs_(allocate_buffers(&Variant::outputs)) {
+  if (model.has_state())
+    sequences_.emplace(*model.bounded(), model.weights_on(device), model.sequences(), stream_.handle());
+}
 
 std::vector<void*> Runner::allocate_buffers(std::vector<Tensor> Variant::* side) {
   std::vector<void*> buffers;
@@ -44,16 +48,33 @@ std::vector<void*> Runner::allocate_buffers(std::vector<Tensor> Variant::* side)
   return buffers;
 }
 
+Variant Runner::fit(const Request& request, int64_t rows, api::State* state) const {
+  return fit_variant(model_, instance_.get(), state, request.row_shapes(), rows);
+}
+
+bool Runner::can_join(const Batch& batch, const Request& request) const {
+  if (!model_.batches() || request.row_shapes() != batch[0]->row_shapes()) return false;
+  triton::Error* refusal = attempt([&] { fit(request, rows_of(batch) + request.rows()); });
+  ignore(refusal);
+  return refusal == nullptr;
+}
+
 void Runner::answer(triton::Request* const* handles, size_t count) noexcept {
   std::vector<Request> requests(handles, handles + count);
   Batch batch;
   for (Request& request : requests) {
-    if (triton::Error* error = attempt([&] { request.read(model_); })) {
+    if (sequences_) {
+      answer_in_sequence(request);
+      continue;
+    }
+    if (triton::Error* error = attempt([&] {
+          request.read(model_);
+          request.check_bytes(fit(request, request.rows()));
+        })) {
       request.finish(handle_, {}, error);
       continue;
     }
-    if (!batch.empty() && (request.row_shapes() != batch[0]->row_shapes() ||
-                           !model_.find_variant(request.row_shapes(), rows_of(batch) + request.rows()))) {
+    if (!batch.empty() && !can_join(batch, request)) {
       answer_batch(batch);
       batch.clear();
     }
@@ -62,12 +83,30 @@ void Runner::answer(triton::Request* const* handles, size_t count) noexcept {
   if (!batch.empty()) answer_batch(batch);
 }
 
-void Runner::answer_batch(const Batch& batch) {
+void Runner::answer_in_sequence(Request& request) {
+  SequenceStep step;
+  api::State* state = nullptr;
+  triton::Error* refusal = attempt([&] {
+    step = request.sequence_step();
+    state = sequences_->enter(step);
+    request.read(model_);
+    request.check_bytes(fit(request, 1, state));
+  });
+  if (refusal != nullptr) {
+    request.finish(handle_, {}, refusal);
+  } else if (!answer_batch({&request}, state)) {
+    sequences_->undo_run();
+  }
+  if (step.ends) sequences_->end(step.id);
+}
+
+bool Runner::answer_batch(const Batch& batch, api::State* state) {
   const int64_t rows = rows_of(batch);
-  const Variant& variant = *model_.find_variant(batch[0]->row_shapes(), rows);
+  Variant variant{};
   const auto wait = [&] { return attempt([&] { stream_.wait(); }); };
   Times times;
   triton::Error* failure = attempt([&] {
+    variant = fit(*batch[0], rows, state);
     gather(batch, variant);
     times.run_start = Times::now();
     if (rows > 0) run(variant);
@@ -75,11 +114,14 @@ void Runner::answer_batch(const Batch& batch) {
   });
   if (failure != nullptr) {
     ignore(wait());  // Copies may still be reading the requests.
-    if (batch.size() == 1) return batch[0]->finish(handle_, times, failure);
+    if (batch.size() == 1) {
+      batch[0]->finish(handle_, times, failure);
+      return false;
+    }
     // A run cannot tell which row was at fault.
     ignore(failure);
     for (Request* request : batch) answer_batch({request});
-    return;
+    return false;
   }
 
   std::vector<triton::Error*> errors;
@@ -91,6 +133,7 @@ void Runner::answer_batch(const Batch& batch) {
   failure = wait();
   ignore(TRITONBACKEND_ModelInstanceReportBatchStatistics(handle_, rows, times.start, times.run_start, times.run_end,
                                                           Times::now()));
+  const bool all_succeed = failure == nullptr && std::count(errors.begin(), errors.end(), nullptr) == errors.size();
   for (size_t at = 0; at < batch.size(); ++at) {
     if (errors[at] == nullptr && failure != nullptr) {
       errors[at] = TRITONSERVER_ErrorNew(triton::ErrorCode::Internal, TRITONSERVER_ErrorMessage(failure));
@@ -98,6 +141,7 @@ void Runner::answer_batch(const Batch& batch) {
     batch[at]->finish(handle_, times, errors[at]);
   }
   ignore(failure);
+  return all_succeed;
 }
 
 void Runner::gather(const Batch& batch, const Variant& variant) const {

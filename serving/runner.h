@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
+
 #include "serving/gpu.h"
-#include "serving/request.h"
+#include "serving/sequences.h"
 
 namespace smelt::serving {
 
@@ -17,7 +19,11 @@ class Runner {
   using Batch = std::vector<Request*>;
 
   std::vector<void*> allocate_buffers(std::vector<Tensor> Variant::* side);
-  void answer_batch(const Batch& batch);
+  Variant fit(const Request& request, int64_t rows, api::State* state = nullptr) const;
+  bool can_join(const Batch& batch, const Request& request) const;
+  void answer_in_sequence(Request& request);
+  /// Gives whether all got their results.
+  bool answer_batch(const Batch& batch, api::State* state = nullptr);
   void gather(const Batch& batch, const Variant& variant) const;
   void run(const Variant& variant) const;
   void scatter(Request& request, const Variant& variant, int64_t first_row) const;
@@ -29,6 +35,7 @@ class Runner {
   std::vector<std::shared_ptr<char>> memory_;
   std::vector<void*> inputs_;
   std::vector<void*> outputs_;
+  std::optional<Sequences> sequences_;
 };
 
 }  // namespace smelt::serving

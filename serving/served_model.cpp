@@ -60,28 +60,39 @@ const api::Functions& load_library(const fs::path& folder) {
 
 }  // namespace
 
-ServedModel::ServedModel(const std::string& folder, bool batches)
-    : functions_(load_library(folder)), batches_(batches) {
+ServedModel::ServedModel(const std::string& folder, Settings settings)
+    : functions_(load_library(folder)), settings_(settings) {
+  if (has_state() && batches()) throw std::runtime_error("this model has state, so max_batch_size must be 0");
   for (int index = 0; index < functions_.get_info()->variant_count; ++index) variants_.push_back(read_variant(index));
   std::sort(variants_.begin(), variants_.end(), [](const auto& a, const auto& b) { return a.rows < b.rows; });
 }
 
+const api::BoundedFunctions* ServedModel::bounded() const {
+  return functions_.size >= sizeof(api::BoundedFunctions) ? static_cast<const api::BoundedFunctions*>(&functions_)
+                                                          : nullptr;
+}
+
+Tensor ServedModel::tensor_of(const api::TensorInfo& info, const int64_t* extents, int64_t rows) const {
+  if (info.type >= static_cast<int>(std::size(kTypes))) {
+    throw std::runtime_error(std::string(info.name) + " has a type that this backend lacks");
+  }
+  Shape shape(extents, extents + info.rank);
+  if (batches()) {
+    if (shape.empty() || info.shape[0] == 0 || shape[0] != rows) {
+      throw std::runtime_error(std::string(info.name) + " has no batch axis, so max_batch_size must be 0");
+    }
+    shape[0] = 1;
+  }
+  size_t bytes = info.bytes;
+  for (size_t axis = 0; axis < shape.size() && bytes > 0; ++axis) bytes = bytes / info.shape[axis] * shape[axis];
+  if (batches()) shape.erase(shape.begin());
+  return {info.name, kTypes[info.type], shape.empty() ? Shape{1} : shape, bytes};
+}
+
 Variant ServedModel::read_variant(int index) const {
-  Variant variant{index, batches_ ? 0 : 1, {}, {}};
-  const auto read = [&](const api::TensorInfo& info) {
-    if (info.type >= static_cast<int>(std::size(kTypes))) {
-      throw std::runtime_error(std::string(info.name) + " has a type that this backend lacks");
-    }
-    Shape shape(info.shape, info.shape + info.rank);
-    if (batches_) {
-      if (shape.empty() || shape[0] == 0 || (variant.rows != 0 && shape[0] != variant.rows)) {
-        throw std::runtime_error(std::string(info.name) + " has no batch axis, so max_batch_size must be 0");
-      }
-      variant.rows = shape[0];
-      shape.erase(shape.begin());
-    }
-    return Tensor{info.name, kTypes[info.type], shape.empty() ? Shape{1} : shape, info.bytes / variant.rows};
-  };
+  const api::TensorInfo* first = functions_.get_input(index, 0);
+  Variant variant{index, batches() && first != nullptr && first->rank > 0 ? first->shape[0] : 1, {}, {}};
+  const auto read = [&](const api::TensorInfo& info) { return tensor_of(info, info.shape, variant.rows); };
   const api::Info& info = *functions_.get_info();
   for (int at = 0; at < info.input_count; ++at) variant.inputs.push_back(read(*functions_.get_input(index, at)));
   for (int at = 0; at < info.output_count; ++at) variant.outputs.push_back(read(*functions_.get_output(index, at)));

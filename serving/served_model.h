@@ -29,25 +29,38 @@ struct Variant {
   std::vector<Tensor> outputs;
 };
 
+/// What the backend needs of config.pbtxt.
+struct Settings {
+  bool batches = false;   ///< Whether the first axis of every tensor counts independent rows.
+  int64_t sequences = 1;  ///< That an instance may be given at once.
+};
+
 /// One version of a model: its library, and its weights on each GPU that has an instance.
 class ServedModel {
  public:
-  /// `folder` holds lib/libNAME.so. With `batches`, the first axis of every tensor counts independent rows.
-  ServedModel(const std::string& folder, bool batches);
+  /// `folder` holds lib/libNAME.so.
+  ServedModel(const std::string& folder, Settings settings);
 
   const api::Functions& functions() const { return functions_; }
-  bool batches() const { return batches_; }
+  /// Null for a model of fixed shapes without state.
+  const api::BoundedFunctions* bounded() const;
+  bool has_state() const { return bounded() != nullptr && bounded()->get_state(0) != nullptr; }
+  bool batches() const { return settings_.batches; }
+  int64_t sequences() const { return settings_.sequences; }
+  /// With bounded dimensions, their shapes are the bounds.
   const std::vector<Variant>& variants() const { return variants_; }
 
   /// The smallest with just these shapes of its inputs' rows, and at least so many rows; or null.
   const Variant* find_variant(const std::vector<Shape>& row_shapes, int64_t rows) const;
+  /// A tensor with these extents, in a run of so many rows.
+  Tensor tensor_of(const api::TensorInfo& info, const int64_t* extents, int64_t rows) const;
   const api::Model* weights_on(int device);
 
  private:
   Variant read_variant(int index) const;
 
   const api::Functions& functions_;
-  bool batches_;
+  Settings settings_;
   std::vector<Variant> variants_;  ///< By ascending rows.
   std::mutex mutex_;
   std::map<int, std::shared_ptr<api::Model>> weights_;

@@ -10,6 +10,8 @@ constexpr uint32_t kApiMajorVersion = 1;
 constexpr uint32_t kConfigVersion = 1;
 constexpr uint32_t kFinalResponse = 1;
 constexpr uint32_t kReleaseAll = 1;
+constexpr uint32_t kSequenceStart = 1;
+constexpr uint32_t kSequenceEnd = 2;
 
 struct Error;
 struct Message;
@@ -50,6 +52,9 @@ Error* TRITONBACKEND_ModelInstanceReportStatistics(Instance* instance, Request* 
 Error* TRITONBACKEND_ModelInstanceReportBatchStatistics(Instance* instance, uint64_t rows, uint64_t start,
                                                         uint64_t run_start, uint64_t run_end, uint64_t end);
 
+Error* TRITONBACKEND_RequestFlags(Request* request, uint32_t* flags);
+Error* TRITONBACKEND_RequestCorrelationId(Request* request, uint64_t* id);
+Error* TRITONBACKEND_RequestCorrelationIdString(Request* request, const char** id);
 Error* TRITONBACKEND_RequestInput(Request* request, const char* name, Input** input);
 Error* TRITONBACKEND_RequestOutputCount(Request* request, uint32_t* count);
 Error* TRITONBACKEND_RequestOutputName(Request* request, uint32_t index, const char** name);

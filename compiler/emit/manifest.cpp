@@ -212,8 +212,24 @@ void add_variant(const Project& project, size_t index, Json& manifest) {
 
 std::vector<ManifestPort> parse_ports(const Json& json) {
   std::vector<ManifestPort> ports;
-  for (const Json& port : json) ports.push_back({port.at("name"), port.at("type"), port.at("shape")});
+  for (const Json& port : json) {
+    ports.push_back({port.at("name"), port.at("type"), port.at("shape")});
+    const Json axes = port.value("axes", Json::array());
+    for (int64_t axis = 0; axis < std::ssize(axes); ++axis) {
+      if (!axes[axis].is_number()) ports.back().bounded_axes.push_back(axis);
+    }
+  }
   return ports;
+}
+
+std::vector<std::string> parse_states(const Json& json, bool only_kept) {
+  std::vector<std::string> names;
+  for (size_t index = 0; json.contains("states") && index < json.at("states").size(); ++index) {
+    const auto keeps = [&](const Json& variant) { return variant.at("states").at(index).at("update") == "keep"; };
+    if (!only_kept || std::ranges::all_of(json.at("variants"), keeps))
+      names.push_back(json.at("states")[index].at("name"));
+  }
+  return names;
 }
 
 std::vector<ManifestVariant> parse_variants(const Json& json) {
@@ -241,7 +257,8 @@ Manifest parse_manifest(const Json& json) {
       .cudnn_version = json.at("cudnn").at("version"),
       .libraries = json.at("libraries"),
       .library_folders = json.at("cudnn").at("library_folders"),
-      .has_lengths = json.contains("states"),
+      .states = parse_states(json, false),
+      .kept_states = parse_states(json, true),
   };
 }
 

@@ -15,6 +15,7 @@ struct ManifestPort {
   std::string name;
   std::string type;
   Shape shape;
+  Dims bounded_axes;
 
   bool operator==(const ManifestPort&) const = default;
 };
@@ -42,7 +43,8 @@ struct Manifest {
   int64_t cudnn_version = 0;              ///< 0 without cuDNN.
   std::vector<std::string> libraries;
   std::vector<std::string> library_folders;
-  bool has_lengths = false;  ///< Bounded dimensions, or state.
+  std::vector<std::string> states;
+  std::vector<std::string> kept_states;  ///< Those that no run changes, and so the caller must write.
 
   bool operator==(const Manifest&) const = default;
 };

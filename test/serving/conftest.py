@@ -4,11 +4,14 @@ import os
 import socket
 import subprocess
 import sysconfig
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pytest
 from tritonclient import grpc, http
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -20,6 +23,12 @@ SAMPLES = {
     "rows": ["batches", "rows"],
     "retrained": ["batches", "rows", "gain=10"],
     "whole": ["cudnn", "whole", f"cudnn={BUILD}/test/mock/cudnn/lib", "weights=file"],
+}
+# By name, the flags for a file of the folder `models`.
+COMPILED = {
+    "chat": ["--dim", "seq<=1,4", "--dim", "past<=12", "--state", "past=present"],
+    "stream": ["--state", "total=next_total"],
+    "text": ["--dim", "batch<=8", "--dim", "seq<=16"],
 }
 
 
@@ -33,13 +42,13 @@ class Client:
         self.protocol = protocol
         self.triton = protocol.InferenceServerClient(f"127.0.0.1:{port}")
 
-    def infer(self, model, outputs=(), **arrays):
+    def infer(self, model, outputs=(), sequence=None, **arrays):
         inputs = []
         for name, array in arrays.items():
             inputs.append(self.protocol.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)))
             inputs[-1].set_data_from_numpy(array)
         wanted = [self.protocol.InferRequestedOutput(name) for name in outputs]
-        return self.triton.infer(model, inputs, outputs=wanted or None)
+        return self.triton.infer(model, inputs, outputs=wanted or None, **(sequence or {}))
 
 
 class Server:
@@ -78,6 +87,19 @@ class Server:
     def connect(self, protocol):
         return Client(protocol, self.ports[protocol])
 
+    def at_once(self, protocol, count, work):
+        """Runs `work(client, random)` on so many threads."""
+        barrier = threading.Barrier(count)
+
+        def start(seed):
+            client = self.connect(protocol)
+            with client.triton:
+                barrier.wait()
+                return work(client, np.random.default_rng(seed))
+
+        with ThreadPoolExecutor(count) as pool:
+            return list(pool.map(start, range(count)))
+
     def stop(self):
         for client in self.clients.values():  # Triton waits for open connections.
             client.triton.close()
@@ -95,8 +117,13 @@ def server(tmp_path_factory):
         command = [BUILD / "test/bin/emit-sample", kind, name, sample, "build=yes", *settings]
         subprocess.run(command, cwd=server.folder, env=on_mock, check=True)
 
+    def compile_model(name):
+        command = ["smelt", "compile", Path(__file__).parent / f"models/{name}.onnxtxt", "-o", name, *COMPILED[name]]
+        command += ["--target", "sm_90", "--precision", "fp32", "--cudnn", "none"]
+        subprocess.run(command, cwd=server.folder, env=on_mock | {"CUDA_VISIBLE_DEVICES": ""}, check=True)
+
     with ThreadPoolExecutor() as pool:
-        list(pool.map(emit, SAMPLES))
+        list(chain(pool.map(emit, SAMPLES), pool.map(compile_model, COMPILED)))
     server.bundle("rows", "whole")
     try:
         server.start()

@@ -30,20 +30,6 @@ def gain_in_answer(client, x, i):
     return gain
 
 
-def at_once(server, protocol, count, work):
-    """Runs `work(client, random)` on so many threads."""
-    barrier = threading.Barrier(count)
-
-    def start(seed):
-        client = server.connect(protocol)
-        with client.triton:
-            barrier.wait()
-            return work(client, np.random.default_rng(seed))
-
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(start, range(count)))
-
-
 def requests_and_runs(server):
     statistics = server.client(http).triton.get_inference_statistics("rows")["model_stats"][0]
     return np.array([statistics["inference_stats"]["success"]["count"], statistics["execution_count"]])
@@ -65,7 +51,7 @@ def test_many_clients_share_runs(patient_server, protocol):
         return {gain_in_answer(client, *random_rows(random)) for _ in range(20)}
 
     before = requests_and_runs(patient_server)
-    assert at_once(patient_server, protocol, 64, ask) == [{1}] * 64
+    assert patient_server.at_once(protocol, 64, ask) == [{1}] * 64
     requests, runs = requests_and_runs(patient_server) - before
     assert requests == 64 * 20
     assert runs < requests
@@ -83,7 +69,7 @@ def test_a_bad_request_harms_no_other(patient_server, protocol):
                 client.infer("rows", x=x, i=i)
             assert caught.value.status() in ("400", "StatusCode.INVALID_ARGUMENT")
 
-    at_once(patient_server, protocol, 16, ask)
+    patient_server.at_once(protocol, 16, ask)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +106,7 @@ def test_a_model_reloads_under_load(server):
                 gains.append(gain_in_answer(client, *random_rows(random)))
             return [*gains, gain_in_answer(client, *random_rows(random))]
 
-        return at_once(server, grpc, 4, ask)
+        return server.at_once(grpc, 4, ask)
 
     for sample, old, new in ("retrained", 1, 10), ("rows", 10, 1):
         server.bundle(sample, "whole")

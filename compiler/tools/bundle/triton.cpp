@@ -16,6 +16,8 @@
 namespace smelt {
 namespace {
 
+constexpr int kSequences = 8;
+
 using Ports = std::vector<ManifestPort> ManifestVariant::*;
 
 /// The first extent of every input and output, or 0 where they have none in common.
@@ -32,8 +34,13 @@ struct Batching {
 };
 
 Batching choose_batching(const Manifest& manifest, bool vouches) {
+  if (!manifest.states.empty()) {
+    if (vouches)
+      throw InputError("{} cannot be batched: each sequence has its own state\ndrop --force-batching", manifest.name);
+    return {0, fmt::format("{} keeps a state for each of {} sequences on a GPU", manifest.name, kSequences)};
+  }
   const auto [fewest, most] = std::ranges::minmax(manifest.variants, {}, rows_of);
-  const std::string alone = manifest.name + " takes one request per run, in a compiled shape";
+  const std::string alone = manifest.name + " takes one request per run";
   if (rows_of(fewest) == 0) {
     const char* cause = "its inputs and outputs do not all begin with one batch axis";
     if (vouches) throw InputError("{} cannot be batched: {}\ndrop --force-batching", manifest.name, cause);
@@ -66,6 +73,7 @@ Dims triton_dims(const Manifest& manifest, Ports side, size_t index, bool batche
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       if (port.shape[axis] != dims[axis] || dims[axis] == 0) dims[axis] = -1;
     }
+    for (const int64_t axis : port.bounded_axes) dims.at(axis) = -1;
   }
   if (batches) dims.erase(dims.begin());
   return dims.empty() ? Dims{1} : dims;
@@ -84,16 +92,17 @@ TritonConfig triton_config(const Manifest& manifest, bool vouches) {
   if (manifest.variants.empty()) {
     throw InputError("{} was compiled by a smelt that could not serve through Triton\ncompile it again", manifest.name);
   }
-  if (manifest.has_lengths) {
+  if (!manifest.kept_states.empty()) {
     throw InputError(
-        "Triton cannot serve {}: the backend takes neither bounded dimensions nor state\n"
-        "compile it with fixed shapes, as with --dim seq=64,256, and without --state",
-        manifest.name);
+        "Triton cannot serve {}: no run writes the state {}, and a client could not\n"
+        "leave it out of --state, so that it is an input",
+        manifest.name, quote(manifest.kept_states[0]));
   }
   const Batching batching = choose_batching(manifest, vouches);
   nlohmann::json data = {{"name", manifest.name},
                          {"target", manifest.target},
                          {"max_batch_size", batching.max_batch_size},
+                         {"sequences", manifest.states.empty() ? 0 : kSequences},
                          {"ports", nlohmann::json::array()}};
   for (const Ports side : {&ManifestVariant::inputs, &ManifestVariant::outputs}) {
     const std::vector<ManifestPort>& ports = manifest.variants[0].*side;
