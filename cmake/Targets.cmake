@@ -6,6 +6,24 @@ target_compile_options(smelt_options INTERFACE -Wall -Wextra -Wno-sign-compare -
 # disengaged std::optional and std::variant storage that never happen (GCC bug 80635).
 target_compile_options(smelt_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>)
 
+# smelt_precompile(TARGET KIND [header...]): has TARGET share one precompiled header with the others of its KIND. g++ 12
+# crashes on one that was made at another level of optimisation, so a source or target with a level of its own goes
+# without: see SKIP_PRECOMPILE_HEADERS and DISABLE_PRECOMPILE_HEADERS.
+function(smelt_precompile target kind)
+  if(NOT TARGET smelt_precompiled_${kind})
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
+    add_library(smelt_precompiled_${kind} OBJECT ${PROJECT_BINARY_DIR}/empty.cpp)
+    target_link_libraries(smelt_precompiled_${kind} PRIVATE smelt_options fmt::fmt)
+    target_precompile_headers(smelt_precompiled_${kind} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/precompiled.h ${ARGN})
+    get_target_property(options ${target} COMPILE_OPTIONS)
+    if(options)
+      target_compile_options(smelt_precompiled_${kind} PRIVATE ${options})
+    endif()
+  endif()
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+  target_precompile_headers(${target} REUSE_FROM smelt_precompiled_${kind})
+endfunction()
+
 # smelt_library(NAME [dependency...]): the static library smelt_NAME, from every .cpp file in this folder and in its
 # subfolders that have no CMakeLists.txt. A tool's main.cpp or subcommand.cpp belongs to a program instead.
 function(smelt_library name)
@@ -19,6 +37,7 @@ function(smelt_library name)
   endforeach()
   add_library(smelt_${name} STATIC ${sources})
   target_link_libraries(smelt_${name} PUBLIC smelt_options ${ARGN})
+  smelt_precompile(smelt_${name} library)
 endfunction()
 
 # smelt_unit_test(NAME [dependency...]): the GoogleTest program unit_NAME, from every .cpp file in this folder.
@@ -27,6 +46,8 @@ function(smelt_unit_test name)
   add_executable(unit_${name} ${sources})
   target_link_libraries(unit_${name} PRIVATE smelt_options GTest::gmock GTest::gtest_main ${ARGN})
   target_compile_options(unit_${name} PRIVATE -O0)
+  smelt_precompile(unit_${name} test <gmock/gmock.h>)
+  target_link_libraries(smelt_precompiled_test PRIVATE GTest::gmock)
   set_target_properties(unit_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
   add_test(NAME unit_${name} COMMAND unit_${name})
   # With a GPU in sight, a test that compiles a graph would tune it.

@@ -68,6 +68,8 @@ set_up() {
   export PATH=$PATH:$deps/bin
   # These let checkouts in different folders share one compiler cache.
   export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  # Without this, ccache declines a source that uses a precompiled header.
+  export CCACHE_SLOPPINESS=pch_defines,time_macros
 }
 
 # Only the first section of environment.yml. Prints the folders of those libraries, of the toolkit and of cuDNN.

@@ -4,6 +4,8 @@ import functools
 import hashlib
 import json
 import os
+import shlex
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,6 +30,32 @@ def files_read(build: Path, tools: Path) -> dict[Path, list[Path]]:
     return result
 
 
+def write_database(build: Path, tools: Path, entries: list[dict[str, str]]) -> Path:
+    """A folder with the build's compile commands, in which headers that Clang precompiled replace those of g++."""
+    folder = build / "tidy"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    precompiled = {}
+    for number, entry in enumerate(e for e in entries if e["file"].endswith("cmake_pch.hxx.cxx")):
+        header = entry["file"].removesuffix(".cxx")
+        compiler, *flags = shlex.split(entry["command"])
+        precompiled[header] = str(folder / f"{number}.pch")
+        # As clang-tidy does, it takes the standard library that lies beside the build's compiler.
+        clang: list[str | Path] = [tools / "clang++", "--no-default-config", "-ccc-install-dir", Path(compiler).parent]
+        output_of(
+            *clang, *flags[: flags.index("-Winvalid-pch")], "-w", "-xc++-header", header, "-o", precompiled[header]
+        )
+    commands = []
+    for entry in entries:
+        arguments = shlex.split(entry["command"])
+        for header in precompiled.keys() & arguments:
+            at = arguments.index(header)
+            arguments[at - 1 : at + 1] = ["-include-pch", precompiled[header]]
+        commands.append({"directory": entry["directory"], "file": entry["file"], "arguments": arguments})
+    (folder / "compile_commands.json").write_text(json.dumps(commands))
+    return folder
+
+
 def tidy(root: Path, build: Path, tools: Path, sources: list[str]) -> bool:
     """Checks `sources`, which are relative to `root`. The build must be up to date."""
     cache = Path(output_of(tools / "ccache", "--get-config", "cache_dir").strip()).with_name("smelt-clang-tidy")
@@ -35,6 +63,17 @@ def tidy(root: Path, build: Path, tools: Path, sources: list[str]) -> bool:
     version = output_of(tools / "clang-tidy", "--version")
     entries = {Path(e["file"]).resolve(): e for e in json.loads((build / "compile_commands.json").read_text())}
     reads = files_read(build, tools)
+    database = write_database(build, tools, list(entries.values()))
+    # A source's own list lacks the headers that were precompiled.
+    precompiled = sorted(
+        {
+            path
+            for output, paths in reads.items()
+            if output.suffix == ".gch"
+            for path in paths
+            if path.is_file() and not path.resolve().is_relative_to(build)
+        }
+    )
 
     def receipt(source: str) -> Path | None:
         """The file whose presence says that `source` is clean. None for a source that the build does not compile."""
@@ -42,13 +81,19 @@ def tidy(root: Path, build: Path, tools: Path, sources: list[str]) -> bool:
         if not entry or not (inputs := reads.get(build / entry["output"])):
             return None
         settings = [path for folder in (root / source).parents if (path := folder / ".clang-tidy").exists()]
+        sources_only = [path for path in inputs if not path.name.startswith("cmake_pch")]
         text = version + entry["command"].replace(str(build.parent), "")
-        return cache / hashlib.sha256(text.encode() + b"".join(map(content_hash, settings + inputs))).hexdigest()
+        return (
+            cache
+            / hashlib.sha256(
+                text.encode() + b"".join(map(content_hash, settings + precompiled + sources_only))
+            ).hexdigest()
+        )
 
     def check(source: str) -> bool:
         # Compiler warnings are the build's business: clang has some of its own about GCC's headers.
-        command: list[str | Path] = [tools / "clang-tidy", "-p", build, "--quiet", "--extra-arg=-Wno-error", source]
-        result = subprocess.run(command, cwd=root, capture_output=True, text=True)
+        command: list[str | Path] = [tools / "clang-tidy", "-p", database, "--quiet", "--extra-arg=-Wno-error"]
+        result = subprocess.run([*command, source], cwd=root, capture_output=True, text=True)
         if result.returncode:
             print(result.stdout + result.stderr, end="", flush=True)
         elif path := receipts[source]:

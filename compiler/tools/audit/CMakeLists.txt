@@ -12,6 +12,7 @@ target_link_libraries(smelt_audit PRIVATE smelt_gpu clang-cpp LLVM nlohmann_json
 target_include_directories(smelt_audit SYSTEM PRIVATE ${CLANG_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
 # The time goes into Clang's own libraries, and its headers are slow to optimise.
 target_compile_options(smelt_audit PRIVATE -O0)
+set_target_properties(smelt_audit PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 if(NOT LLVM_ENABLE_RTTI)
   set_source_files_properties(scan.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti)
 endif()

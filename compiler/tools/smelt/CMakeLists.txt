@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp ../*/subcommand.cpp)
 add_executable(smelt ${sources})
+smelt_precompile(smelt library)
 target_link_libraries(smelt PRIVATE smelt_command_line)
 foreach(library opt doctor compile import reference memory emit formats verify bundle inspect refit)
   target_link_libraries(smelt PRIVATE $<TARGET_NAME_IF_EXISTS:smelt_${library}>)
