@@ -25,6 +25,8 @@ struct Operand {
   std::optional<std::vector<ValueId>> sequence;
   /// It derives from a refused node or input. Its value, if it has one, is a stand-in with the declared shape.
   bool tainted = false;
+  /// It is an initialiser of 4-bit integers, here widened to 8. Only the operators that dequantise may read it.
+  bool has_four_bits = false;
 
   bool exists() const { return value != kNoValue || sequence; }
 };

@@ -34,6 +34,8 @@ struct OnnxTensor {
   TensorType type;
   std::variant<Tensor, ExternalData, SparseData> data;
   int number = 0;  ///< Counts a model's tensors from 1. Those in ONNX's own functions have 0.
+  /// Of an initialiser of 4-bit integers. `type` and `data` are then its bytes, as I8 or U8 by its sign.
+  std::optional<Shape> four_bit_shape;
 };
 
 struct OnnxGraph;

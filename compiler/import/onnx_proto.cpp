@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "compiler/import/model_file.h"
 #include "compiler/import/onnx_model.h"
@@ -132,11 +133,16 @@ struct Converter {
   fs::path source;
   mutable int tensor_count = 0;
 
-  OnnxTensor tensor(const TensorProto& proto) const {
+  OnnxTensor tensor(const TensorProto& proto, bool is_initialiser = false) const {
     OnnxTensor result{.name = proto.name(), .number = source.empty() ? 0 : ++tensor_count};
     try {
-      result.type = {type_of_code(proto.data_type()), {proto.dims().begin(), proto.dims().end()}};
+      const int code = proto.data_type();
+      const bool has_four_bits = is_initialiser && (code == TensorProto::INT4 || code == TensorProto::UINT4);
+      const DType type = !has_four_bits ? type_of_code(code) : code == TensorProto::INT4 ? DType::I8 : DType::U8;
+      result.type = {type, {proto.dims().begin(), proto.dims().end()}};
       check_size(result.type);
+      if (has_four_bits)
+        result.four_bit_shape = std::exchange(result.type.shape, {(element_count(result.type.shape) + 1) / 2});
       if (proto.has_segment()) throw InputError("it is stored in segments, which smelt does not read");
       if (proto.data_location() == TensorProto::EXTERNAL) {
         std::map<std::string, std::string> fields;
@@ -201,7 +207,7 @@ struct Converter {
     for (const auto& each : proto.output()) result.outputs.push_back(convert_port(each));
     for (const auto& each : proto.value_info()) result.annotations[each.name()] = convert_port(each);
     for (const DeclaredPort& port : result.outputs) result.annotations[port.name] = port;
-    for (const auto& each : proto.initializer()) result.initializers.push_back(tensor(each));
+    for (const auto& each : proto.initializer()) result.initializers.push_back(tensor(each, true));
     for (const auto& each : proto.sparse_initializer()) result.initializers.push_back(tensor(each));
     for (const auto& each : proto.node()) result.nodes.push_back(node(each));
     order_nodes(result);

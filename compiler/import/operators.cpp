@@ -35,6 +35,8 @@ std::vector<Family> families() {
           contrib_decoder_operators(),
           contrib_normalisation_operators(),
           contrib_fused_operators(),
+          contrib_quantised_operators(),
+          contrib_block_operators(),
           ml_operators()};
 }
 

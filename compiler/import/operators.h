@@ -16,8 +16,8 @@ struct Operator {
   ValueId (*import)(NodeContext& node);
   std::string_view limits;  ///< For the manual.
   /// Only where ONNX has no schema. "X:T bias?:T -> 2 | axis:int" has the inputs X and, optionally, bias, at most two
-  /// outputs, and an attribute. The types are T (one float type), F (any float), I (i32 or i64) and A (any); the kinds
-  /// of attributes are int, float, string, ints and floats.
+  /// outputs, and an attribute. The types are T (one float type), F (any float), I (i32 or i64), Q (i8 or u8) and A
+  /// (any), and "rest*:A" takes any number more. The kinds of attributes are int, float, string, ints and floats.
   std::string_view signature;
 };
 
@@ -30,9 +30,11 @@ struct Family {
 Family activation_operators();
 Family attention_operators();
 Family contrib_attention_operators();
+Family contrib_block_operators();
 Family contrib_decoder_operators();
 Family contrib_fused_operators();
 Family contrib_normalisation_operators();
+Family contrib_quantised_operators();
 Family control_operators();
 Family convolution_operators();
 Family elementwise_operators();

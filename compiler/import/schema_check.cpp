@@ -16,6 +16,7 @@ std::string_view describe(OnnxAttribute::Kind kind) {
 
 std::vector<DType> types_of(std::string_view letter) {
   if (letter == "I") return {DType::I32, DType::I64};
+  if (letter == "Q") return {DType::I8, DType::U8};
   if (letter == "T" || letter == "F") return {DType::F32};
   SMELT_CHECK(letter == "A");
   return {DType::Bool, DType::I8,  DType::I16, DType::I32, DType::I64,
@@ -45,6 +46,7 @@ Schema parse_signature(std::string_view signature) {
           {replace_all(parts[0], "?", ""), parts[1] == "T" ? "T" : "", types_of(parts[1]), required});
       ++schema.most_inputs;
       if (required) schema.least_inputs = schema.most_inputs;
+      if (parts[0].ends_with('*')) schema.most_inputs = INT32_MAX;
     }
   }
   return schema;

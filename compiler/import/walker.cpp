@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "compiler/import/bounded/rules.h"
+#include "compiler/import/helpers.h"
 #include "compiler/import/limits.h"
 #include "compiler/import/model_file.h"
+#include "compiler/import/quantised.h"
 #include "compiler/import/schema_check.h"
 #include "compiler/import/trained.h"
 #include "compiler/support/text.h"
@@ -63,9 +65,12 @@ std::vector<Operand> Walker::run(const OnnxGraph& body, Scope& scope) {
     if (scope.names.contains(tensor.name)) continue;
     if (tensor.problem.empty()) {
       const ValueId value = constants_.add(tensor);
-      graph_[value].name = tensor.name;
       if (const auto found = trained.find(tensor.name); found != trained.end()) graph_[value].trained = found->second;
-      scope.names[tensor.name] = {value};
+      const std::optional<Shape>& shape = tensor.four_bit_shape;
+      const ValueId elements =
+          shape ? reshaped(graph_, unpack(graph_, value, 4, element_count(*shape)), *shape) : value;
+      graph_[elements].name = tensor.name;
+      scope.names[tensor.name] = {.value = elements, .has_four_bits = shape.has_value()};
     } else {
       refused_tensors_[tensor.problem].push_back(tensor.name);
       scope.names[tensor.name] = {.tainted = true};
@@ -73,7 +78,11 @@ std::vector<Operand> Walker::run(const OnnxGraph& body, Scope& scope) {
   }
   for (const OnnxNode& node : body.nodes) visit(node, body, scope);
   std::vector<Operand> outputs;
-  for (const DeclaredPort& port : body.outputs) outputs.push_back(scope.look_up(port.name));
+  for (const DeclaredPort& port : body.outputs) {
+    outputs.push_back(scope.look_up(port.name));
+    require(!outputs.back().has_four_bits, "the output {} holds 4-bit integers, which is not supported",
+            quote(port.name));
+  }
   return outputs;
 }
 
@@ -125,6 +134,9 @@ std::vector<Operand> Walker::import_node(const OnnxNode& node, const Scope& scop
   check_signature(node, schema);
   if (std::ranges::any_of(inputs, is_unknown)) throw BehindRefusal();
   check_inputs(graph_, inputs, schema);
+  require(std::ranges::none_of(inputs, &Operand::has_four_bits) || node.op_type == "DequantizeLinear" ||
+              node.op_type == "GatherBlockQuantized",
+          "it reads 4-bit integers, which only DequantizeLinear and GatherBlockQuantized may");
 
   NodeContext context(*this, scope, node, schema.version, inputs);
   import_with_lengths(context, *entry);

@@ -17,8 +17,9 @@ std::map<std::string_view, Licence> usual_operators() {
       for (const Operator& entry : family.operators) table[entry.name] = licence;
     }
   };
-  add({activation_operators(), contrib_fused_operators(), control_operators(), elementwise_operators(),
-       matrix_operators(), ml_operators(), normalisation_operators(), quantisation_operators()},
+  add({activation_operators(), contrib_block_operators(), contrib_fused_operators(), contrib_quantised_operators(),
+       control_operators(), elementwise_operators(), matrix_operators(), ml_operators(), normalisation_operators(),
+       quantisation_operators()},
       {});
   add({reduction_operators()}, {.sums = true});
   add({attention_operators(), contrib_attention_operators(), contrib_decoder_operators(),
@@ -31,6 +32,8 @@ std::map<std::string_view, Licence> usual_operators() {
     table[name] = {};
   }
   for (const std::string_view name : {"Einsum", "GlobalLpPool", "LpNormalization"}) table[name] = {.sums = true};
+  // These would divide by the bound.
+  for (const std::string_view name : {"QLinearAveragePool", "QLinearGlobalAveragePool"}) table.erase(name);
   table["EmbedLayerNormalization"].sums = true;
   return table;
 }

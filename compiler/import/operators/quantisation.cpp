@@ -3,6 +3,7 @@
 #include "compiler/import/helpers.h"
 #include "compiler/import/matrix.h"
 #include "compiler/import/operators.h"
+#include "compiler/import/quantised.h"
 #include "compiler/import/window.h"
 
 namespace smelt::importer {
@@ -39,12 +40,6 @@ class Granularity {
   std::optional<int64_t> axis_;
 };
 
-/// Rounds, shifts by the zero point and saturates to that one's type.
-Scalar quantise(Scalar scaled, Scalar zero_point) {
-  const Scalar rounded = unary(Op::Round, scaled);
-  return cast(rounded + cast(zero_point, scaled.type()), zero_point.type());
-}
-
 ValueId import_quantize(NodeContext& node) {
   node.ignore({"saturate"});  // It concerns the 8-bit floats only.
   const DType type = node.element_type("output_dtype", node.has_input(2) ? node.type(2) : DType::U8);
@@ -67,23 +62,6 @@ ValueId import_dequantize(NodeContext& node) {
   Scalar x = cast(map.read(node.input(0)), compute_type(type));
   if (node.has_input(2)) x = x - cast(granularity.read(map, 2), x.type());
   return map.add(x * cast(granularity.read(map, 1), x.type()), type);
-}
-
-/// A scale or zero point that is one number, or one per position of an axis that has `trailing` more after it.
-/// Any other shape is left to broadcast.
-ValueId along_axis(NodeContext& node, int index, int64_t trailing) {
-  const int64_t count = element_count(node.shape(index));
-  if (count == 1) return reshaped(node.graph, node.input(index), {});
-  return node.rank(index) > 1 ? node.input(index)
-                              : reshaped(node.graph, node.input(index), joined({{count}, Dims(trailing, 1)}));
-}
-
-/// An operand less its zero point, in I32.
-ValueId centred(NodeContext& node, int index, int zero_point, int64_t trailing) {
-  MapBuilder map(node.graph, node.shape(index));
-  Scalar x = cast(map.read(node.input(index)), DType::I32);
-  if (node.has_input(zero_point)) x = x - cast(map.read(along_axis(node, zero_point, trailing)), DType::I32);
-  return map.add(x, DType::I32);
 }
 
 /// The inputs of a QLinear operator: operand, scale and zero point, twice, and the result's scale and zero point.
@@ -128,10 +106,12 @@ ValueId import_qlinear_matmul(NodeContext& node) {
 }
 
 constexpr std::string_view kIntegersOnly = "No 2- or 4-bit integers, and no 4- or 8-bit floats.";
+constexpr std::string_view kFourBitWeights =
+    "4-bit integers only as initialisers. No 2-bit integers, and no 4- or 8-bit floats.";
 constexpr std::string_view kPlainKernel = "Computed in i32, without tensor cores.";
 
 constexpr Operator kOperators[] = {
-    {"ConvInteger", import_conv_integer, kPlainKernel}, {"DequantizeLinear", import_dequantize, kIntegersOnly},
+    {"ConvInteger", import_conv_integer, kPlainKernel}, {"DequantizeLinear", import_dequantize, kFourBitWeights},
     {"DynamicQuantizeLinear", import_by_function_body}, {"MatMulInteger", import_matmul_integer, kPlainKernel},
     {"QLinearConv", import_qlinear_conv, kPlainKernel}, {"QLinearMatMul", import_qlinear_matmul, kPlainKernel},
     {"QuantizeLinear", import_quantize, kIntegersOnly},

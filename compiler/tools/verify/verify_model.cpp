@@ -18,6 +18,7 @@
 #include "compiler/tools/verify/data_set.h"
 #include "compiler/tools/verify/onnxruntime.h"
 #include "compiler/tools/verify/overflow.h"
+#include "compiler/tools/verify/quantised.h"
 #include "compiler/tools/verify/true_shapes.h"
 
 namespace smelt {
@@ -101,11 +102,12 @@ class Verifier {
     const bool asks_outside = options_.against == Reference::OnnxRuntime;
     if (asks_outside) sample.outputs = outside_opinion(import, graph, sample.inputs);
     const Precision precision = built_ && !options_.precision_given ? built_->precision : options_.compile.precision;
-    const Tolerance tolerance{options_.relative_tolerance.value_or(default_tolerance(precision, graph)),
-                              options_.absolute_tolerance};
+    Tolerance tolerance{options_.relative_tolerance.value_or(default_tolerance(precision, graph)),
+                        options_.absolute_tolerance};
     Verdict verdict =
         built_ ? check_on_gpu(graph, sample, tolerance)
                : check_on_cpu(program_ ? *program_ : compile_graph(graph, options_.compile), graph, sample, tolerance);
+    if (!verdict.agrees && !options_.relative_tolerance) allow_for_quantisation(graph, sample, tolerance, verdict);
     if (!verdict.agrees && precision == Precision::FP16) verdict.report += advice_on_range(graph, sample, tolerance);
     fmt::print("{}{}: {} against {}, in {} with --rtol {:g}\n", verdict.report, verdict.agrees ? "passed" : "FAILED",
                built_                  ? "the executable"
@@ -171,6 +173,17 @@ class Verifier {
                        const Tolerance& tolerance) const {
     return check_program(program, graph, sample, tolerance,
                          options_.host_kernels ? host_kernel_runner(program) : reference::StepRunner(), options_.seed);
+  }
+
+  static void allow_for_quantisation(const Graph& graph, const Sample& sample, Tolerance& tolerance, Verdict& verdict) {
+    const double noise = requantisation_noise(graph, sample.inputs, tolerance.relative / 5);
+    if (2 * noise <= tolerance.relative) return;
+    tolerance.relative = 2 * noise;
+    const Verdict second = check_outputs(graph.outputs, verdict.outputs, sample.outputs, tolerance);
+    if (second.agrees) verdict = second;
+    verdict.report += fmt::format(
+        "values that round the other way move this quantised model's outputs by {:.2g}, so twice that is allowed\n",
+        noise);
   }
 
   /// Empty where all tensors are within fp16's range. Without --built, the advice has been tried.
