@@ -73,6 +73,8 @@ bool is_copy(const Graph& graph, const Node& node) {
   return is_movement(node) && reads_elementwise(graph, node, node.inputs[0]);
 }
 
-bool is_free(const Node& node) { return node.is<Concat>() || (node.is<Map>() && node.as<Map>()->is_view); }
+bool is_free(const Node& node) {
+  return node.is<Concat>() || (node.is<Map>() && (node.as<Map>()->is_view || node.as<Map>()->is_placed));
+}
 
 }  // namespace smelt

@@ -33,7 +33,7 @@ bool is_movement(const Node& node);
 /// Whether a node is a Map that gives its one input unchanged, perhaps in another float type or layout.
 bool is_copy(const Graph& graph, const Node& node);
 
-/// Whether a node of a laid-out graph needs no step: a view or a Concat.
+/// Whether a node of a laid-out graph needs no step: a view, a Concat or a placed append.
 bool is_free(const Node& node);
 
 }  // namespace smelt

@@ -151,6 +151,7 @@ std::optional<Scalar> ExprBuilder::fold(Op op, const std::vector<Scalar>& args) 
     if (op == Op::Or) return is_constant(b, 1) ? b : a;
   }
   if (has_range(type)) {
+    if (is_comparison(op) && a.id == b.id) return integer(op == Op::Less ? 0 : 1, DType::Bool);
     const Range left = a.instr().range;
     const Range right = b.instr().range;
     if (const auto known = compare_ranges(op, left, right)) return integer(*known ? 1 : 0, DType::Bool);

@@ -35,6 +35,14 @@ struct Limit {
   Expr length;         ///< An I64 whose coordinates are the dimensions' lengths. See lengths.h.
 };
 
+/// A second place for some elements of a value, at the end of a state, where the step that gives the value stores them
+/// too. Both expressions are over the value's shape, and load kLengthsInput as their input 0.
+struct Append {
+  ValueId target = 0;
+  Expr place;  ///< From the target's first element, in elements.
+  Expr condition;
+};
+
 struct Value {
   DType type = DType::F32;
   Shape shape;
@@ -44,6 +52,7 @@ struct Value {
   std::optional<Layout> layout;
   std::optional<Trained> trained;
   std::vector<Limit> limits;  ///< Set by the last pass. A step may leave what is past them unwritten.
+  std::vector<Append> appends;
 
   int64_t size() const { return element_count(shape); }
   int64_t byte_size() const { return size() * size_of(type); }

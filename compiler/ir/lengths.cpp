@@ -26,6 +26,13 @@ Scalar read_formula(MapBuilder& map, ValueId lengths, const Dims& bounds, const 
   return map.splice(formula, position, {}).back();
 }
 
+ValueId lengths_of(const Graph& graph) {
+  // A task has no `lengths`, and nor has a model whose own input has that name. Only a task's other ports have none.
+  const bool may_have = graph.lengths || (!graph.outputs.empty() && graph.outputs[0].name.empty());
+  const auto found = std::ranges::find(graph.inputs.rbegin(), graph.inputs.rend(), kLengthsInput, &Port::name);
+  return may_have && found != graph.inputs.rend() ? found->value : -1;
+}
+
 bool is_state(const Graph& graph, ValueId value) {
   return graph.lengths && std::ranges::any_of(graph.lengths->states, [&](const Lengths::State& state) {
            return graph.inputs[state.input].value == value ||

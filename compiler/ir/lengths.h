@@ -69,6 +69,9 @@ std::optional<size_t> dimension_of(const Lengths::Formula& formula);
 /// A formula's value in a Map, which reads it from `lengths`, the graph's `kLengthsInput`.
 Scalar read_formula(MapBuilder& map, ValueId lengths, const Dims& bounds, const Lengths::Formula& formula);
 
+/// The input that is kLengthsInput, also in a task's graph, or -1.
+ValueId lengths_of(const Graph& graph);
+
 /// Whether a value is a state of a graph, or the next value of one.
 bool is_state(const Graph& graph, ValueId value);
 

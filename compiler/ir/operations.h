@@ -21,6 +21,8 @@ struct Map {
   /// A Bool over the same domain and inputs. Where it is false nothing is stored, so the buffer keeps what it held.
   /// Only `guard_stores` sets it, on Maps that write an output.
   std::optional<Expr> guard;
+  /// Set by `place_appends` where the step before stores the result, so that nothing runs. See Append.
+  bool is_placed = false;
 };
 
 /// A sliding window, with one entry per spatial axis. Output position o and tap k meet the input at

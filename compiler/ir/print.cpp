@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "compiler/ir/lengths.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -116,6 +117,11 @@ std::string declare(const Graph& graph, ValueId id) {
     const std::string within = period < graph[id].shape[axis] ? fmt::format("%{}", period) : "";
     text += fmt::format(" limit(axis{}{} < {})", axis, within, print_expr(length, {}));
   }
+  for (const auto& [target, place, condition] : graph[id].appends) {
+    const std::vector<ValueId> lengths{lengths_of(graph)};
+    text += fmt::format(" append(%{}: {} at {} where {})", target, print_type(graph[target]),
+                        print_expr(place, lengths), print_expr(condition, lengths));
+  }
   return text;
 }
 
@@ -145,7 +151,11 @@ std::string print(const Graph& graph, const Node& node) {
   std::vector<std::string> results;
   for (const ValueId id : node.outputs) results.push_back(declare(graph, id));
   if (const Map* map = node.as<Map>()) {
-    return fmt::format("{} = {} {}{}", results[0], map->is_view ? "view" : "map", print_expr(map->expr, node.inputs),
+    return fmt::format("{} = {} {}{}", results[0],
+                       map->is_view     ? "view"
+                       : map->is_placed ? "placed"
+                                        : "map",
+                       print_expr(map->expr, node.inputs),
                        map->guard ? " where " + print_expr(*map->guard, node.inputs) : "");
   }
   std::vector<std::string> operands;

@@ -55,6 +55,10 @@ Graph pad_channels(Graph graph, int64_t multiple);
 ///   sum over 1048576   ->   sum over 1024, sum over 1024
 Graph split_reductions(Graph graph);
 
+/// Takes an ArgMax or ArgMin over a few long rows, such as a vocabulary's logits, in two steps: within parts, and then
+/// among the parts' winners.
+Graph split_searches(Graph graph);
+
 /// Builds a Concat on an earlier one that it extends, so that a growing feature stack is never copied.
 ///
 ///   concat(a, b), concat(a, b, c)   ->   t = concat(a, b), concat(t, c)
@@ -152,6 +156,11 @@ Graph assign_layouts(Graph graph, bool channels_last);
 ///
 ///   map{x[7,j] + h[j]}   ->   v = view{x[7,j]}, map{v[j] + h[j]}
 Graph view_offsets(Graph graph);
+
+/// Where a few rows are copied from a step's result to the end of a cache, has that step store them there too.
+///
+///   qkv = matmul(x, w), k = map{qkv[t-past]} where {...}   ->   qkv = matmul(x, w) append(k), k = placed{...}
+Graph place_appends(Graph graph);
 
 /// Gives values their limits: the parts, in terms of the true lengths, that any output depends on. It works back from
 /// the guards and masks in the Maps, so it holds whatever the earlier passes did.

@@ -41,6 +41,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"pad-channels",
        unless(!uses_tensor_cores, [=](Graph g) { return pad_channels(std::move(g), channels_per_load); })},
       {"split-reductions", split_reductions},
+      {"split-searches", split_searches},
       {"nest-concats", nest_concats},
       {"separate-vectors", separate_vectors},
       {"inline-concats", inline_concats},
@@ -63,6 +64,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"guard-stores", guard_stores},
       {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), options.channels_last); }},
       {"view-offsets", view_offsets},
+      {"place-appends", place_appends},
       {"find-limits", find_limits},
   };
 }

@@ -113,7 +113,8 @@ MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session
     }
     // Stored by itself, what is added to a residual stream might overflow.
     const ValueId product = measured.graph.nodes[whole.nodes[0]].output();
-    if (precise[whole.operands.back()].headroom && measured.graph[product].type == DType::F16) continue;
+    if (precise[whole.operands[whole.task.input_count()]].headroom && measured.graph[product].type == DType::F16)
+      continue;
     wanted_nodes.insert(whole.nodes.begin(), whole.nodes.end());
   }
   std::vector<Group> wanted;

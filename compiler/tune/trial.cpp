@@ -107,7 +107,8 @@ std::string Trial::compare_output(size_t output) const {
     return fmt::format("gave {} elements that are unwritten, misplaced or wrong", difference.inexcusable);
   }
   const double typical =
-      std::sqrt(difference.squared_expected / static_cast<double>(std::max<int64_t>(value.size(), 1)));
+      std::sqrt(difference.squared_expected /
+                static_cast<double>(std::max<int64_t>(task_.most_written(task_.input_count() + output), 1)));
   if (difference.squared_error > tolerance * tolerance * difference.squared_expected) {
     return fmt::format("gave a relative error of {:.2g}, above {:.2g}",
                        std::sqrt(difference.squared_error / difference.squared_expected), tolerance);

@@ -9,6 +9,7 @@
 #include "compiler/backends/native/fast_math.h"
 #include "compiler/backends/native/kernel_name.h"
 #include "compiler/backends/native/statements.h"
+#include "compiler/ir/lengths.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/hash.h"
 #include "compiler/support/text.h"
@@ -124,18 +125,35 @@ std::string KernelWriter::returning_words(Scalar value) {
   return fmt::format("f32 x[{}];\n{}return pack_pairs<T>(x);", kRun, fill("x", value));
 }
 
-std::string KernelWriter::store(ValueId output, const Index& index, Scalar value) {
+std::string KernelWriter::store(ValueId output, const Index& index, Scalar value, const Reader& read_ahead) {
+  const Value& stored = task_.graph[output];
+  const auto of_lengths = [&](const Expr& expr) {
+    const ValueId lengths = lengths_of(task_.graph);
+    const auto read_length = [&](int64_t, const Index& at) {
+      return read_ahead ? read_ahead(lengths, at) : read(lengths, at);
+    };
+    return splice(expr, index, read_length).back();
+  };
+  std::string text;
+  for (const auto& [target, place, condition] : stored.appends) {
+    const Scalar rounded = task_.graph[target].type == stored.type ? value : cast(value, stored.type);
+    text += fmt::format("[&] {{\n{}}}();\n", store_at(target, of_lengths(place), rounded, of_lengths(condition)));
+  }
+  std::optional<Scalar> guard;
+  if (const Node& last = task_.graph.nodes.back(); last.is<Map>() && last.as<Map>()->guard) {
+    const auto read_input = [&](int64_t input, const Index& at) { return read(last.inputs[input], at); };
+    guard = splice(*last.as<Map>()->guard, index, read_input).back();
+  }
+  return text + store_at(output, address(output, index), value, guard);
+}
+
+std::string KernelWriter::store_at(ValueId output, Scalar place, Scalar value, std::optional<Scalar> guard) {
   Statements statements(*this);
   const int operand = task_.operand_of(output);
   const DType type = task_.graph[output].type;
-  const Scalar place = address(output, index);
   std::string lane_condition;
-  if (const Node& last = task_.graph.nodes.back(); last.is<Map>() && last.as<Map>()->guard) {
-    const auto read_input = [&](int64_t input, const Index& at) { return read(last.inputs[input], at); };
-    const int guard = splice(*last.as<Map>()->guard, index, read_input).back().id;
-    if (statements.varies(guard)) lane_condition = fmt::format("if ({}) ", statements.of(guard));
-    if (!statements.varies(guard)) statements.add(false, fmt::format("if (!{}) return;", statements.of(guard)));
-  }
+  if (guard && statements.varies(guard->id)) lane_condition = fmt::format("if ({}) ", statements.of(guard->id));
+  if (guard && lane_condition.empty()) statements.add(false, fmt::format("if (!{}) return;", statements.of(guard->id)));
   const std::string result = statements.of(value.id);
   const auto pointer = lane_condition.empty() ? statements.vector_pointer(operand, place) : std::nullopt;
   if (!pointer) {

@@ -74,8 +74,10 @@ class KernelWriter : public ExprBuilder {
   std::string returning_chunk(ValueId operand, const Index& index, Scalar exists);
   /// Statements that return the lanes' values as Words of the Op's type T.
   std::string returning_words(Scalar value);
-  /// Statements that store `value` in an element of an output of the task. They may return, so they end a function.
-  std::string store(ValueId output, const Index& index, Scalar value);
+  /// Statements that store `value` in an element of an output of the task, and in its appends. They may return, so they
+  /// end a function.
+  /// `read_ahead` may stand in for `read`, for the lengths that the appends need.
+  std::string store(ValueId output, const Index& index, Scalar value, const Reader& read_ahead = {});
 
   OpStruct& op() { return op_; }
   /// Adds a function to the Op, such as ("void store", {"const f32* x", "row"}, ...). A parameter that is just a name
@@ -96,6 +98,7 @@ class KernelWriter : public ExprBuilder {
 
   std::string operand_name(int operand) const;
   Scalar address(ValueId operand, const Index& index);
+  std::string store_at(ValueId output, Scalar place, Scalar value, std::optional<Scalar> guard);
 
   Task task_;
   bool fast_math_;

@@ -66,8 +66,9 @@ class SkipWriter {
 
   Scalar end_of(KernelWriter& writer, const ItemLimit& limit) const {
     const ValueId lengths = task_.operand_id(task_.lengths_operand());
-    const Scalar length = length_in(
-        writer, *limit.limit, [&](int64_t dimension) { return writer.read(lengths, {writer.integer(dimension)}); });
+    const Scalar length = length_in(writer, limit.limit->length, [&](int64_t dimension) {
+      return writer.read(lengths, {writer.integer(dimension)});
+    });
     return writer.quotient(clamp(length, 0, limit.limit->period) + (limit.step - 1), limit.step) * limit.stride;
   }
 

@@ -77,11 +77,11 @@ int Task::operand_of(ValueId value) const {
   return -1;
 }
 
-int Task::lengths_operand() const {
-  for (int input = 0; input < input_count(); ++input) {
-    if (graph.inputs[input].name == kLengthsInput) return input;
-  }
-  return -1;
+int Task::lengths_operand() const { return operand_of(lengths_of(graph)); }
+
+int64_t Task::most_written(size_t operand) const {
+  const Value& first = operand_value(input_count());
+  return std::min(operand_value(operand).size(), first.appends.empty() ? INT64_MAX : first.size());
 }
 
 bool Task::is_chain() const {
@@ -137,7 +137,7 @@ int64_t Task::bytes() const {
   int64_t total = 0;
   for (size_t operand = 0; operand < operands.size(); ++operand) {
     const Value& value = operand_value(operand);
-    int64_t elements = operand < input_count() ? 0 : value.size();
+    int64_t elements = operand < input_count() ? 0 : most_written(operand);
     for (const int reader : uses.consumers(operand_id(operand))) {
       elements += std::min(value.size() - elements, elements_read(*this, graph.nodes[reader], operand_id(operand)));
     }

@@ -27,6 +27,7 @@ struct Operand {
 struct Task {
   /// Its inputs are what the step reads, weights included but without their data, and its outputs are what the step
   /// writes. Those have strides, and each is its own storage. The values in between exist only inside the step.
+  /// The targets of the first output's appends are the last outputs, and no node gives them.
   Graph graph;
   std::vector<Operand> operands;  ///< The inputs, then the outputs.
   bool allow_tf32 = false;
@@ -38,8 +39,11 @@ struct Task {
   int64_t operand_span(size_t operand) const;
   /// The operand that a value of the graph is, or -1.
   int operand_of(ValueId value) const;
-  /// The input that is kLengthsInput, or -1. A task whose output has limits has it, even if no node reads it.
+  /// The input that is kLengthsInput, or -1. A task whose output has limits or appends has it, even if no node reads
+  /// it.
   int lengths_operand() const;
+  /// The most elements of an output that the step writes.
+  int64_t most_written(size_t operand) const;
 
   /// Whether several of its nodes are no Maps, or it ends in a Map that is no epilogue. Only native kernels run a
   /// chain, and it has no plain one.

@@ -74,6 +74,7 @@ std::vector<int> step_order(const Program& program, std::optional<uint64_t> seed
 /// A step's graph, in which each inner value has the type that its kernel or engine holds it in.
 Graph as_computed(const Step& step) {
   Graph graph = step.task.graph;
+  graph.outputs.resize(graph.nodes.back().outputs.size());
   const Uses uses(graph);
   for (const Node& node : graph.nodes) {
     const int reader = uses.sole_consumer(node.output());
@@ -131,6 +132,24 @@ struct PlacedStep {
     return overlay(read(inputs.size()), computed, is_stored);
   }
 
+  void store_appends() const {
+    const Task& task = step.task;
+    const Value& source = task.operand_value(task.input_count());
+    for (const auto& [target, place, condition] : source.appends) {
+      const std::vector<Tensor> lengths{read(task.lengths_operand())};
+      const Tensor places = evaluate_map(place, lengths, {DType::I64, source.shape});
+      const Tensor is_taken = evaluate_map(condition, lengths, {DType::Bool, source.shape});
+      const Tensor elements = read(task.input_count()).converted(task.graph[target].type);
+      const int64_t size = size_of(elements.type());
+      const int operand = task.operand_of(target);
+      for (int64_t i = 0; i < elements.size(); ++i) {
+        if (is_taken.integer(i) == 0) continue;
+        SMELT_CHECK(places.integer(i) >= 0 && places.integer(i) * size < task.operand_span(operand));
+        std::copy_n(elements.bytes() + i * size, size, operands[operand] + places.integer(i) * size);
+      }
+    }
+  }
+
   /// A kernel may leave anything past its output's limits, so no result may depend on what is there.
   void spoil_past_limits() const {
     const Task& task = step.task;
@@ -151,6 +170,7 @@ struct PlacedStep {
       guarded(output, inputs).scatter(step.task.operand_value(operand).layout->strides, operands[operand]);
       ++operand;
     }
+    store_appends();
     for (size_t input = 0; input < inputs.size(); ++input) {
       if (is_at_risk(input) && read(input).byte_view() != inputs[input].byte_view()) {
         throw InternalError("it writes over its own input {}", input);

@@ -33,7 +33,7 @@ Operand describe_operand(const Graph& graph, const Uses& uses, ValueId id) {
 Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes, bool allow_tf32) {
   Group group{.nodes = std::move(nodes), .task = {.allow_tf32 = allow_tf32}};
   Graph& part = group.task.graph;
-  const ValueId lengths = graph.lengths ? graph.inputs.back().value : -1;
+  const ValueId lengths = lengths_of(graph);
   std::map<ValueId, ValueId> local;
   const auto add_value = [&](ValueId id, Dims strides) {
     const Value& value = graph[id];
@@ -67,14 +67,18 @@ Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes
     merge_origins(group.origins, original.origins);
   }
   const Node& last = graph.nodes[group.nodes.back()];
-  if (graph.lengths && !graph[last.output()].limits.empty()) {
-    part[local.at(last.output())].limits = graph[last.output()].limits;
-    if (!local.contains(lengths)) {
-      add_value(lengths, graph[lengths].layout->strides);
-      add_operand(part.inputs, lengths);
-    }
+  const Value& result = graph[last.output()];
+  if ((!result.limits.empty() || !result.appends.empty()) && !local.contains(lengths)) {
+    add_value(lengths, graph[lengths].layout->strides);
+    add_operand(part.inputs, lengths);
   }
   for (const ValueId output : last.outputs) add_operand(part.outputs, output);
+  part[local.at(last.output())].limits = result.limits;
+  for (const auto& [target, place, condition] : result.appends) {
+    const ValueId added = add_value(target, graph[target].layout->strides);
+    add_operand(part.outputs, target);
+    part[local.at(last.output())].appends.push_back({added, place, condition});
+  }
   return group;
 }
 

@@ -28,7 +28,7 @@ std::vector<Group> propose_groups(const Graph& graph, bool allow_tf32);
 /// Drops the groups that are `unwanted`, but for those of the base cover, and gives them back.
 std::vector<Group> prune_groups(std::vector<Group>& groups, const std::function<bool(const Group&)>& unwanted);
 
-/// Whether a node needs a step: it is no view or Concat, and has a result that is not empty.
+/// Whether a node needs a step: it is not free, and has a result that is not empty.
 bool must_run(const Graph& graph, const Node& node);
 
 /// The nodes outside a group whose only result is read by the group alone. Only these could have been part of it.

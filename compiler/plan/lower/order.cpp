@@ -18,13 +18,14 @@ Dataflow trace_dataflow(const Graph& graph, const std::vector<StepSketch>& steps
     const Task& task = *steps[step].task;
     std::vector<int>& sources = flow.sources[step];
     for (size_t operand = 0; operand < task.operands.size(); ++operand) {
-      if (task.operands[operand].kind != Operand::Kind::Arena) continue;
+      if (task.operands[operand].kind == Operand::Kind::Weight) continue;
       std::vector<int>& so_far = writers[graph[(*steps[step].operands)[operand]].layout->storage];
       if (operand < task.input_count()) {
         sources.insert(sources.end(), so_far.begin(), so_far.end());
       } else {
         so_far.push_back(step);
-        flow.result_bytes[step] += task.operand_value(operand).byte_size();
+        if (task.operands[operand].kind == Operand::Kind::Arena)
+          flow.result_bytes[step] += task.operand_value(operand).byte_size();
       }
     }
     std::ranges::sort(sources);

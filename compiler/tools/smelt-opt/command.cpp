@@ -26,6 +26,7 @@ constexpr std::string_view kOutputNames[] = {"graph", "tasks", "cudnn", "kernels
 struct Options {
   std::string model;
   std::string passes;
+  ImportOptions import;
   Precision precision = Precision::TF32;
   Output output = Output::Graph;
   int sm = 90;
@@ -78,8 +79,17 @@ std::string print_task(const Task& task, const Options& options) {
   return join(texts, "");
 }
 
+void add_bounds(const std::string& text, ImportOptions& import) {
+  for (const std::string& bound : split(text, ',')) {
+    const std::vector<std::string> sides = split(bound, '=');
+    if (sides.size() != 2) throw InputError("--bounds takes NAME=N, not {}", quote(bound));
+    import.dims[sides[0]] = parse_integer(sides[1], "--bounds");
+    import.bounded.insert(sides[0]);
+  }
+}
+
 int run(const Options& options) {
-  Graph graph = import_model(options.model);
+  Graph graph = import_model(options.model, options.import);
   const bool lowers = options.output != Output::Graph;
   const std::vector<Pass> passes = named_passes(pipeline(graph, {options.precision}), lowers ? "all" : options.passes);
   graph = run_passes(std::move(graph), passes);
@@ -98,6 +108,9 @@ Action declare(Flags& flags) {
   flags.option("MODEL", "FILE", options->model, "An .onnx or .onnxtxt file");
   flags.require("MODEL");
   flags.option("--passes", "A,B|all", options->passes, "The passes to run, in this order");
+  flags.option(
+      "--bounds", "NAME=N,...", [options](const std::string& text) { add_bounds(text, options->import); },
+      "The bounds of open dimensions");
   flags.choice("--precision", kPrecisionNames, options->precision, "As for smelt compile");
   flags.option(
       "--target", "sm_NN", [options](const std::string& text) { options->sm = parse_target(text); }, "Default sm_90");

@@ -138,9 +138,10 @@ TEST(MaxMemory, SplitsWhereThatBeatsASlowFrugalEngine) {
   for (const int64_t batch : {4, 2}) {
     const Graph whole = three_convs(4);
     const std::vector<Pass> passes = pipeline(whole, {});
-    const Graph fused = run_passes(whole, {passes.begin(), passes.end() - 2});
+    const auto layout = std::ranges::find(passes, "assign-layouts", &Pass::name);
+    const Graph fused = run_passes(whole, {passes.begin(), layout});
     const Graph split = split_graph(fused, {{0, static_cast<int>(fused.nodes.size()), 4 / batch}});
-    for (const Group& group : propose_groups(run_passes(split, {passes.end() - 2, passes.end()}), true)) {
+    for (const Group& group : propose_groups(run_passes(split, {layout, passes.end()}), true)) {
       const auto samples = static_cast<double>(batch);
       const Measurement fast{.candidate = native::guess(group.task, GpuModel::typical(90)).value(),
                              .time_us = 10 * samples,

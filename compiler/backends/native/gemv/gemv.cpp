@@ -7,6 +7,7 @@
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/gemv/tiling.h"
 #include "compiler/backends/native/kernel_writer.h"
+#include "compiler/ir/lengths.h"
 
 namespace smelt::native {
 namespace gemv {
@@ -22,17 +23,19 @@ class EarlyReads {
   Scalar read(ValueId value, const Index& index, bool weights_only) {
     const Scalar element = writer_.read(value, index);
     if (const auto known = known_.find(element.id); known != known_.end()) return known->second;
-    const bool of_weight = is_weight(writer_.task(), value);
-    if (std::ssize(known_) >= most_ || (weights_only && !of_weight) || element.type() != DType::F32 ||
+    const bool of_lengths = lanes_ == 1 && value == lengths_of(writer_.task().graph);
+    const bool of_weight = of_lengths || is_weight(writer_.task(), value);
+    if (std::ssize(known_) >= most_ || (weights_only && !of_weight) || (!of_lengths && element.type() != DType::F32) ||
         std::ranges::count(writer_.ExprBuilder::finish(element).code, Op::Load, &Instr::op) != 1) {
       return element;
     }
     const std::string name = fmt::format("read{}", known_.size());
     const std::string member = variable_ + "." + name;
-    members.add(lanes_ > 1 ? fmt::format("f32 {}[{}];", name, lanes_) : fmt::format("f32 {};", name));
+    members.add(lanes_ > 1 ? fmt::format("f32 {}[{}];", name, lanes_)
+                           : fmt::format("{} {};", compute_name(element.type()), name));
     (of_weight ? weights : activations) += fmt::format(
         "{{\n{}}}\n", lanes_ > 1 ? writer_.fill(member, element) : writer_.compute({element}, member + " = {};"));
-    return known_[element.id] = lanes_ > 1 ? writer_.given_lanes(member) : writer_.given(member, DType::F32);
+    return known_[element.id] = lanes_ > 1 ? writer_.given_lanes(member) : writer_.given(member, element.type());
   }
 
   OpStruct members;
@@ -99,11 +102,13 @@ void define_epilogue(KernelWriter& writer, const Layer& layer) {
   const Scalar result = layer.epilogue != nullptr
                             ? writer.splice(layer.epilogue->as<Map>()->expr, position, read).back()
                             : product(Partner::Own);
+  const std::string store = writer.store(output, position, result, [&](int64_t id, const Index& index) {
+    return held.read(static_cast<ValueId>(id), index, false);
+  });
   writer.op().nested("Held", held.members);
   writer.define("void load_weights", {"Held& held", "row", "column"}, held.weights);
   writer.define("void load_activations", {"Held& held", "row", "column"}, held.activations);
-  writer.define("void store", {"f32 own", "f32 low", "f32 high", "const Held& held", "row", "column"},
-                writer.store(output, position, result));
+  writer.define("void store", {"f32 own", "f32 low", "f32 high", "const Held& held", "row", "column"}, store);
 }
 
 std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
