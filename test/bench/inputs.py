@@ -36,3 +36,11 @@ def sentences(rng: np.random.Generator, batch: int, shape: Sequence[int]) -> Arr
     mask = np.arange(tokens) < rng.integers(tokens // 4, tokens * 7 // 8, (batch, 1))
     ids = rng.integers(1000, 30000, (batch, tokens), dtype=np.int64)
     return {"input_ids": ids * mask, "attention_mask": mask.astype(np.int64)}
+
+
+def rows(rng: np.random.Generator, batch: int, shape: Sequence[int]) -> Arrays:
+    return {"x": rng.standard_normal((batch, *shape), dtype=np.float32)}
+
+
+def heads(rng: np.random.Generator, batch: int, shape: Sequence[int]) -> Arrays:
+    return {name: rng.standard_normal((batch, *shape), dtype=np.float32) for name in "qkv"}

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from inputs import Arrays, pictures, sentences
+from inputs import Arrays, heads, pictures, rows, sentences
 
 
 @dataclass(frozen=True)
 class Model:
-    constructor: str  # a class of networks.py, or else a model of torchvision
+    constructor: str  # a class of networks.py or large_networks.py, or else a model of torchvision
     shape: tuple[int, ...] = (3, 224, 224)  # of one sample
     outputs: tuple[str, ...] = ("y",)
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -43,4 +43,8 @@ MODELS = {
     "unet3d": Model("UNet3d", (1, 64, 64, 64)),
     "crnn": Model("Crnn", (1, 32, 128)),
     "speech": Model("Speech", (80, 100)),
+    "causal_attention": Model("CausalAttention", (16, 8192, 128), draw=heads),
+    "wide_layers": Model("WideLayers", (4096, 4096), draw=rows),
+    "latent_decoder": Model("LatentDecoder", (4, 64, 64)),
+    "upscaler": Model("Upscaler", (3, 270, 480)),
 }

@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+import large_networks
 import networks
 from models import Model
 
@@ -30,7 +31,7 @@ def randomise(net: nn.Module) -> None:
             # With a positive shift most units are on the linear side of their activation, and errors grow slowly.
             module.weight.uniform_(0.7, 1.3)
             module.bias.normal_(0.8, 0.4)
-        elif isinstance(module, nn.LayerNorm):
+        elif isinstance(module, (nn.LayerNorm, nn.GroupNorm)):
             module.weight.uniform_(0.7, 1.3)
             module.bias.normal_(0, 0.1)
         elif isinstance(module, nn.MultiheadAttention):
@@ -85,8 +86,8 @@ def calibrate(net: nn.Module, model: Model) -> None:
 def build(model: Model, trained: Path | None = None, seed: int = 0) -> nn.Module:
     """The model in evaluation mode on the CPU, with the weights of a safetensors file or else with seeded ones."""
     torch.manual_seed(seed)
-    if hasattr(networks, model.constructor):
-        net = getattr(networks, model.constructor)(**model.arguments)
+    if own := (vars(networks) | vars(large_networks)).get(model.constructor):
+        net = own(**model.arguments)
     else:
         from torchvision.models import get_model
 
