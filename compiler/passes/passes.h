@@ -49,6 +49,11 @@ Graph space_to_depth(Graph graph);
 ///   conv 3->10, relu, conv 10->16   ->   pad, conv 8->16, relu, conv 16->16
 Graph pad_channels(Graph graph, int64_t multiple);
 
+/// Fills the heads of an Attention up with zeros to a multiple of 8, which the tensor cores need. The scale stays.
+///
+///   attention with heads of 36   ->   pad, attention with heads of 40, crop
+Graph pad_heads(Graph graph);
+
 /// Takes long reductions in stages, and spells out a Norm or Softmax over long rows with them. That keeps float sums
 /// accurate, and gives the GPU enough independent work.
 ///

@@ -40,6 +40,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"detach-transposed-bias", detach_transposed_bias},
       {"pad-channels",
        unless(!uses_tensor_cores, [=](Graph g) { return pad_channels(std::move(g), channels_per_load); })},
+      {"pad-heads", unless(options.precision == Precision::FP32, pad_heads)},
       {"split-reductions", split_reductions},
       {"split-searches", split_searches},
       {"nest-concats", nest_concats},
