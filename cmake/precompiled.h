@@ -1,4 +1,4 @@
-// The library headers that most sources read. Parsing them once nearly halves the build, and the time of clang-tidy.
+// The library headers that most sources read. The build and clang-tidy each parse them once.
 #pragma once
 
 #include <fmt/format.h>
