@@ -72,7 +72,9 @@ class Encoder:
         names = [port.name for port in self.runtime.get_outputs()]
         outputs = self.runtime.run(names, inputs)
         self.folder(shape).mkdir(exist_ok=True)
-        np.savez(self.folder(shape) / "data.npz", **inputs, **dict(zip(names, outputs, strict=True)))
+        np.savez(
+            self.folder(shape) / "data.npz", allow_pickle=False, **inputs, **dict(zip(names, outputs, strict=True))
+        )
         for name, array in inputs.items():
             np.save(self.folder(shape) / f"{name}.npy", array)
         return np.asarray(outputs[0])
