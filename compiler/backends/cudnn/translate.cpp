@@ -162,6 +162,14 @@ std::optional<OpGraph> translate_attention(const Task& task) {
   return store_result(graph, task, frame) ? std::optional(graph) : std::nullopt;
 }
 
+/// Whether a convolution's input may hold NaN just beside the windows that matter. Winograd and FFT engines, and those
+/// that pad a filter, would spread it.
+bool has_garbage_nearby(const Task& task, const Node& node) {
+  const auto is_spatial = [](const Limit& limit) { return limit.axis >= 2; };
+  return node.is<Conv>() && element_count(node.as<Conv>()->window.size) > 1 &&
+         std::ranges::any_of(task.graph[node.inputs[0]].limits, is_spatial);
+}
+
 }  // namespace
 
 std::optional<OpGraph> translate(const Task& task, Form form) {
@@ -172,8 +180,8 @@ std::optional<OpGraph> translate(const Task& task, Form form) {
   // An engine computes the whole result, so it has no use for lengths that only the limits read.
   const int lengths = task.lengths_operand();
   const bool has_spare_lengths = lengths >= 0 && Uses(task.graph).consumers(task.operand_id(lengths)).empty();
-  if (!is_contraction(node) || task.is_chain() || std::ranges::any_of(node.inputs, is_unusable) ||
-      is_unusable(task.graph.outputs[0].value) ||
+  if (!is_contraction(node) || task.is_chain() || has_garbage_nearby(task, node) ||
+      std::ranges::any_of(node.inputs, is_unusable) || is_unusable(task.graph.outputs[0].value) ||
       std::ranges::count(task.operands, Operand::Kind::Caller, &Operand::kind) > (has_spare_lengths ? 1 : 0)) {
     return std::nullopt;
   }

@@ -34,13 +34,13 @@ class LimitFinder {
         MapReach reach(graph_, node, formulas_, largest_);
         LimitSet stored = reach.stored_part();
         stored.merge(limits);
-        limits = std::move(stored);
+        limits = record(graph_[result], std::move(stored));
         for (const auto& [input, part] : reach.read_parts(limits)) need(input, part);
       } else {
+        limits = record(graph_[result], std::move(limits));
         for (size_t at = 0; at < node.inputs.size(); ++at)
           need(node.inputs[at], std::visit([&](const auto& op) { return part_of(op, node, at, limits); }, node.op));
       }
-      record(graph_[result], limits);
     }
   }
 
@@ -76,18 +76,21 @@ class LimitFinder {
     });
   }
 
-  void record(Value& value, const LimitSet& limits) {
+  /// Gives the limits that it kept, so that a value which has none is right throughout.
+  LimitSet record(Value& value, LimitSet limits) {
     Index bounds;
     for (const int64_t bound : graph_.lengths->bounds()) bounds.push_back(formulas_.integer(bound));
     value.limits.clear();
-    for (const auto& [place, length] : limits) {
-      const auto [axis, period] = place;
-      const Range at_bounds = formulas_.splice(formulas_.finish(length), bounds, {}).back().instr().range;
-      if (at_bounds.min != at_bounds.max) continue;
-      const Scalar raised = length + std::max<int64_t>(period - at_bounds.min, 0);
-      if (period > 1 && raised.instr().range.min < period)
-        value.limits.push_back({axis, period, formulas_.finish(raised)});
-    }
+    std::erase_if(limits, [&](const auto& limit) {
+      const auto [axis, period] = limit.first;
+      const Range at_bounds = formulas_.splice(formulas_.finish(limit.second), bounds, {}).back().instr().range;
+      if (at_bounds.min != at_bounds.max) return true;
+      const Scalar raised = limit.second + std::max<int64_t>(period - at_bounds.min, 0);
+      if (period == 1 || raised.instr().range.min >= period) return true;
+      value.limits.push_back({axis, period, formulas_.finish(raised)});
+      return false;
+    });
+    return limits;
   }
 
   /// The result's limits along the axes that an operand shares with it, and does not broadcast along.

@@ -61,6 +61,7 @@ Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes
       }
       node.inputs.push_back(local.at(input));
     }
+    if (original.is<Conv>()) part[node.inputs[0]].limits = graph[original.inputs[0]].limits;
     for (const ValueId output : original.outputs)
       node.outputs.push_back(add_value(output, graph[output].layout->strides));
     part.nodes.push_back(std::move(node));
