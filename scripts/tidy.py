@@ -65,15 +65,7 @@ def tidy(root: Path, build: Path, tools: Path, sources: list[str]) -> bool:
     reads = files_read(build, tools)
     database = write_database(build, tools, list(entries.values()))
     # A source's own list lacks the headers that were precompiled.
-    precompiled = sorted(
-        {
-            path
-            for output, paths in reads.items()
-            if output.suffix == ".gch"
-            for path in paths
-            if path.is_file() and not path.resolve().is_relative_to(build)
-        }
-    )
+    precompiled = [path for output in sorted(reads) if output.suffix == ".gch" for path in reads[output]]
 
     def receipt(source: str) -> Path | None:
         """The file whose presence says that `source` is clean. None for a source that the build does not compile."""
@@ -81,14 +73,9 @@ def tidy(root: Path, build: Path, tools: Path, sources: list[str]) -> bool:
         if not entry or not (inputs := reads.get(build / entry["output"])):
             return None
         settings = [path for folder in (root / source).parents if (path := folder / ".clang-tidy").exists()]
-        sources_only = [path for path in inputs if not path.name.startswith("cmake_pch")]
+        files = [path for path in settings + precompiled + inputs if not path.name.startswith("cmake_pch")]
         text = version + entry["command"].replace(str(build.parent), "")
-        return (
-            cache
-            / hashlib.sha256(
-                text.encode() + b"".join(map(content_hash, settings + precompiled + sources_only))
-            ).hexdigest()
-        )
+        return cache / hashlib.sha256(text.encode() + b"".join(map(content_hash, files))).hexdigest()
 
     def check(source: str) -> bool:
         # Compiler warnings are the build's business: clang has some of its own about GCC's headers.

@@ -23,7 +23,8 @@ using Body = std::pair<const std::string, bool>;
 constexpr std::byte kUnwritten{0x7b};
 
 Tensor random_tensor(DType type, const Shape& shape, double scale) {
-  static std::mt19937_64 random;
+  static uint64_t seed = 0;
+  std::mt19937_64 random(++seed);
   Tensor tensor(type, shape);
   for (int64_t i = 0; i < tensor.size(); ++i) tensor.set_real(i, std::normal_distribution(0.0, scale)(random));
   return tensor;
