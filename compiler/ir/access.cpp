@@ -73,6 +73,16 @@ bool is_copy(const Graph& graph, const Node& node) {
   return is_movement(node) && reads_elementwise(graph, node, node.inputs[0]);
 }
 
+std::vector<bool> depends_on_inputs(const Graph& graph) {
+  std::vector<bool> varies(graph.values.size());
+  for (const Port& port : graph.inputs) varies[port.value] = true;
+  for (const Node& node : graph.nodes) {
+    const bool reads_one = std::ranges::any_of(node.inputs, [&](ValueId id) { return varies[id]; });
+    for (const ValueId id : node.outputs) varies[id] = reads_one;
+  }
+  return varies;
+}
+
 bool is_free(const Node& node) {
   return node.is<Concat>() || (node.is<Map>() && (node.as<Map>()->is_view || node.as<Map>()->is_placed));
 }

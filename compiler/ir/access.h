@@ -4,7 +4,7 @@
 
 #include "compiler/ir/graph.h"
 
-/// Questions about how a Map reads its inputs.
+/// Questions about how nodes, and above all Maps, read their inputs.
 namespace smelt {
 
 /// An address that is `offset + sum(position[i] * strides[i])` over a domain.
@@ -32,6 +32,9 @@ bool is_movement(const Node& node);
 
 /// Whether a node is a Map that gives its one input unchanged, perhaps in another float type or layout.
 bool is_copy(const Graph& graph, const Node& node);
+
+/// For each value, whether it is an input or is computed from one.
+std::vector<bool> depends_on_inputs(const Graph& graph);
 
 /// Whether a node of a laid-out graph needs no step: a view, a Concat or a placed append.
 bool is_free(const Node& node);

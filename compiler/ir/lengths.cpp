@@ -18,12 +18,29 @@ std::optional<size_t> dimension_of(const Lengths::Formula& formula) {
   return formula.result().op == Op::Coord ? std::optional(formula.result().integer) : std::nullopt;
 }
 
-Scalar read_formula(MapBuilder& map, ValueId lengths, const Dims& bounds, const Lengths::Formula& formula) {
+Scalar read_formula(ExprBuilder& builder, const Lengths::Formula& formula, const std::function<Scalar(int64_t)>& read) {
   Index position;
-  // The clamp tells the simplifier their ranges.
-  for (const int64_t bound : bounds)
-    position.push_back(clamp(cast(map.read(lengths, {map.integer(std::ssize(position))}), DType::I64), 0, bound));
-  return map.splice(formula, position, {}).back();
+  for (const Instr& instr : formula.code) {
+    if (instr.op != Op::Coord) continue;
+    position.resize(std::max<size_t>(position.size(), instr.integer + 1));
+    // The clamp tells the simplifier its range.
+    position[instr.integer] = clamp(cast(read(instr.integer), DType::I64), 0, instr.range.max);
+  }
+  return builder.splice(formula, position, {}).back();
+}
+
+Scalar read_formula(MapBuilder& map, ValueId lengths, const Lengths::Formula& formula) {
+  return read_formula(map, formula, [&](int64_t dimension) { return map.read(lengths, {map.integer(dimension)}); });
+}
+
+Expr within_limits(const Value& value, int64_t dimension_count) {
+  ExprBuilder builder(value.shape);
+  const auto read = [&](int64_t at) { return builder.load(0, DType::I32, {dimension_count}, {builder.integer(at)}); };
+  Scalar within = builder.integer(1, DType::Bool);
+  for (const Limit& limit : value.limits)
+    within = within &&
+             builder.remainder(builder.coord(limit.axis), limit.period) < read_formula(builder, limit.length, read);
+  return builder.finish(within);
 }
 
 ValueId lengths_of(const Graph& graph) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -66,8 +67,14 @@ struct Lengths {
 /// The dimension whose length a formula simply is, if there is one.
 std::optional<size_t> dimension_of(const Lengths::Formula& formula);
 
-/// A formula's value in a Map, which reads it from `lengths`, the graph's `kLengthsInput`.
-Scalar read_formula(MapBuilder& map, ValueId lengths, const Dims& bounds, const Lengths::Formula& formula);
+/// A formula's value in another expression, which gets each dimension's length, an I32, from `read`.
+Scalar read_formula(ExprBuilder& builder, const Lengths::Formula& formula,
+                    const std::function<Scalar(int64_t dimension)>& read);
+/// The same in a Map, which reads them from `lengths`, the graph's `kLengthsInput`.
+Scalar read_formula(MapBuilder& map, ValueId lengths, const Lengths::Formula& formula);
+
+/// A Bool over a value's shape: whether an element is within all its limits. It loads kLengthsInput as its input 0.
+Expr within_limits(const Value& value, int64_t dimension_count);
 
 /// The input that is kLengthsInput, also in a task's graph, or -1.
 ValueId lengths_of(const Graph& graph);

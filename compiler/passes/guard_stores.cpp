@@ -23,7 +23,7 @@ class StoreGuard {
 
  private:
   Scalar read(MapBuilder& map, const Lengths::Formula& formula) const {
-    return read_formula(map, graph_.inputs.back().value, lengths_.bounds(), formula);
+    return read_formula(map, graph_.inputs.back().value, formula);
   }
 
   void replace(Node& node, MapBuilder& map, Scalar result, Scalar guard) {

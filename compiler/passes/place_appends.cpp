@@ -3,7 +3,6 @@
 
 #include "compiler/ir/access.h"
 #include "compiler/ir/lengths.h"
-#include "compiler/ir/limits.h"
 #include "compiler/passes/passes.h"
 
 namespace smelt {
@@ -38,7 +37,7 @@ class AppendPlacer {
   }
 
   Scalar extent_in(ExprBuilder& builder, const Lengths::Formula& formula) const {
-    return length_in(builder, formula, [&](int64_t dimension) {
+    return read_formula(builder, formula, [&](int64_t dimension) {
       return builder.load(0, DType::I32, graph_[lengths_].shape, {builder.integer(dimension)});
     });
   }

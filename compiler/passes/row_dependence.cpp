@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "compiler/ir/access.h"
 #include "compiler/ir/origins.h"
 #include "compiler/ir/scalar.h"
 
@@ -69,13 +70,7 @@ std::optional<Scalar> as_arithmetic(const Value& value, const Index& index) {
 class RowProof {
  public:
   RowProof(const Graph& graph, int64_t rows)
-      : graph_(graph), uses_(graph), rows_(rows), claims_(graph.values.size()), varies_(graph.values.size()) {
-    for (const Port& port : graph.inputs) varies_[port.value] = true;
-    for (const Node& node : graph.nodes) {
-      const bool varies = std::ranges::any_of(node.inputs, [&](ValueId id) { return varies_[id]; });
-      for (const ValueId id : node.outputs) varies_[id] = varies;
-    }
-  }
+      : graph_(graph), uses_(graph), rows_(rows), claims_(graph.values.size()), varies_(depends_on_inputs(graph)) {}
 
   std::string run() {
     for (const Port& port : graph_.outputs) {

@@ -97,6 +97,39 @@ ValueId spell_out(Graph& graph, const Softmax& softmax, ValueId x, DType type) {
   return elementwise(graph, {x, largest, sum}, normalise, type);
 }
 
+/// A repetition of the last element never wins.
+ValueId search_in_parts(Graph& graph, ValueId x, Combiner combiner, int64_t axis) {
+  const ValueId places = graph.add(Reduce{combiner, {axis + 1}}, {split_axis(graph, x, axis, kLongestStage, combiner)});
+  const auto winner_of = [&](MapBuilder& map, const Index& part) {
+    Index place = part;
+    place.insert(place.begin() + axis + 1, map.integer(0));
+    return part[axis] * kLongestStage + clamp(map.read(places, place), 0, kLongestStage - 1);
+  };
+
+  Shape shape = graph[x].shape;
+  shape[axis] = graph[places].shape[axis];
+  MapBuilder winners(graph, shape);
+  Index source = winners.coords();
+  source[axis] = winner_of(winners, source);
+  const ValueId best = graph.add(Reduce{combiner, {axis}}, {winners.add(winners.read(x, source), graph[x].type)});
+
+  MapBuilder result(graph, graph[best].shape);
+  Index part = result.coords();
+  part[axis] = clamp(result.read(best), 0, shape[axis] - 1);
+  return result.add(winner_of(result, part), DType::I64);
+}
+
+std::vector<ValueId> split_search(Rewriter& rewriter, Node& node) {
+  constexpr int64_t kFewRows = 128;  // With more, a block for each occupies the GPU.
+  Graph& graph = rewriter.graph();
+  const Reduce* op = node.as<Reduce>();
+  if (op == nullptr || !gives_position(op->combiner) || op->axes.size() != 1 ||
+      graph[node.inputs[0]].shape[op->axes[0]] <= kLongestRow || graph[node.output()].size() > kFewRows) {
+    return {};
+  }
+  return {search_in_parts(graph, node.inputs[0], op->combiner, op->axes[0])};
+}
+
 std::vector<ValueId> split(Rewriter& rewriter, Node& node) {
   Graph& graph = rewriter.graph();
   const DType type = graph[node.output()].type;
@@ -121,5 +154,6 @@ std::vector<ValueId> split(Rewriter& rewriter, Node& node) {
 }  // namespace
 
 Graph split_reductions(Graph graph) { return Rewriter::run(std::move(graph), split); }
+Graph split_searches(Graph graph) { return Rewriter::run(std::move(graph), split_search); }
 
 }  // namespace smelt

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "compiler/ir/limits.h"
+#include "compiler/ir/lengths.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
@@ -66,7 +66,7 @@ class SkipWriter {
 
   Scalar end_of(KernelWriter& writer, const ItemLimit& limit) const {
     const ValueId lengths = task_.operand_id(task_.lengths_operand());
-    const Scalar length = length_in(writer, limit.limit->length, [&](int64_t dimension) {
+    const Scalar length = read_formula(writer, limit.limit->length, [&](int64_t dimension) {
       return writer.read(lengths, {writer.integer(dimension)});
     });
     return writer.quotient(clamp(length, 0, limit.limit->period) + (limit.step - 1), limit.step) * limit.stride;

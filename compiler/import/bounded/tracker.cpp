@@ -63,7 +63,7 @@ ValueId Tracker::trimmed(ValueId value, const Index& shape) {
 
 Scalar Tracker::in(MapBuilder& map, Scalar formula) {
   if (formula.instr().op == Op::Constant) return map.splice(space.finish(formula), {}, {}).back();
-  return read_formula(map, lengths_, Lengths{space.dimensions()}.bounds(), space.finish(formula));
+  return read_formula(map, lengths_, space.finish(formula));
 }
 
 Scalar Tracker::is_within(MapBuilder& map, const Index& shape, const Dims& axes) {

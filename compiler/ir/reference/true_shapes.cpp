@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/ir/limits.h"
 #include "compiler/ir/reference/kernels.h"
 #include "compiler/support/error.h"
 #include "compiler/support/text.h"

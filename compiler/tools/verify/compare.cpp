@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/access.h"
+
 namespace smelt {
 namespace {
 
@@ -82,12 +84,7 @@ Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance
 
 double default_tolerance(Precision precision, const Graph& graph) {
   // Weights that are merely stored in a half type are exact, so only what depends on the inputs counts.
-  std::vector<bool> counts(graph.values.size());
-  for (const Port& port : graph.inputs) counts[port.value] = true;
-  for (const Node& node : graph.nodes) {
-    const bool varies = std::ranges::any_of(node.inputs, [&](ValueId id) { return counts[id]; });
-    for (const ValueId id : node.outputs) counts[id] = varies;
-  }
+  std::vector<bool> counts = depends_on_inputs(graph);
   for (const Port& port : graph.outputs) counts[port.value] = true;
 
   double tolerance = default_tolerance(precision);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/access.h"
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/tools/verify/compare.h"
 
@@ -41,12 +42,10 @@ Expr with_scaled_arguments(const Expr& expr, const std::vector<int>& chosen, dou
 
 /// Nothing where no quantiser depends on an input.
 std::optional<Graph> nudged(Graph graph, double factor) {
-  std::vector<bool> varies(graph.values.size());
-  for (const Port& port : graph.inputs) varies[port.value] = true;
+  const std::vector<bool> varies = depends_on_inputs(graph);
   bool has_any = false;
   for (Node& node : graph.nodes) {
-    if (std::ranges::none_of(node.inputs, [&](ValueId id) { return varies[id]; })) continue;
-    for (const ValueId id : node.outputs) varies[id] = true;
+    if (!varies[node.output()]) continue;
     Map* map = node.as<Map>();
     const std::vector<int> quantisers = map != nullptr ? quantisers_in(map->expr) : std::vector<int>();
     if (quantisers.empty()) continue;
