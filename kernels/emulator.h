@@ -255,6 +255,25 @@ inline void sync_warp() { emulator::pause(emulator::State::AtWarpBarrier); }
 inline unsigned shuffle_xor(unsigned word, int mask) {
   return emulator::of_all_lanes(word)[emulator::grid.current % 32 ^ mask];
 }
+inline unsigned ballot(bool holds) {
+  const bool* votes = emulator::of_all_lanes(holds);
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= static_cast<unsigned>(votes[lane]) << lane;
+  return bits;
+}
+inline bool any_in_block(bool holds) {
+  static int votes[emulator::kLargestCluster];
+  int& count = votes[emulator::block_in_cluster()];
+  count += holds;
+  sync_block();
+  const bool any = count > 0;
+  sync_block();
+  count -= holds;
+  sync_block();
+  return any;
+}
+inline int count_bits(unsigned word) { return __builtin_popcount(word); }
+inline void atomic_max(int& stored, int value) { stored = value > stored ? value : stored; }
 
 inline float float_of_bits(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned bits_of_float(float value) { return __builtin_bit_cast(unsigned, value); }

@@ -1,6 +1,7 @@
 #include "runtime/device.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace smelt::runtime {
 
@@ -20,6 +21,13 @@ DeviceMemory allocate(size_t bytes, const char* purpose) {
   }
   check(result, "allocate GPU memory");
   return DeviceMemory(static_cast<char*>(memory));
+}
+
+MappedWords allocate_mapped(size_t count) {
+  void* memory = nullptr;
+  check(cudaHostAlloc(&memory, count * sizeof(int), cudaHostAllocMapped), "allocate pinned host memory");
+  std::memset(memory, 0, count * sizeof(int));
+  return MappedWords(static_cast<int*>(memory));
 }
 
 Stream create_stream() {

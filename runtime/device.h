@@ -24,11 +24,15 @@ template <typename Pointer, auto Destroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Pointer>, Destroyer<Destroy>>;
 
 using DeviceMemory = Owned<char*, cudaFree>;
+/// Pinned host memory that the GPU reaches by the same address, so reading what a kernel stored there needs no copy.
+using MappedWords = Owned<int*, cudaFreeHost>;
 using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
 /// Null for 0 bytes. `purpose` completes "cannot allocate N bytes for".
 DeviceMemory allocate(size_t bytes, const char* purpose);
+/// They start as 0.
+MappedWords allocate_mapped(size_t count);
 /// A stream that does not synchronise with the default stream.
 Stream create_stream();
 /// An event that orders streams, and keeps no time.

@@ -67,12 +67,7 @@ void Instance::prepare(const InstanceOptions& options) {
   const CaptureLock lock;
   const ContextScope scope(model_->context());
   arena_ = prepare_arena(options);
-  if (program.reports_faults) {
-    void* word = nullptr;  // Under unified addressing, the GPU reaches it by the same address.
-    check(cudaHostAlloc(&word, sizeof(int), cudaHostAllocMapped), "allocate pinned host memory");
-    fault_word_.reset(static_cast<int*>(word));
-    *fault_word_ = 0;
-  }
+  if (program.reports_faults) fault_word_ = allocate_mapped(1);
   if (options.host_runs) staging_.emplace(program);
   arrival_ = create_event();
   finish_ = create_event();
@@ -136,13 +131,17 @@ void Instance::check_device_buffers(const Variant& variant, const Buffers& devic
   }
 }
 
-void Instance::report_fault(const char* which_run) {
-  if (!fault_word_ || __atomic_load_n(fault_word_.get(), __ATOMIC_RELAXED) == 0) return;
+std::optional<Error> Instance::take_failure(const char* which_run) {
+  if (!fault_word_ || __atomic_load_n(fault_word_.get(), __ATOMIC_RELAXED) == 0) return std::nullopt;
   __atomic_store_n(fault_word_.get(), 0, __ATOMIC_RELAXED);
-  throw Error(Status::IndexOutOfRange,
-              "%s met an index that is out of range, so its outputs mean nothing\n"
-              "check the inputs that the model uses as indices",
-              which_run);
+  return Error(Status::IndexOutOfRange,
+               "%s met an index that is out of range, so its outputs mean nothing\n"
+               "check the inputs that the model uses as indices",
+               which_run);
+}
+
+void Instance::report_fault(const char* which_run) {
+  if (const std::optional<Error> failure = take_failure(which_run)) throw Error(*failure);
 }
 
 void Instance::launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count) {
@@ -210,6 +209,7 @@ void Instance::run_host(int variant, const Buffers& host, cudaStream_t stream) {
   if (may_be_running_) check(cudaStreamWaitEvent(stream, finish_.get(), 0), "order the streams");
   staging_->upload(ports, host.inputs, stream);
   launch(variant, staging_->buffers(), stream, std::nullopt);
+  if (measures_outputs()) synchronize(stream);
   staging_->download(ports, host.outputs, stream);
   synchronize(stream);
 }
@@ -219,6 +219,7 @@ void Instance::synchronize(cudaStream_t stream) {
   check(cudaStreamSynchronize(stream), "finish the run");
   if (std::exchange(may_be_running_, false)) check(cudaEventSynchronize(finish_.get()), "finish the run");
   report_fault("the run");
+  read_extents();
 }
 
 }  // namespace smelt::runtime

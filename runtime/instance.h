@@ -44,7 +44,7 @@ class Instance {
   void enqueue(int variant, const Buffers& device, cudaStream_t stream, size_t step_count = SIZE_MAX);
   /// Copies in, runs, copies out and waits.
   void run_host(int variant, const Buffers& host, cudaStream_t stream);
-  /// Waits for the stream and for the last `run_among`, and throws if a run has met an index that is out of range.
+  /// Waits for the stream and for the last `run_among`, and throws if a run has gone wrong.
   void synchronize(cudaStream_t stream);
 
  protected:
@@ -52,6 +52,12 @@ class Instance {
   virtual const Variant& ports_for_run(int variant) { return variant_at(model_->program(), variant); }
   /// As one graph, or else the first `step_count` steps one by one.
   virtual void launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count);
+  /// What has gone wrong on the GPU since the last call.
+  virtual std::optional<Error> take_failure(const char* which_run);
+  /// Whether the sizes of the last run's outputs come from the data.
+  virtual bool measures_outputs() const { return false; }
+  /// Then this makes the ports of `ports_for_run` say so, once the run has finished.
+  virtual void read_extents() {}
 
  private:
   void prepare(const InstanceOptions& options);
@@ -63,7 +69,7 @@ class Instance {
   std::shared_ptr<const Model> model_;
   DeviceMemory own_arena_;
   char* arena_ = nullptr;
-  Owned<int*, cudaFreeHost> fault_word_;  ///< Host memory that the GPU writes to, so reading it needs no copy.
+  MappedWords fault_word_;
   std::optional<PortBuffers> staging_;
   Event arrival_;                ///< Marks the work of another stream, for `run_among`.
   Event finish_;                 ///< Marks the end of the last `run_among` that was not captured.

@@ -31,19 +31,6 @@ std::string list_variants(const ServedModel& model) {
   return text;
 }
 
-/// The variant that an instance was prepared for, in its true shapes.
-Variant as_prepared(const ServedModel& model, const api::Instance* instance, int index, int64_t rows) {
-  const api::BoundedFunctions& functions = *model.bounded();
-  Variant variant{index, rows, {}, {}};
-  for (int at = 0; at < functions.get_info()->input_count; ++at)
-    variant.inputs.push_back(
-        model.tensor_of(*functions.get_input(index, at), functions.get_input_shape(instance, at), rows));
-  for (int at = 0; at < functions.get_info()->output_count; ++at)
-    variant.outputs.push_back(
-        model.tensor_of(*functions.get_output(index, at), functions.get_output_shape(instance, at), rows));
-  return variant;
-}
-
 Variant prepare(const ServedModel& model, api::Instance* instance, api::State* state,
                 const std::vector<Shape>& row_shapes, int64_t rows) {
   // Where the batch is no bounded dimension, the rows are filled up to a compiled number.
@@ -61,13 +48,25 @@ Variant prepare(const ServedModel& model, api::Instance* instance, api::State* s
     }
     int index = -1;
     if (model.bounded()->prepare(instance, state, extents.data(), &index) == api::Status::Ok)
-      return as_prepared(model, instance, index, count);
+      return in_true_shapes(model, instance, index, count);
     if (refusal.empty()) refusal = model.functions().instance_error(instance);
   }
   throw BadRequest(refusal);
 }
 
 }  // namespace
+
+Variant in_true_shapes(const ServedModel& model, const api::Instance* instance, int index, int64_t rows) {
+  const api::BoundedFunctions& functions = *model.bounded();
+  Variant variant{index, rows, {}, {}};
+  for (int at = 0; at < functions.get_info()->input_count; ++at)
+    variant.inputs.push_back(
+        model.tensor_of(*functions.get_input(index, at), functions.get_input_shape(instance, at), rows));
+  for (int at = 0; at < functions.get_info()->output_count; ++at)
+    variant.outputs.push_back(
+        model.tensor_of(*functions.get_output(index, at), functions.get_output_shape(instance, at), rows));
+  return variant;
+}
 
 Variant fit_variant(const ServedModel& model, api::Instance* instance, api::State* state,
                     const std::vector<Shape>& row_shapes, int64_t rows) {

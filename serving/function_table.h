@@ -13,7 +13,7 @@ struct Instance;
 struct State;
 using Stream = void*;
 
-enum class Status : int { Ok = 0, IndexOutOfRange = 2 };
+enum class Status : int { Ok = 0, InvalidArgument = 1, IndexOutOfRange = 2, PastBound = 9 };
 
 struct Info {
   size_t size;

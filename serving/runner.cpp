@@ -110,6 +110,7 @@ bool Runner::answer_batch(const Batch& batch, api::State* state) {
     gather(batch, variant);
     times.run_start = Times::now();
     if (rows > 0) run(variant);
+    if (model_.bounded() != nullptr) variant = in_true_shapes(model_, instance_.get(), variant.index, variant.rows);
     times.run_end = Times::now();
   });
   if (failure != nullptr) {
@@ -166,7 +167,8 @@ void Runner::run(const Variant& variant) const {
   const api::Functions& functions = model_.functions();
   api::Status status = functions.run(instance_.get(), variant.index, inputs_.data(), outputs_.data(), stream_.handle());
   if (status == api::Status::Ok) status = functions.synchronize(instance_.get(), stream_.handle());
-  if (status == api::Status::IndexOutOfRange) throw BadRequest(functions.instance_error(instance_.get()));
+  if (status == api::Status::IndexOutOfRange || status == api::Status::InvalidArgument || status == api::Status::PastBound)
+    throw BadRequest(functions.instance_error(instance_.get()));
   if (status != api::Status::Ok) throw std::runtime_error(functions.instance_error(instance_.get()));
 }
 

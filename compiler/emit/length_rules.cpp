@@ -71,6 +71,7 @@ class VariantTables {
     add_shapes("kInputs", lengths.inputs);
     add_shapes("kOutputs", lengths.outputs);
     add_updates(growing_axes);
+    add_report();
     Rows names;
     for (const json& formula : formulas_) names.push_back(fmt::format("value_{}", formula["index"].get<size_t>()));
     tables_.push_back(table("Formula", "kFormulas", names, true));
@@ -113,6 +114,17 @@ class VariantTables {
     tables_.push_back(table("StateUpdate", "kUpdates", rows));
   }
 
+  void add_report() {
+    Rows checks;
+    for (const auto& [otherwise, is_bound] : lengths_.checks)
+      checks.push_back(fmt::format("{{Status::{}, {}}}", is_bound ? "PastBound" : "InvalidArgument", c_string(otherwise)));
+    tables_.push_back(table("Check", "kChecks", checks));
+    Rows axes;
+    for (const auto& [output, axis, place] : lengths_.measured_axes)
+      axes.push_back(fmt::format("{{/*output*/ {}, /*axis*/ {}, /*place*/ {}}}", output, axis, place));
+    tables_.push_back(table("MeasuredAxis", "kMeasuredAxes", axes));
+  }
+
   const Lengths& lengths_;
   std::map<std::string, size_t> values_;  ///< By source.
   std::map<std::vector<size_t>, std::string> shapes_;
@@ -133,17 +145,18 @@ std::vector<size_t> smallest_first(const Project& project) {
   return order;
 }
 
-size_t most_dimensions(const Project& project) {
+/// With the two halves of any seed.
+size_t most_lengths(const Project& project) {
   size_t most = 1;
   for (const Variant& variant : project.variants) most = std::max(most, variant.program.lengths->dimensions.size());
-  return most;
+  return most + (project.has_seed() ? 2 : 0);
 }
 
 }  // namespace
 
 json length_rules(const Project& project, const json& states) {
   const std::vector<int> axes = growing_axes(project);
-  json data = {{"most_dimensions", most_dimensions(project)}};
+  json data = {{"most_lengths", most_lengths(project)}};
   int64_t empty_input_bytes = 0;
   Rows variants;
   for (const Variant& variant : project.variants) {
@@ -176,7 +189,7 @@ KernelCode lengths_kernel(const Project& project) {
           .source =
               fmt::format("struct Lengths {{\n  int values[{}];\n}};\n"
                           "SMELT_KERNEL(1) store_lengths(Lengths* buffer, Lengths lengths) {{ *buffer = lengths; }}\n",
-                          most_dimensions(project)),
+                          most_lengths(project)),
           .header = "kernels/device/common.cuh"};
 }
 

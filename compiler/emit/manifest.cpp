@@ -182,6 +182,10 @@ void add_lengths(const Program& program, Json& variant) {
     describe(variant["inputs"][index], lengths.inputs[index]);
   for (size_t index = 0; index < lengths.caller_outputs(); ++index)
     describe(variant["outputs"][index], lengths.outputs[index]);
+  for (const auto& [output, axis, place] : lengths.measured_axes) {
+    variant["outputs"][output]["axes"][axis] = nullptr;
+    variant["outputs"][output]["measured_axes"].push_back(axis);
+  }
   for (const Lengths::State& state : lengths.states) {
     variant["states"].push_back(
         {{"name", program.inputs[state.input].name}, {"update", kUpdates[static_cast<size_t>(state.update)]}});

@@ -97,6 +97,16 @@ Project::Project(const std::vector<Variant>& variants, const EmitOptions& option
   library_folders = folders_of(cudnn, libraries);
 }
 
+bool Project::has_seed() const {
+  return has_lengths() && std::ranges::any_of(variants, [](const Variant& each) { return each.program.lengths->has_seed; });
+}
+
+bool Project::measures(size_t output) const {
+  return has_lengths() && std::ranges::any_of(variants, [&](const Variant& each) {
+           return std::ranges::count(each.program.lengths->measured_axes, output, &Lengths::MeasuredAxis::output) > 0;
+         });
+}
+
 std::vector<std::string> built_products(const std::string& name) {
   return {"bin/" + name, "lib/lib" + name + ".a", "lib/lib" + name + ".so"};
 }

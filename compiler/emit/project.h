@@ -25,6 +25,9 @@ struct Project {
 
   bool uses_cudnn() const { return cudnn_set != CudnnSet::None; }
   bool has_lengths() const { return program.lengths != nullptr; }
+  bool has_seed() const;
+  /// Whether the shape of an output comes from the data.
+  bool measures(size_t output) const;
 
   const std::vector<Variant>& variants;
   const Program& program;  ///< The first variant's, for what all have in common: name, target and weights.

@@ -87,11 +87,13 @@ json port_data(const Project& project, const Program& program, const Side& side)
     }
     const auto format = project.options.input_formats.find(port.name);
     const bool has_format = side.ports == &Program::inputs && format != project.options.input_formats.end();
+    const bool is_measured = side.ports == &Program::outputs && project.measures(index);
     data.emplace_back(tensor_data(port, index, labels[index]))
         .update({
-            {"title", comment_text(fmt::format("{} {}: {} {}{}", side.name, quote(port.name), name_of(port.type),
+            {"title", comment_text(fmt::format("{} {}: {} {}{}{}", side.name, quote(port.name), name_of(port.type),
                                                varies ? "in the variant's shape" : format_shape(port.shape),
-                                               has_format ? ", as " + format->second : ""))},
+                                               has_format ? ", as " + format->second : "",
+                                               is_measured ? " at most, as the data decides" : ""))},
             {"macro", upper_case(fmt::format("{}_{}", side.name, macros[index]))},
             {"varies", varies},
             {"most_elements", most_elements},
@@ -147,6 +149,7 @@ json common_data(const Project& project) {
       {"input_count", project.input_labels.size()},
       {"output_count", project.output_labels.size()},
       {"has_lengths", project.has_lengths()},
+      {"has_seed", project.has_seed()},
       {"instance_class", project.has_lengths() ? "BoundedInstance" : "Instance"},
       {"states", state_data(project)},
       {"jit_only", project.cudnn_set == CudnnSet::Jit},

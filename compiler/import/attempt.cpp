@@ -15,8 +15,30 @@
 namespace smelt::importer {
 namespace {
 
+void erase_results(const OnnxGraph& graph, std::map<std::string, int64_t>& names) {
+  for (const OnnxNode& node : graph.nodes) {
+    for (const std::string& output : node.outputs) names.erase(output);
+    for (const OnnxAttribute& attribute : node.attributes) {
+      if (attribute.graph) erase_results(*attribute.graph, names);
+    }
+  }
+}
+
+/// Gives the bounds that name no result of a node.
+std::map<std::string, int64_t> stray_bounds(const OnnxModel& model, std::map<std::string, int64_t> bounds) {
+  if (bounds.empty()) return bounds;
+  erase_results(model.graph, bounds);
+  for (const auto& [key, function] : model.functions) erase_results(function.body, bounds);
+  return bounds;
+}
+
 OnnxModel cut_to_outputs(OnnxModel model, ImportOptions& options) {
+  for (const auto& [name, bound] : stray_bounds(model, options.bounds)) {
+    throw InputError("--bound names {}, which no node of the model gives\nan input's axis is bounded with --dim 'NAME<={}'",
+                     quote(name), bound);
+  }
   cut_model(model.graph, options);
+  for (const auto& [name, bound] : stray_bounds(model, options.bounds)) options.bounds.erase(name);
   return model;
 }
 
@@ -93,6 +115,24 @@ void Attempt::finish_ports() {
   } catch (const InputError& error) {
     problems.emplace_back(error.what());
   }
+}
+
+bool lacks_only_bounds(const Attempt& attempt) {
+  const auto asks = [](const UnsupportedNode& node) { return !node.edits.empty() && node.edits[0].flag == "--bound"; };
+  return attempt.problems.empty() && !attempt.nodes.empty() && std::ranges::all_of(attempt.nodes, asks);
+}
+
+std::unique_ptr<Attempt> attempt_import(const OnnxModel& model, const ImportOptions& options) {
+  auto first = std::make_unique<Attempt>(model, options);
+  const std::string setting = first->walker.lengths().measured_setting();
+  if (first->succeeded() || setting.empty()) return first;
+  ImportOptions fixed = options;
+  fixed.fixes_settings = true;
+  auto second = std::make_unique<Attempt>(model, fixed);
+  if (second->succeeded() || (!lacks_only_bounds(*first) && options.bounds.empty())) return second;
+  for (UnsupportedNode& node : first->nodes)
+    node.reason += fmt::format("\nif the input {} never changes, give it with --const {}=FILE", quote(setting), printable(setting));
+  return first;
 }
 
 }  // namespace smelt::importer

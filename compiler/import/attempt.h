@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "compiler/import/walker.h"
 
 namespace smelt::importer {
@@ -24,7 +26,14 @@ struct Attempt {
   void finish_ports();
 };
 
-/// Looks for flags with which a failed attempt succeeds: mended names, extents for open dimensions, and a cut before
+/// The first attempt takes sizes and branches from the data. If that fails, and small inputs decided some of those, a
+/// second wants these to be constants: it succeeds where they have samples, and else says how to give them.
+std::unique_ptr<Attempt> attempt_import(const OnnxModel& model, const ImportOptions& options);
+
+/// Whether --bound is all that the refused nodes ask for.
+bool lacks_only_bounds(const Attempt& attempt);
+
+/// Looks for flags with which a failed attempt succeeds: mended names, extents for open dimensions, bounds, and a cut before
 /// the refused nodes. It has tried the edits that it gives, except for --const.
 Cure find_cure(const Attempt& failed);
 

@@ -14,6 +14,9 @@
 namespace smelt::importer {
 namespace {
 
+/// Sizes and settings are few numbers. Nobody wants an image, or a model's only input, to become a constant.
+constexpr int64_t kMostSettings = 64;
+
 Tensor read_source(const OnnxTensor& tensor) {
   return tensor.number > 0 ? record_source(tensor.number, read_tensor(tensor)) : read_tensor(tensor);
 }
@@ -39,7 +42,8 @@ ValueId Constants::constant_if_empty(ValueId value) {
 void Constants::catch_up() {
   while (sources_.size() < graph_.values.size()) {
     const auto value = static_cast<ValueId>(sources_.size());
-    sources_.push_back({.input = graph_[value].constant || unread_.contains(value) ? kNone : value});
+    const bool is_constant = graph_[value].constant || unread_.contains(value);
+    sources_.push_back(is_constant ? Source() : Source{.input = value, .largest_input = graph_[value].size()});
   }
   for (; indexed_nodes_ < graph_.nodes.size(); ++indexed_nodes_) {
     const Node& node = graph_.nodes[indexed_nodes_];
@@ -49,6 +53,7 @@ void Constants::catch_up() {
       const bool says_more = source.input == kNone || has_sample(source.input) ||
                              (graph_[source.input].name == kLengthsInput && input != kNone && !has_sample(input));
       if (input != kNone && says_more) source.input = input;
+      source.largest_input = std::max(source.largest_input, sources_[operand].largest_input);
     }
     for (const ValueId output : node.outputs) sources_[output] = source;
   }
@@ -64,20 +69,37 @@ bool Constants::is_known(ValueId value) {
   return sources_[value].input == kNone;
 }
 
+const Node* Constants::producer(ValueId value) {
+  catch_up();
+  return sources_[value].node == kNone ? nullptr : &graph_.nodes[sources_[value].node];
+}
+
+std::optional<std::string> Constants::setting_behind(ValueId value) {
+  catch_up();
+  const Source& source = sources_[value];
+  if (source.input == kNone) return std::nullopt;
+  const std::string& name = graph_[source.input].name;
+  if (!has_sample(source.input) && std::ranges::count(graph_.inputs, source.input, &Port::value) == 0)
+    throw BehindRefusal();
+  const bool is_one_of_several = std::ranges::any_of(
+      graph_.inputs, [&](const Port& port) { return port.name != name && port.name != kLengthsInput; });
+  const bool is_setting = source.largest_input <= kMostSettings && name != kLengthsInput &&
+                          (is_one_of_several || has_sample(source.input));
+  return is_setting ? std::optional(name) : std::nullopt;
+}
+
 void Constants::refuse_unknown(ValueId value, std::string_view role) const {
   const ValueId input = sources_[value].input;
   if (input == kNone || has_sample(input)) return;
   if (std::ranges::find(graph_.inputs, input, &Port::value) == graph_.inputs.end()) throw BehindRefusal();
   if (graph_[input].name == kLengthsInput) throw InputError("its {} depends on a bounded dimension", role);
-  // Sizes and settings are few numbers. Nobody wants an image, or a model's only input, to become a constant.
-  constexpr int64_t kMostSettings = 64;
   const std::string& name = graph_[input].name;
   Cure cure;
   if (graph_[input].size() <= kMostSettings && graph_.inputs.size() > 1)
     cure.edits = {{FlagEdit::Kind::Add, "--const", name + "=" + replace_all(name, "/", "_") + ".npy"}};
   throw Curable(
       InputError(
-          "its {} is data-dependent: it needs the values of the input {}, and smelt fixes all shapes when it compiles\n"
+          "its {} is data-dependent: it needs the values of the input {}, and must be known when compiling\n"
           "if that input never changes, give it with --const {}=FILE",
           role, quote(name), printable(name)),
       cure);

@@ -27,6 +27,12 @@ class Constants {
   /// Whether a value depends on constants alone.
   bool is_known(ValueId value);
 
+  /// The node that gives a value, or null. Valid until the next is appended.
+  const Node* producer(ValueId value);
+  /// The name of an input, if a value depends on that and on no large one: a size or a switch that users may want to
+  /// make a constant. Throws BehindRefusal where the value depends on a refused node.
+  std::optional<std::string> setting_behind(ValueId value);
+
   /// The contents of a value. The inputs that it depends on become constants, if all of them have samples. Otherwise
   /// throws an InputError about `role`, which is what the value is to its node.
   Tensor require(ValueId value, std::string_view role);
@@ -50,6 +56,7 @@ class Constants {
     int node = kNone;  ///< That gives the value.
     /// An input or stand-in that the value depends on; one without a sample, if there is such a one.
     ValueId input = kNone;
+    int64_t largest_input = 0;  ///< In elements.
   };
 
   /// Finds the sources of the values that were added since the last call.

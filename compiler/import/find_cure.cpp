@@ -140,9 +140,26 @@ class ShapeGuesser {
   std::vector<std::string> guesses_;
 };
 
+/// Guesses each bound that is asked for. One may hide the need for the next.
+std::unique_ptr<Attempt> add_bounds(const Attempt& attempt, Proposal& proposal) {
+  constexpr int kMostRounds = 8;
+  std::unique_ptr<Attempt> last;
+  for (int round = 0; round < kMostRounds && lacks_only_bounds(last ? *last : attempt); ++round) {
+    for (const UnsupportedNode& node : (last ? *last : attempt).nodes) {
+      const std::string& value = node.edits[0].value;
+      const size_t equals = value.rfind('=');
+      if (proposal.options.bounds.emplace(value.substr(0, equals), std::stoll(value.substr(equals + 1))).second)
+        proposal.edits.push_back(node.edits[0]);
+    }
+    last = std::make_unique<Attempt>(attempt.model, proposal.options);
+  }
+  if (last) proposal.effects.emplace_back("guesses each --bound, so put in the most that your data needs");
+  return last;
+}
+
 /// Returns whether --const is all that the refused nodes ask for. Without the files, that cannot be tried.
 bool add_constants(const Attempt& attempt, Proposal& proposal) {
-  const auto asks = [](const UnsupportedNode& node) { return !node.edits.empty(); };
+  const auto asks = [](const UnsupportedNode& node) { return !node.edits.empty() && node.edits[0].flag == "--const"; };
   if (!attempt.problems.empty() || !std::ranges::all_of(attempt.nodes, asks)) return false;
   std::set<std::string> added;
   for (const UnsupportedNode& node : attempt.nodes) {
@@ -181,8 +198,9 @@ Cure find_cure(const Attempt& failed) {
     try {
       drop_contradictions(inputs, proposal);
       ShapeGuesser(inputs, side, proposal).run();
-      std::optional<Attempt> again;
-      const Attempt& attempt = proposal.edits.empty() ? failed : again.emplace(failed.model, proposal.options);
+      std::unique_ptr<Attempt> again = proposal.edits.empty() ? nullptr : attempt_import(failed.model, proposal.options);
+      if (std::unique_ptr<Attempt> bounded = add_bounds(again ? *again : failed, proposal)) again = std::move(bounded);
+      const Attempt& attempt = again ? *again : failed;
       if (attempt.succeeded() || add_constants(attempt, proposal)) return proposal.cure();
       // A size that the model does not take gets more nodes refused, and an earlier cut.
       if (attempt.nodes.size() < fewest_refused && add_cut(attempt, proposal)) {

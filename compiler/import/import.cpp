@@ -72,7 +72,8 @@ std::vector<std::string> group_refusals(const std::vector<UnsupportedNode>& node
 }
 
 Graph import_model(const fs::path& path, const ImportOptions& options, std::map<std::string, std::string>* literals) {
-  importer::Attempt attempt(importer::load_model(path), options);
+  const std::unique_ptr<importer::Attempt> chosen = importer::attempt_import(importer::load_model(path), options);
+  importer::Attempt& attempt = *chosen;
   if (!attempt.succeeded()) throw Curable(InputError("{}", importer::refusal_text(attempt)), find_cure(attempt));
   if (literals != nullptr) *literals = importer::find_literals(attempt.model.graph, options.trainable);
   for (const std::string& name : attempt.walker.constants().sampled_inputs()) {
@@ -88,13 +89,15 @@ Graph import_model(const fs::path& path, const ImportOptions& options, std::map<
 }
 
 ModelDescription describe_model(const fs::path& path, const ImportOptions& options) {
-  const importer::Attempt attempt(importer::load_model(path), options);
+  const std::unique_ptr<importer::Attempt> chosen = importer::attempt_import(importer::load_model(path), options);
+  importer::Attempt& attempt = *chosen;
   ModelDescription description{.inputs = importer::fed_inputs(attempt.model.graph),
                                .outputs = attempt.model.graph.outputs,
                                .opsets = attempt.model.opsets,
                                .unsupported = attempt.nodes,
                                .problems = attempt.problems,
                                .cure = attempt.succeeded() ? Cure() : find_cure(attempt)};
+  std::ranges::copy(attempt.walker.ports().random_inputs(), std::back_inserter(description.inputs));
   importer::count_operators(attempt.model.graph, description.operator_counts);
   convert_ports(description, options);
   return description;

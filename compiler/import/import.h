@@ -19,6 +19,10 @@ struct ImportOptions {
   std::set<std::string> bounded;        ///< Those of `dims` that are bounds, as in --dim 'seq<=512'.
   /// --state: patterns for an input and for the output that is its next value.
   std::vector<std::pair<std::string, std::string>> states;
+  std::map<std::string, int64_t> bounds;  ///< --bound: the most that a data-dependent axis of a tensor may hold.
+  bool random_inputs = false;             ///< --random-inputs: the results of random operators are inputs.
+  /// Whether a small input that decides a size or a branch must be a constant. See `attempt_import`.
+  bool fixes_settings = false;
   std::map<std::string, Tensor> constants;  ///< --const: these inputs become constants.
   /// Those of `constants` that were typed as one number, which is to fill the input, in the input's own type.
   std::set<std::string> numbers;

@@ -50,6 +50,19 @@ void NodeContext::require_shape(int index, const Shape& expected, std::string_vi
 
 bool NodeContext::is_known(ValueId value) { return walker_.constants().is_known(value); }
 
+bool NodeContext::is_setting(ValueId value) { return walker_.constants().setting_behind(value).has_value(); }
+
+const Node* NodeContext::producer(ValueId value) { return walker_.constants().producer(value); }
+
+int64_t NodeContext::rows_needed() const { return walker_.rows_needed(node_.outputs.at(0), scope_); }
+
+std::optional<ValueId> NodeContext::random_input(DType type, const Index& true_shape) {
+  if (!walker_.options().random_inputs) return std::nullopt;
+  return walker_.ports().add_random_input(lengths.space.subject.tensor, type, true_shape);
+}
+
+const OnnxGraph& NodeContext::subgraph(std::string_view name) { return *find(name, true)->graph; }
+
 Tensor NodeContext::fold(ValueId value, std::string_view role) {
   require(!lengths.is_bounded(value), "its {} has a bounded length", role);
   return walker_.constants().require(value, role);
@@ -152,11 +165,11 @@ void NodeContext::set_output(int index, Operand operand) {
 }
 
 std::vector<Operand> NodeContext::run_subgraph(std::string_view name, const std::vector<Operand>& inputs) {
-  return walker_.run_subgraph(*find(name, true)->graph, scope_, inputs);
+  return walker_.run_subgraph(subgraph(name), scope_, inputs);
 }
 
 void NodeContext::check_repeats(std::string_view name, int64_t count) {
-  walker_.check_room(count, std::ssize(find(name, true)->graph->nodes) + 1);
+  walker_.check_room(count, std::ssize(subgraph(name).nodes) + 1);
 }
 
 void NodeContext::expand_standard_function() {

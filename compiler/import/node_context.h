@@ -14,6 +14,7 @@ namespace smelt::importer {
 class Tracker;
 class Walker;
 struct OnnxAttribute;
+struct OnnxGraph;
 struct OnnxNode;
 struct Scope;
 
@@ -59,6 +60,10 @@ class NodeContext {
 
   /// Whether a value depends on constants alone.
   bool is_known(ValueId value);
+  /// Whether it depends on small inputs alone. See Constants::setting_behind.
+  bool is_setting(ValueId value);
+  /// The node that gives a value, or null. Valid until the next is appended.
+  const Node* producer(ValueId value);
   /// The contents of a value that must be known when compiling. `role` names it in the refusal.
   Tensor fold(ValueId value, std::string_view role);
   Dims constant_integers(int index, std::string_view role) { return fold(input(index), role).integers(); }
@@ -97,6 +102,12 @@ class NodeContext {
   void set_output(int index, ValueId value) { set_output(index, Operand{value}); }
   void set_output(int index, Operand operand);
 
+  /// The most rows of its first output that any node reads. See row_demand.h.
+  int64_t rows_needed() const;
+  /// With --random-inputs, a new input for the node's first output, and else nothing.
+  std::optional<ValueId> random_input(DType type, const Index& true_shape);
+
+  const OnnxGraph& subgraph(std::string_view name);
   /// Imports the graph in an attribute once, with these inputs, and gives its outputs.
   std::vector<Operand> run_subgraph(std::string_view name, const std::vector<Operand>& inputs);
   /// Refuses the node unless that many runs of the graph in an attribute stay within the limit on nodes.

@@ -25,9 +25,11 @@ std::vector<Family> families() {
           reduction_operators(),
           shape_operators(),
           indexing_operators(),
+          selection_operators(),
           sampling_operators(),
           quantisation_operators(),
           generator_operators(),
+          random_operators(),
           control_operators(),
           signal_operators(),
           nonstandard_operators(),
@@ -57,11 +59,7 @@ struct Exclusion {
 };
 
 std::vector<Exclusion> exclusions() {
-  return {{{"NonMaxSuppression", "Unique"},
-           "its output has a data-dependent shape\nend the model before it, with --outputs"},
-          {{"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"},
-           "it draws random numbers\npass the noise as an input instead"},
-          {{"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"},
+  return {{{"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"},
            "it works on text or encoded data\ndo that step before the model"},
           {{"ai.onnx.ml.CastMap", "ai.onnx.ml.CategoryMapper", "ai.onnx.ml.DictVectorizer"},
            "it works on maps or text\ndo that step before the model"},

@@ -45,9 +45,11 @@ Family ml_operators();
 Family nonstandard_operators();
 Family normalisation_operators();
 Family quantisation_operators();
+Family random_operators();
 Family recurrent_operators();
 Family reduction_operators();
 Family sampling_operators();
+Family selection_operators();
 Family shape_operators();
 Family signal_operators();
 

@@ -7,6 +7,7 @@
 #include "compiler/import/limits.h"
 #include "compiler/import/model_file.h"
 #include "compiler/import/quantised.h"
+#include "compiler/import/row_demand.h"
 #include "compiler/import/schema_check.h"
 #include "compiler/import/trained.h"
 #include "compiler/support/text.h"
@@ -54,13 +55,12 @@ const Operand& Scope::look_up(const std::string& name) const {
 
 Walker::Walker(const OnnxModel& model, const ImportOptions& options)
     : model_(model),
-      trainable_(options.trainable),
+      options_(options),
       constants_(graph_, options.samples),
-      lengths_(graph_, constants_, bounded_dimensions(model.graph.inputs, options),
-               !options.bounded.empty() || !options.states.empty()) {}
+      lengths_(graph_, constants_, bounded_dimensions(model.graph.inputs, options), options) {}
 
 std::vector<Operand> Walker::run(const OnnxGraph& body, Scope& scope) {
-  const std::map<std::string, Trained> trained = find_trained(body, trainable_);
+  const std::map<std::string, Trained> trained = find_trained(body, options_.trainable);
   for (const OnnxTensor& tensor : body.initializers) {
     if (scope.names.contains(tensor.name)) continue;
     if (tensor.problem.empty()) {
@@ -92,11 +92,16 @@ void Walker::visit(const OnnxNode& node, const OnnxGraph& body, Scope& scope) {
   std::vector<Operand> inputs;
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Operand() : scope.look_up(name));
   const std::vector<Origin> outer_origins = graph_.current_origins;
-  if (!scope.is_standard) graph_.current_origins = {origin_of(node, scope)};
+  const LengthSpace::Subject outer_subject = lengths_.space.subject;
+  if (!scope.is_standard) {
+    graph_.current_origins = {origin_of(node, scope)};
+    lengths_.space.subject = subject_of(node);
+  }
 
   std::optional<std::vector<Operand>> outputs;
   try {
     outputs = import_node(resolve_references(node, scope.call_attributes), scope, inputs);
+    if (!scope.is_standard) apply_bounds(node, *outputs);
   } catch (const InputError& error) {
     if (scope.is_standard) throw;
     // A function's or a loop's node is visited many times, and reported once.
@@ -110,6 +115,7 @@ void Walker::visit(const OnnxNode& node, const OnnxGraph& body, Scope& scope) {
   }
   if (!outputs) lengths_.accept();
   graph_.current_origins = outer_origins;
+  lengths_.space.subject = outer_subject;
   checked_values_ = graph_.values.size();
 
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -154,6 +160,32 @@ ValueId Walker::constant_if_empty(ValueId value) {
   const ValueId constant = constants_.constant_if_empty(value);
   return constant != value && lengths_.is_derived(value) ? lengths_.declare(constant, lengths_.shape_of(value))
                                                          : constant;
+}
+
+LengthSpace::Subject Walker::subject_of(const OnnxNode& node) const {
+  for (const std::string& name : node.outputs) {
+    if (options_.bounds.contains(name)) return {name, options_.bounds.at(name)};
+  }
+  const auto named = std::ranges::find_if(node.outputs, [](const std::string& name) { return !name.empty(); });
+  return {named != node.outputs.end() ? *named : ""};
+}
+
+/// A length that the node did not make itself is cut to the bound here. That of a Loop counts its turns.
+void Walker::apply_bounds(const OnnxNode& node, std::vector<Operand>& outputs) {
+  for (size_t at = 0; at < node.outputs.size() && node.op_type != "Loop"; ++at) {
+    ValueId& value = outputs[at].value;
+    if (!options_.bounds.contains(node.outputs[at]) || value == kNoValue) continue;
+    lengths_.space.subject = {node.outputs[at], options_.bounds.at(node.outputs[at])};
+    Index shape = lengths_.shape_of(value);
+    for (Scalar& length : shape) length = lengths_.space.capped(length);
+    value = lengths_.trimmed(value, shape);
+  }
+}
+
+int64_t Walker::rows_needed(const std::string& tensor, const Scope& scope) {
+  if (scope.call_attributes != nullptr) return INT64_MAX;  // A function has names of its own.
+  if (!row_demand_) row_demand_ = find_row_demand(model_.graph);
+  return (*row_demand_)[tensor];
 }
 
 void Walker::check_new_values() {

@@ -28,6 +28,7 @@ class Walker {
   Walker(const OnnxModel& model, const ImportOptions& options);
 
   Graph& graph() { return graph_; }
+  const ImportOptions& options() const { return options_; }
   Constants& constants() { return constants_; }
   Tracker& lengths() { return lengths_; }
   BoundedPorts& ports() { return ports_; }
@@ -45,6 +46,7 @@ class Walker {
   std::vector<Operand> run_subgraph(const OnnxGraph& body, const Scope& outer, const std::vector<Operand>& inputs);
   std::vector<Operand> call_standard_function(const OnnxNode& node, const Scope& outer,
                                               const std::vector<Operand>& inputs);
+  int64_t rows_needed(const std::string& tensor, const Scope& scope);
   /// Throws InputError unless `count` times `nodes` more nodes are within the limit.
   void check_room(int64_t count, int64_t nodes) const;
 
@@ -56,11 +58,13 @@ class Walker {
   std::vector<Operand> run_nested(const OnnxGraph& body, Scope& scope);
   void survey_subgraphs(const OnnxNode& node, const Scope& scope);
   const Definition& define(const OnnxNode& node, const Opsets& opsets);
+  LengthSpace::Subject subject_of(const OnnxNode& node) const;
+  void apply_bounds(const OnnxNode& node, std::vector<Operand>& outputs);
   void check_new_values();
   Operand stand_in(const OnnxGraph& body, const std::string& name);
 
   const OnnxModel& model_;
-  const std::set<std::string>& trainable_;
+  const ImportOptions& options_;
   Graph graph_;
   Constants constants_;
   Tracker lengths_;
@@ -70,6 +74,7 @@ class Walker {
   std::set<const OnnxNode*> refused_;
   std::set<const OnnxGraph*> surveyed_;
   std::map<std::string, std::vector<std::string>> refused_tensors_;
+  std::optional<std::unordered_map<std::string, int64_t>> row_demand_;
   size_t checked_values_ = 0;
   int64_t visited_ = 0;
   int depth_ = 0;

@@ -75,6 +75,13 @@ class ExprBuilder {
   /// The expression that gives `result`, without the instructions that it does not need.
   Expr finish(Scalar result) const;
 
+ protected:
+  /// Adds an axis to the domain, and gives its coordinate.
+  Scalar add_axis(int64_t extent) {
+    domain_.push_back(extent);
+    return coord(std::ssize(domain_) - 1);
+  }
+
  private:
   /// `constant + sum(factor * instruction)`.
   struct Linear {

@@ -33,6 +33,8 @@ struct Limit {
   int64_t axis = 0;
   int64_t period = 1;  ///< The axis's extent, or a divisor of it where a reshape has merged axes.
   Expr length;         ///< An I64 whose coordinates are the dimensions' lengths. See lengths.h.
+  /// Unless it is -1, the one coordinate is this value instead, which `is_measure`.
+  ValueId measure = -1;
 };
 
 /// A second place for some elements of a value, at the end of a state, where the step that gives the value stores them
@@ -53,6 +55,9 @@ struct Value {
   std::optional<Trained> trained;
   std::vector<Limit> limits;  ///< Set by the last pass. A step may leave what is past them unwritten.
   std::vector<Append> appends;
+  /// It is one I32, not negative, that comes from the data and decides a length or a branch. It is never inlined, so
+  /// that limits can refer to it.
+  bool is_measure = false;
 
   int64_t size() const { return element_count(shape); }
   int64_t byte_size() const { return size() * size_of(type); }

@@ -5,13 +5,22 @@
 namespace smelt {
 
 size_t Lengths::caller_outputs() const {
-  return outputs.size() - std::ranges::count_if(states, [](const State& state) { return state.output.has_value(); });
+  const auto has_next = [](const State& state) { return state.output.has_value(); };
+  return outputs.size() - std::ranges::count_if(states, has_next) - (has_report() ? 1 : 0);
 }
 
 Dims Lengths::bounds() const {
   Dims result;
   for (const Dimension& dimension : dimensions) result.push_back(dimension.bound);
   return result;
+}
+
+Dims coordinates_of(const Lengths::Formula& formula) {
+  Dims coordinates;
+  for (const Instr& instr : formula.code) {
+    if (instr.op == Op::Coord) coordinates.push_back(instr.integer);
+  }
+  return coordinates;
 }
 
 std::optional<size_t> dimension_of(const Lengths::Formula& formula) {
@@ -33,14 +42,15 @@ Scalar read_formula(MapBuilder& map, ValueId lengths, const Lengths::Formula& fo
   return read_formula(map, formula, [&](int64_t dimension) { return map.read(lengths, {map.integer(dimension)}); });
 }
 
-Expr within_limits(const Value& value, int64_t dimension_count) {
-  ExprBuilder builder(value.shape);
-  const auto read = [&](int64_t at) { return builder.load(0, DType::I32, {dimension_count}, {builder.integer(at)}); };
-  Scalar within = builder.integer(1, DType::Bool);
-  for (const Limit& limit : value.limits)
-    within = within &&
-             builder.remainder(builder.coord(limit.axis), limit.period) < read_formula(builder, limit.length, read);
-  return builder.finish(within);
+ValueId source_of(const Graph& graph, const Limit& limit) {
+  return limit.measure >= 0 ? limit.measure : lengths_of(graph);
+}
+
+Scalar read_limit(ExprBuilder& builder, const Graph& graph, const Limit& limit,
+                  const std::function<Scalar(ValueId, const Index&)>& read) {
+  const ValueId source = source_of(graph, limit);
+  return read_formula(builder, limit.length,
+                      [&](int64_t at) { return read(source, Index(graph[source].rank(), builder.integer(at))); });
 }
 
 ValueId lengths_of(const Graph& graph) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "compiler/ir/custom.h"
 #include "compiler/support/checked.h"
 
 namespace smelt {
@@ -236,6 +237,41 @@ Types infer(const Scatter& scatter, const Types& operands) {
   return {{scatter.replaces ? operands[0].type : combined_type(scatter.combiner, operands[0].type), data}};
 }
 
+Types infer(const Suppress& suppress, const Types& operands) {
+  require_count(operands, 3, 3);
+  const Shape& boxes = operands[0].shape;
+  require(boxes.size() == 3 && boxes[2] == 4 && boxes[1] < INT32_MAX && suppress.most <= boxes[1],
+          "cannot keep {} of the boxes {}", suppress.most, format_shape(boxes));
+  require(compute_type(operands[0].type) == DType::F32 && operands[1].type == DType::I32,
+          "boxes are f32, and their counts i32");
+  require_like(operands[0], operands[2]);
+  require_shape(operands[1], {boxes[0]}, "counts");
+  require_shape(operands[2], {1}, "threshold");
+  return {{DType::I32, {boxes[0], suppress.most}}};
+}
+
+Types infer(const RegionPool& pool, const Types& operands) {
+  require_count(operands, 3, 3);
+  require_float(operands[0]);
+  require_like(operands[0], operands[1]);
+  require(operands[0].shape.size() == 4 && operands[2].shape.size() == 1 && operands[2].type == DType::I64,
+          "regions lie in images of four axes, which i64 indices choose");
+  require_shape(operands[1], {operands[2].shape[0], 2, 3}, "regions");
+  require(pool.bins.size() == 2 && pool.bins[0] > 0 && pool.bins[1] > 0, "there must be bins along two axes");
+  require(pool.samples >= 0 && pool.samples <= INT16_MAX, "a bin cannot have {} samples", pool.samples);
+  return {{operands[0].type, {operands[2].shape[0], operands[0].shape[1], pool.bins[0], pool.bins[1]}}};
+}
+
+Types infer(const Custom& custom, const Types& operands) {
+  const Types& planned = custom.kernel->operands;
+  require_count(operands, planned.size(), planned.size());
+  for (size_t at = 0; at < planned.size(); ++at) {
+    require_like(planned[at], operands[at]);
+    require_shape(operands[at], planned[at].shape, "operand");
+  }
+  return custom.kernel->results;
+}
+
 }  // namespace
 
 int64_t Window::reach(size_t axis) const { return checked_add(checked_mul(size[axis] - 1, dilations[axis]), 1); }
@@ -247,7 +283,7 @@ int64_t Recurrent::gate_count() const {
 
 std::string_view name_of(const Operation& operation) {
   static constexpr std::string_view kNames[] = {"map",  "conv",      "matmul", "attention", "pool", "reduce", "softmax",
-                                                "norm", "recurrent", "concat", "scan",      "topk", "scatter"};
+                                                "norm", "recurrent", "concat", "scan",      "topk", "scatter", "suppress", "region_pool", "custom"};
   static_assert(std::size(kNames) == std::variant_size_v<Operation>);
   return kNames[operation.index()];
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <variant>
@@ -158,8 +159,31 @@ struct Scatter {
   Combiner combiner = Combiner::Sum;  ///< Sum, Product, Max or Min; unused where it replaces.
 };
 
-using Operation =
-    std::variant<Map, Conv, MatMul, Attention, Pool, Reduce, Softmax, Norm, Recurrent, Concat, Scan, TopK, Scatter>;
+/// Greedy non-maximum suppression along each line of boxes [L, N, 4], which come best first, as their two low and then
+/// their two high coordinates. I32 counts [L] says how many of them exist. A box is kept unless its intersection over
+/// union with an earlier kept one is above threshold [1]. Gives I32 [L, most]: the kept positions, and then -1.
+struct Suppress {
+  int64_t most = 0;
+};
+
+/// Bilinear samples of x [N, C, H, W], combined within each bin of each region, as in ONNX's RoiAlign. regions is
+/// [R, 2, 3]: for rows and for columns the start, the size, and the part of x's extent that exists. I64 images [R] lie
+/// in 0 to N - 1. Gives [R, C, bins...].
+struct RegionPool {
+  Shape bins;
+  int64_t samples = 0;  ///< Per bin and axis. With 0, a bin has as many as its size, rounded up.
+  bool takes_maximum = false;
+};
+
+struct CustomKernel;
+
+/// A user's own kernel. Unlike any other operation, it needs its operands and results dense, and in their exact types.
+struct Custom {
+  std::shared_ptr<const CustomKernel> kernel;  ///< See custom.h.
+};
+
+using Operation = std::variant<Map, Conv, MatMul, Attention, Pool, Reduce, Softmax, Norm, Recurrent, Concat, Scan, TopK,
+                               Scatter, Suppress, RegionPool, Custom>;
 
 /// "conv", "matmul" and so on.
 std::string_view name_of(const Operation& operation);

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "compiler/ir/custom.h"
 #include "compiler/ir/lengths.h"
+#include "compiler/support/hash.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -105,6 +107,12 @@ std::string attributes(const Operation& operation) {
           },
           [](const TopK& op) { return fmt::format(" axis={} {}", op.axis, op.largest ? "largest" : "smallest"); },
           [](const Scatter& op) { return fmt::format(" {}", op.replaces ? "replace" : name_of(op.combiner)); },
+          [](const RegionPool& op) { return fmt::format(" {} samples={}", op.takes_maximum ? "max" : "mean", op.samples); },
+          [](const Custom& op) {
+            const CustomKernel& kernel = *op.kernel;
+            return fmt::format(" {} {} launch={}", quote(kernel.name), fingerprint(kernel.source).substr(0, 16),
+                               format_dims({kernel.blocks, kernel.threads, kernel.shared_bytes, kernel.workspace_bytes}));
+          },
           [](const auto& /*without_attributes*/) { return std::string(); }},
       operation);
 }
@@ -113,9 +121,10 @@ std::string declare(const Graph& graph, ValueId id) {
   std::string text = fmt::format("%{}: {}", id, print_type(graph[id]));
   const std::optional<Layout>& layout = graph[id].layout;
   if (layout && layout->storage != id) text += fmt::format(" in %{}+{}", layout->storage, layout->offset);
-  for (const auto& [axis, period, length] : graph[id].limits) {
+  for (const auto& [axis, period, length, measure] : graph[id].limits) {
     const std::string within = period < graph[id].shape[axis] ? fmt::format("%{}", period) : "";
-    text += fmt::format(" limit(axis{}{} < {})", axis, within, print_expr(length, {}));
+    text += fmt::format(" limit(axis{}{} < {}{})", axis, within, print_expr(length, {}),
+                        measure >= 0 ? fmt::format(" of %{}", measure) : "");
   }
   for (const auto& [target, place, condition] : graph[id].appends) {
     const std::vector<ValueId> lengths{lengths_of(graph)};

@@ -68,18 +68,19 @@ class LayoutAssigner {
   }
 
   bool can_read(const Node& node, size_t input, const Layout& layout) const {
-    if (!is_contraction(node)) return true;
+    if (!is_contraction(node) && !node.is<Custom>()) return true;
     const Value& value = graph_[node.inputs[input]];
     const Shape& shape = value.shape;
     const auto is_aligned = [&](int64_t elements) { return elements * size_of(value.type) % kRowAlignment == 0; };
     // A cache is too large to copy at each run, even if that leaves its Attention to the native kernels.
-    if (is_state(graph_, layout.storage) ? !node.is<Attention>() : is_caller(layout.storage)) return false;
+    const bool is_foreign = is_state(graph_, layout.storage) ? !node.is<Attention>() : is_caller(layout.storage);
+    if (is_foreign && !node.is<Custom>()) return false;
     if (!is_aligned(layout.offset)) return false;
     if (same_addressing(shape, layout.strides,
                         dense_strides(shape, operand_order(graph_, node, input, channels_last_)))) {
       return true;
     }
-    if (node.is<Conv>() || value.rank() < 2) return false;
+    if (node.is<Conv>() || node.is<Custom>() || value.rank() < 2) return false;
 
     // Otherwise it must consist of aligned rows, or of columns where a MatMul can take it as transposed.
     int long_axes = 0;

@@ -49,6 +49,7 @@ class Narrower {
 
   void run() {
     for (Node& node : graph_.nodes) {
+      if (node.is<Custom>()) continue;
       for (const ValueId output : node.outputs) {
         if (!is_open(output)) continue;
         passed_.clear();
@@ -157,7 +158,7 @@ void widen(Graph& graph, const NodeFilter& keep_fp32) {
   const Uses uses(graph);
   for (const Node& node : graph.nodes) {
     for (const ValueId output : node.outputs) {
-      if (is_half(graph[output].type) && !uses.is_output(output) && keep_fp32.matches(node.origins)) {
+      if (is_half(graph[output].type) && !uses.is_output(output) && !node.is<Custom>() && keep_fp32.matches(node.origins)) {
         graph[output].type = DType::F32;
       }
     }

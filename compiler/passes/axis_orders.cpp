@@ -45,7 +45,8 @@ Dims natural_order(const Graph& graph, const Node& node, const std::vector<Dims>
   // With the heads side by side, the transpose and reshape that follow in a transformer are a view.
   if (node.is<Attention>()) return {0, 2, 1, 3};
   if (node.is<Recurrent>()) return {0, 2, 1, 3};  // Likewise the directions.
-  if (node.is<MatMul>()) return identity_order(rank);
+  if (node.is<MatMul>() || node.is<Suppress>() || node.is<Custom>()) return identity_order(rank);
+  if (node.is<RegionPool>()) return orders[node.inputs[0]];
   return orders[std::ranges::max(node.inputs, {}, [&](ValueId id) { return graph[id].size(); })];
 }
 
@@ -60,7 +61,7 @@ std::vector<Dims> choose_axis_orders(const Graph& graph, bool channels_last) {
   std::vector<std::optional<Dims>> wanted(graph.values.size());
   for (const Port& port : graph.outputs) wanted[port.value] = identity_order(graph[port.value].rank());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    for (size_t i = 0; i < node->inputs.size() && is_contraction(*node); ++i) {
+    for (size_t i = 0; i < node->inputs.size() && (is_contraction(*node) || node->is<Custom>()); ++i) {
       wanted[node->inputs[i]] = operand_order(graph, *node, i, channels_last);
     }
   }
@@ -69,7 +70,7 @@ std::vector<Dims> choose_axis_orders(const Graph& graph, bool channels_last) {
   for (const Value& value : graph.values) orders.push_back(identity_order(value.rank()));
   for (const Node& node : graph.nodes) {
     const ValueId result = node.output();
-    const bool is_free_to_choose = !is_contraction(node) && wanted[result];
+    const bool is_free_to_choose = !is_contraction(node) && !node.is<Custom>() && wanted[result];
     orders[result] = is_free_to_choose ? *wanted[result] : natural_order(graph, node, orders, channels_last);
     if (node.is<TopK>()) orders[node.outputs[1]] = orders[result];
   }

@@ -22,7 +22,7 @@ class Folder {
   explicit Folder(Graph& graph) : graph_(graph), uses_(graph) {}
 
   bool fold(const Node& node) {
-    if (uses_.is_output(node.output()) && node.is<Map>()) return false;
+    if ((uses_.is_output(node.output()) && node.is<Map>()) || node.is<Custom>()) return false;
     if (std::ranges::all_of(node.outputs, [&](ValueId id) { return graph_[id].size() == 0; })) {
       for (const ValueId id : node.outputs) graph_[id].constant = Tensor(graph_[id].type, graph_[id].shape);
       return true;

@@ -66,6 +66,7 @@ class Fuser {
     std::vector<int>& readers = readers_[node.output()];
     std::ranges::sort(readers);
     readers.erase(std::unique(readers.begin(), readers.end()), readers.end());
+    if (graph_[node.output()].is_measure) return false;
     if (uses_.is_output(node.output()) || !(is_movement(node) || pays_to_inline(node, readers))) return false;
     bool all_inlined = true;
     for (const int index : readers) {

@@ -18,6 +18,7 @@ class StoreGuard {
     for (Lengths::State& state : lengths_.states) {
       if (state.output) update_in_place(state);
     }
+    if (lengths_.has_report()) keep_failed_check();
     graph_.lengths = std::make_shared<const Lengths>(std::move(lengths_));
   }
 
@@ -59,6 +60,14 @@ class StoreGuard {
     }
     Node& node = graph_.nodes[producer];
     replace(node, map, map.inline_map(node, map.coords()), position < count);
+  }
+
+  /// A run that passes must not hide an earlier one that failed, and that the host has not yet asked about.
+  void keep_failed_check() {
+    Node& node = graph_.nodes[uses_.producer(graph_.outputs.back().value)];
+    MapBuilder map(graph_, graph_[node.output()].shape);
+    const Scalar element = map.inline_map(node, map.coords());
+    replace(node, map, element, map.coord(0) > 0 || element > 0);
   }
 
   /// The values that a Scalar reads.

@@ -91,6 +91,12 @@ Graph inline_halves(Graph graph);
 ///   t = map{a[i] + b[i]}, map{max(t[i], 0)}   ->   map{max(a[i] + b[i], 0)}
 Graph fuse_maps(Graph graph);
 
+/// Turns a large Scatter that replaces into a search for the last update of each place, and a Map that fetches it. Both
+/// are parallel. Run fuse_maps before and after.
+///
+///   scatter(x, i, u)   ->   w = scatter_max(-1, i, 0 1 2 ...), map{w[n] >= 0 ? u[w[n]] : x[n]}
+Graph invert_scatters(Graph graph);
+
 /// Makes one MatMul of neighbours that multiply the same value by constants, and have no epilogue to lose. Their
 /// results become slices. Convs stay apart: the Conv that reads a slice of channels would need a copy.
 ///
@@ -138,7 +144,8 @@ Graph unroll_recurrent(Graph graph, bool eagerly = false);
 /// Whether a Recurrent is so wide that a block which reads all its weights at each time is slower than a step per time.
 bool may_gain_from_unrolling(const Graph& graph, const Node& node);
 
-/// Converts the operands of each Conv, MatMul and Attention to the type of its result, as tensor cores need.
+/// Converts the operands of each Conv, MatMul and Attention to the type of its result, as tensor cores need, and those of
+/// a plugin's kernel to the types that it was planned for.
 Graph unify_operand_types(Graph graph);
 
 /// Makes each input of a Concat something that can be written straight into its part of the result, by adding a copy

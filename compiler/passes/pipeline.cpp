@@ -48,6 +48,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"inline-concats", inline_concats},
       {"inline-halves", inline_halves},
       {"fuse-maps", fuse_maps},
+      {"invert-scatters", invert_scatters},
       {"merge-siblings", merge_siblings},
       {"merge-gates", merge_gates},
       {"fuse-maps", fuse_maps},

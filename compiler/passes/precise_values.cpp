@@ -111,6 +111,9 @@ std::vector<Precise> find_precise_values(const Graph& graph) {
     if (node->is<Softmax>()) inputs = {kLogit};
     if (node->is<Attention>()) std::fill_n(inputs.begin() + Attention::kFirstTerm, terms_of(*node).size(), kLogit);
     if (node->is<Norm>()) inputs = {node->as<Norm>()->centred ? 0 : kStream};
+    // Scores that round to the same number would lose their order.
+    if (node->is<TopK>() || node->is<Suppress>()) inputs.assign(inputs.size(), kResolution);
+    if (node->is<RegionPool>()) inputs[1] = kResolution;
     if (node->is<Recurrent>()) continue;
     for (size_t i = 0; i < inputs.size(); ++i) needs[node->inputs[i]] |= inputs[i];
   }

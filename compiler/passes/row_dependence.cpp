@@ -137,8 +137,10 @@ class RowProof {
             [&](const auto& op) {
               if constexpr (requires { op.axes; }) {
                 return spares(op.axes);
-              } else {
+              } else if constexpr (requires { op.axis; }) {
                 return spares({op.axis});
+              } else {
+                return false;
               }
             },
         },

@@ -36,6 +36,7 @@ int64_t integer_limit(const Task& task, ValueId id) {
   const Node& node = task.anchor();
   if (node.is<Recurrent>()) return task.graph[node.output()].shape[0] + 1;
   if (node.is<Scatter>() && id == node.inputs[1]) return task.graph[node.output()].shape[1];
+  if (node.is<RegionPool>()) return task.graph[node.inputs[0]].shape[0];
   return task.graph[id].type == DType::Bool ? 2 : 8;
 }
 
@@ -84,6 +85,26 @@ Tensor key_ranges(const Shape& shape, int64_t keys) {
   return ranges;
 }
 
+/// Boxes of which some overlap, their threshold, or regions that mostly lie within their image.
+std::optional<Tensor> geometry_for(const Task& task, ValueId id) {
+  const Node& node = task.anchor();
+  const Value& value = task.graph[id];
+  if (node.is<Suppress>() && id == node.inputs[2]) return Tensor::of_reals(value.type, {1}, {0.5});
+  if (!(node.is<Suppress>() && id == node.inputs[0]) && !(node.is<RegionPool>() && id == node.inputs[1]))
+    return std::nullopt;
+  Tensor numbers = random_elements(task, task.operand_of(id), value.size());
+  for (int64_t i = 0; i < numbers.size(); ++i) {
+    const double share = std::abs(numbers.real(i));
+    if (node.is<Suppress>()) {
+      numbers.set_real(i, i % 4 < 2 ? share : numbers.real(i - 2) + (1 + share) / 8);
+    } else {
+      const auto extent = static_cast<double>(task.graph[node.inputs[0]].shape[2 + i / 3 % 2]);
+      numbers.set_real(i, extent * (i % 3 == 0 ? share : i % 3 == 1 ? share / 4 : 1));
+    }
+  }
+  return numbers;
+}
+
 }  // namespace
 
 void write_test_data(Device& device, const Task& task, int input, std::byte* destination) {
@@ -103,9 +124,13 @@ void write_test_data(Device& device, const Task& task, int input, std::byte* des
   if (node.is<Recurrent>() && node.inputs[Recurrent::kLengths] == task.operand_id(input) && count > 0)
     elements.set_integer(0, task.graph[node.output()].shape[0]);
   // Each length is clamped, so a step is timed at its bounds.
-  if (input == task.lengths_operand()) std::fill_n(elements.data<int32_t>(), count, INT32_MAX);
+  const bool is_counts = node.is<Suppress>() && node.inputs[1] == task.operand_id(input);
+  if (input == task.lengths_operand() || value.is_measure || is_counts)
+    std::fill_n(elements.data<int32_t>(), elements.size(), INT32_MAX);
+  const std::optional<Tensor> geometry = geometry_for(task, task.operand_id(input));
+  if (geometry) elements = *geometry;
   if (is_ranges) elements = key_ranges(value.shape, task.graph[node.inputs[1]].shape[2]);
-  if (is_weight || is_ranges) {
+  if (is_weight || is_ranges || geometry) {
     Tensor arranged(value.type, {count});
     elements.reshaped(value.shape).scatter(value.layout->strides, arranged.bytes());
     elements = arranged;

@@ -75,6 +75,12 @@ SMELT_DEVICE int block_in_grid() {
 SMELT_DEVICE void sync_block() { __syncthreads(); }
 SMELT_DEVICE void sync_warp() { __syncwarp(); }
 SMELT_DEVICE u32 shuffle_xor(u32 word, int mask) { return __shfl_xor_sync(0xffffffffU, word, mask); }
+/// A bit for each lane of the warp.
+SMELT_DEVICE u32 ballot(bool holds) { return __ballot_sync(0xffffffffU, holds); }
+/// It is a barrier too.
+SMELT_DEVICE bool any_in_block(bool holds) { return __syncthreads_or(holds) != 0; }
+SMELT_DEVICE int count_bits(u32 word) { return __popc(word); }
+SMELT_DEVICE void atomic_max(i32& stored, i32 value) { atomicMax(&stored, value); }
 SMELT_DEVICE f32 float_of_bits(u32 bits) { return __uint_as_float(bits); }
 SMELT_DEVICE u32 bits_of_float(f32 value) { return __float_as_uint(value); }
 

@@ -98,6 +98,29 @@ struct Team {
     }
   }
 
+  /// What the members before this one merge to. `own` becomes what all do. The team must be the whole block.
+  template <typename Accumulator>
+  SMELT_DEVICE static Accumulator prefix(Accumulator& own) {
+    static_assert(Size == Threads && Stride == 1);
+    Accumulator before;
+#pragma unroll
+    for (int mask = 1; mask < 32; mask *= 2) {
+      const Accumulator other = exchange(own, mask);
+      if (lane_in_warp() & mask) before.merge(other);
+      own.merge(other);
+    }
+    SMELT_SHARED Packed<Accumulator> shared[Threads / 32];
+    if (lane_in_warp() == 0) memcpy(&shared[warp_in_block()], &own, sizeof(Accumulator));
+    sync_block();
+    own = Accumulator();
+    for (int warp = 0; warp < Threads / 32; ++warp) {
+      if (warp == warp_in_block()) before.merge(own);
+      own.merge(unpack<Accumulator>(shared[warp]));
+    }
+    sync_block();
+    return before;
+  }
+
  private:
   template <typename Accumulator>
   struct Packed {

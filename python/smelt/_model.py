@@ -19,7 +19,8 @@ _ALIGNMENT = 16
 class CompiledModel:
     """Takes the inputs in order or by name, and gives the one output, or a tuple of them, as the same kind of array.
 
-    With GPU arrays of PyTorch or CuPy, the run goes on the current stream and the call returns at once. Threads may
+    With GPU arrays of PyTorch or CuPy, the run goes on the current stream and the call returns at once, unless
+    the data decides the shape of an output. Threads may
     share the object; their runs take turns. A model with state also takes `state=`, which comes from `state()`.
     """
 
@@ -36,6 +37,9 @@ class CompiledModel:
         self.input_names: list[str] = [port.name for port in self.module.inputs()]
         self.output_names: list[str] = [port.name for port in self.module.outputs()]
         self._takes_true_shapes = "states" in self.manifest
+        variants = self.manifest.get("variants", [])
+        self._measures = any("measured_axes" in port for variant in variants for port in variant["outputs"])
+        self._next_seed: int | None = None
         self._state_keyword = "state_" if "state" in self.input_names else "state"
         self._lock = threading.Lock()
         self._models: dict[int, Any] = {}  # by device
@@ -49,6 +53,10 @@ class CompiledModel:
                 return self._model(device).state()
         except self.module.Error as error:
             raise Error(str(error), error.status) from None
+
+    def seed(self, seed: int) -> None:
+        """Sets the seed of the next call's random numbers. Each later call takes the next number."""
+        self._next_seed = seed
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         state = named.pop(self._state_keyword, None) if self._takes_true_shapes else None
@@ -82,11 +90,25 @@ class CompiledModel:
             self._instances[device, host_runs] = self._model(device).instance(host_runs=host_runs)
         return self._instances[device, host_runs]
 
+    def _seeded(self, instance: Any) -> Any:
+        if (seed := self._next_seed) is not None:
+            self._next_seed = None
+            instance.seed(seed)
+            self._next_seed = seed + 1
+        return instance
+
+    def _finished(self, instance: Any, results: list[Any], stream: Any) -> list[Any]:
+        """Only shapes that come from the data make a call wait for its run."""
+        if not self._measures:
+            return results
+        instance.synchronize(stream)
+        return list(instance.trimmed(results))
+
     def _run_numpy(self, arrays: Any, state: Any) -> list[Any]:
         if state is None:  # The modules of older folders take no such argument.
-            return list(self._instance(0, host_runs=True).run(list(arrays)).values())
+            return list(self._seeded(self._instance(0, host_runs=True)).run(list(arrays)).values())
         device = next((device for device, model in self._models.items() if model is state.model), 0)
-        return list(self._instance(device, host_runs=True).run(list(arrays), state).values())
+        return list(self._seeded(self._instance(device, host_runs=True)).run(list(arrays), state).values())
 
     def _run_cupy(self, arrays: Any, state: Any) -> list[Any]:
         import cupy
@@ -94,7 +116,7 @@ class CompiledModel:
         given = [cupy.ascontiguousarray(cupy.asarray(array)).reshape(array.shape) for array in arrays]
         given = [array.copy() if array.data.ptr % _ALIGNMENT else array for array in given]
         with given[0].device as device:
-            instance = self._instance(device.id, host_runs=False)
+            instance = self._seeded(self._instance(device.id, host_runs=False))
             shapes = [array.shape for array in given]
             if self._takes_true_shapes:
                 ports = instance.prepare(shapes, state)[1]
@@ -102,7 +124,7 @@ class CompiledModel:
                 ports = self.module.outputs(self.module.exact_variant(shapes))
             results = [cupy.empty(port.shape, port.dtype) for port in ports]
             instance.run_device(given, results, **({} if state is None else {"state": state}))
-        return results
+            return self._finished(instance, results, 0)
 
     def _run_torch(self, torch: Any, tensors: Any, state: Any) -> list[Any]:
         key = tuple([(() if self._takes_true_shapes else t.shape, t.dtype, t.device) for t in tensors])
@@ -125,8 +147,9 @@ class CompiledModel:
         ]
         results = [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in ports]
         stream = torch.cuda.current_stream(device.index).cuda_stream
-        instance.run_addresses(variant, [t.data_ptr() for t in given], [t.data_ptr() for t in results], stream)
-        return results
+        addresses = [t.data_ptr() for t in given], [t.data_ptr() for t in results]
+        self._seeded(instance).run_addresses(variant, *addresses, stream)
+        return self._finished(instance, results, stream)
 
     def _plan_for_torch(self, torch: Any, tensors: Any) -> tuple[Any, int, list[Any]]:
         """Checks tensors once for all that have the same shapes, types and device."""

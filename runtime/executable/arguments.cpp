@@ -1,5 +1,6 @@
 #include "runtime/executable/arguments.h"
 
+#include <charconv>
 #include <cstdio>
 #include <cstring>
 
@@ -39,6 +40,13 @@ int parse_number(const char* flag, const char* subject, const std::string& text)
     throw Error(Status::InvalidArgument, "%s takes the number of a %s, not \"%s\"", flag, subject, text.c_str());
   }
   return std::stoi(text);
+}
+
+uint64_t parse_seed(const std::string& text) {
+  uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (error == std::errc() && end == text.data() + text.size()) return seed;
+  throw Error(Status::InvalidArgument, "--seed takes a whole number from 0 to 2^64 - 1, not \"%s\"", text.c_str());
 }
 
 void check_combination(const Program& program, const Arguments& arguments) {
@@ -84,6 +92,8 @@ Arguments parse_arguments(const Program& program, const std::vector<std::string>
       arguments.device = parse_number("--device", "GPU", value());
     } else if (flag == "--variant") {
       arguments.variant = parse_number("--variant", "variant", value());
+    } else if (flag == "--seed") {
+      arguments.seed = parse_seed(value());
     } else if (word == "--bench") {
       arguments.bench = true;
     } else if (word == "--profile") {

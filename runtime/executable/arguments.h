@@ -13,6 +13,7 @@ struct Arguments {
   std::optional<std::string> output_directory;
   std::optional<std::string> weights_file;
   std::optional<int> variant;
+  std::optional<uint64_t> seed;
   int device = 0;
   bool bench = false;
   bool profile = false;

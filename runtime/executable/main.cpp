@@ -11,6 +11,10 @@ namespace {
 constexpr int kInputRefused = 2;
 constexpr int kBadEnvironment = 3;
 
+bool is_about_input(Status status) {
+  return status == Status::InvalidArgument || status == Status::IndexOutOfRange || status == Status::PastBound;
+}
+
 std::string json_string(const std::string& text) {
   std::string result = "\"";
   for (const char c : text) {
@@ -30,7 +34,9 @@ void run_once(Instance& instance, Job& job, const std::string& folder) {
   for (std::string& output : outputs) pointers.push_back(output.data());
   instance.run_host(inputs.variant, {inputs.pointers().data(), pointers.data()}, create_stream().get());
   create_folder(folder);
-  write_outputs(folder, variant.outputs, outputs);
+  const Span<Port> ports = job.outputs(instance);
+  for (size_t index = 0; index < ports.size(); ++index) outputs[index].resize(ports[index].bytes);
+  write_outputs(folder, ports, outputs);
   job.write_state(folder);
 }
 
@@ -46,8 +52,8 @@ void check_runs(Instance& instance, Job& chosen, const Arguments& arguments) {
     try {
       instance.synchronize(stream.get());
     } catch (const Error& error) {
-      // That random data is no valid index says nothing about this machine.
-      if (error.status() != Status::IndexOutOfRange) throw;
+      // That the model does not take random data says nothing about this machine.
+      if (!is_about_input(error.status())) throw;
     }
   };
   run(chosen);
@@ -104,6 +110,7 @@ void execute(const Arguments& arguments) {
   const std::unique_ptr<Job> job =
       load_job(arguments.input_files, arguments.variant, arguments.output_directory.has_value());
   const HostInputs& inputs = job->inputs();
+  if (arguments.seed) job->set_seed(*arguments.seed);
 
   const double context_ms = arguments.bench ? time_bare_context(arguments.device) : 0;
   const Stopwatch startup;
@@ -159,8 +166,7 @@ int run_executable(int argc, char** argv) {
     const Error error = current_error();
     report(error);
     if (arguments.check) std::printf("%s\n", name_of(error.status()));
-    const bool refused = error.status() == Status::InvalidArgument || error.status() == Status::IndexOutOfRange ||
-                         error.status() == Status::PastBound ||
+    const bool refused = is_about_input(error.status()) ||
                          (error.status() == Status::BadWeights && arguments.weights_file);
     return refused ? kInputRefused : kBadEnvironment;
   }

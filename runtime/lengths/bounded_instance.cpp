@@ -1,6 +1,7 @@
 #include "runtime/lengths/bounded_instance.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace smelt::runtime {
@@ -11,7 +12,7 @@ BoundedInstance::BoundedInstance(std::shared_ptr<const Model> model, const Insta
       rules_(rules),
       solver_(model_->program(), rules),
       shapes_(rules.variants[0].inputs.size()),
-      lengths_(rules.most_dimensions),
+      lengths_(rules.most_lengths),
       inputs_(shapes_.size() + 1) {
   for (const Port& port : model_->program().variants[0].inputs) input_shapes_.emplace_back(port.shape.size());
   for (const VariantRules& variant : rules.variants) outputs_.resize(std::max(outputs_.size(), variant.outputs.size()));
@@ -22,6 +23,7 @@ BoundedInstance::BoundedInstance(std::shared_ptr<const Model> model, const Insta
     const size_t stand_in_bytes = rules.empty_input_bytes + kPortAlignment;
     lengths_memory_ = allocate(lengths_.size() * sizeof(int32_t) + kPortAlignment, "the lengths");
     stand_in_ = allocate(stand_in_bytes, "the empty inputs");
+    report_.emplace(rules);
     const Stream stream = create_stream();
     check(cudaMemsetAsync(stand_in_.get(), 0, stand_in_bytes, stream.get()), "clear GPU memory");
     store_lengths({}, stream.get());  // CUDA loads a kernel at its first launch, which is then not a run's.
@@ -37,6 +39,7 @@ void BoundedInstance::release_memory() noexcept {
   const ContextScope scope(model_->context(), std::nothrow);
   lengths_memory_.reset();
   stand_in_.reset();
+  report_.reset();
 }
 
 int BoundedInstance::set_shapes(const std::shared_ptr<State>& state, const int64_t* const* input_shapes) {
@@ -76,6 +79,7 @@ const Variant& BoundedInstance::ports_for_run(int variant) {
                 model_->program().name);
   }
   is_solved_ = false;
+  launched_.reset();
   gather_state_shapes();
   solver_.solve(variant, shapes_.data());
   is_solved_ = true;
@@ -85,13 +89,15 @@ const Variant& BoundedInstance::ports_for_run(int variant) {
 void BoundedInstance::store_lengths(const VariantRules& variant, cudaStream_t stream) {
   for (size_t index = 0; index < variant.dimensions.size(); ++index)
     lengths_[index] = static_cast<int32_t>(solver_.lengths()[index]);
+  if (rules_.has_seed) std::memcpy(&lengths_[variant.dimensions.size()], &seed_, sizeof seed_);
   void* target = lengths_memory_.get();
   void* arguments[] = {static_cast<void*>(&target), lengths_.data()};
   const cudaLaunchConfig_t config{dim3(1), dim3(1), 0, stream, nullptr, 0};
   check(cudaLaunchKernelExC(&config, *rules_.store_lengths, arguments), "hand the lengths to the GPU");
 }
 
-Buffers BoundedInstance::all_buffers(const VariantRules& rules, const Buffers& device) {
+Buffers BoundedInstance::all_buffers(int variant, const Buffers& device) {
+  const VariantRules& rules = rules_.variants[variant];
   const Variant& ports = solver_.ports();
   for (size_t index = 0; index < ports.inputs.size(); ++index)
     inputs_[index] = ports.inputs[index].bytes > 0 ? device.inputs[index] : stand_in_.get();
@@ -103,6 +109,7 @@ Buffers BoundedInstance::all_buffers(const VariantRules& rules, const Buffers& d
     if (kind == StateUpdate::Kind::Keep) continue;
     outputs_[output] = kind == StateUpdate::Kind::Replace ? state_->spare_buffer(index) : state_->buffer(index);
   }
+  if (rules.has_report()) outputs_[rules.outputs.size() - 1] = report_->of(variant);
   inputs_.back() = lengths_memory_.get();
   return {inputs_.data(), outputs_.data()};
 }
@@ -119,10 +126,30 @@ void BoundedInstance::launch(int variant, const Buffers& device, cudaStream_t st
                 "run it outside the capture");
   }
   if (is_ordered) state_->acquire(stream);
-  if (rules.dimensions.size() > 0) store_lengths(rules, stream);
-  Instance::launch(variant, all_buffers(rules, device), stream, step_count);
+  if (rules.dimensions.size() > 0 || rules_.has_seed) store_lengths(rules, stream);
+  Instance::launch(variant, all_buffers(variant, device), stream, step_count);
+  launched_ = variant;
+  ++seed_;
   if (advances) state_->advance(rules.updates, solver_);
   if (is_ordered) state_->mark(stream);
+}
+
+std::optional<Error> BoundedInstance::take_failure(const char* which_run) {
+  // Indices may be out of range just because a tensor was cut short, so the check comes first.
+  std::optional<Error> fault = Instance::take_failure(which_run);
+  const Check* failed = report_->take_failure();
+  if (failed == nullptr) return fault;
+  return Error(failed->status, "the outputs of %s mean nothing: %s", which_run, failed->otherwise);
+}
+
+bool BoundedInstance::measures_outputs() const {
+  return launched_ && rules_.variants[*launched_].measured_axes.size() > 0;
+}
+
+void BoundedInstance::read_extents() {
+  if (!launched_) return;
+  for (const auto& [output, axis, place] : rules_.variants[*launched_].measured_axes)
+    solver_.shorten(*launched_, output, axis, __atomic_load_n(report_->of(*launched_) + place, __ATOMIC_RELAXED));
 }
 
 }  // namespace smelt::runtime

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/instance.h"
+#include "runtime/lengths/report.h"
 #include "runtime/lengths/state.h"
 
 namespace smelt::runtime {
@@ -18,8 +19,12 @@ class BoundedInstance final : public Instance {
   void refuse_runs() {
     is_refused_ = true;
     is_solved_ = false;
+    launched_.reset();
   }
-  /// The true shapes that the last `set_shapes` or run found. Null where that was refused.
+  /// That of the next run. Each later run takes the next number.
+  void set_seed(uint64_t seed) { seed_ = seed; }
+  /// The true shapes that the last `set_shapes` or run found. Null where that was refused. An extent that comes from the
+  /// data is its bound until the run has been waited for.
   const Variant* true_ports() const { return is_solved_ ? &solver_.ports() : nullptr; }
   const std::shared_ptr<const Model>& model() const { return model_; }
   /// For timing: later runs leave the state's shapes and buffers as they are, so each is like the first.
@@ -28,11 +33,14 @@ class BoundedInstance final : public Instance {
  private:
   const Variant& ports_for_run(int variant) override;
   void launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count) override;
+  std::optional<Error> take_failure(const char* which_run) override;
+  bool measures_outputs() const override;
+  void read_extents() override;
 
   /// Finds the state, and completes `shapes_` with its tensors'.
   void gather_state_shapes();
   /// Adds the state's buffers and the lengths' to the caller's.
-  Buffers all_buffers(const VariantRules& rules, const Buffers& device);
+  Buffers all_buffers(int variant, const Buffers& device);
   void store_lengths(const VariantRules& variant, cudaStream_t stream);
   void release_memory() noexcept;
 
@@ -41,6 +49,9 @@ class BoundedInstance final : public Instance {
   Solver solver_;
   DeviceMemory lengths_memory_;
   DeviceMemory stand_in_;  ///< Zeros, in place of the caller's empty buffers.
+  std::optional<Report> report_;
+  std::optional<int> launched_;  ///< The variant of the last run, unless the shapes have been set since.
+  uint64_t seed_ = 0;
   std::weak_ptr<State> chosen_state_;
   State* state_ = nullptr;  ///< The same, during a call.
   std::vector<Extents> input_shapes_;

@@ -1,9 +1,11 @@
 // The constant tables of a model with bounded dimensions or state. Only such a model has this folder.
 //
 // A Variant lists the caller's ports, whose shapes are the bounds. Its steps address further ones. The inputs go on
-// with each state tensor and then the lengths, as int32_t; the outputs go on with the state's next values.
+// with each state tensor and then the lengths and any seed, as int32_t; the outputs go on with the state's next values
+// and then any report.
 #pragma once
 
+#include "runtime/error.h"
 #include "runtime/program.h"
 
 namespace smelt::runtime {
@@ -37,6 +39,19 @@ struct StateUpdate {
   size_t output;  ///< The port of the next value, unless it is kept.
 };
 
+/// A condition on the data, which the GPU checks.
+struct Check {
+  Status status;
+  const char* otherwise;
+};
+
+/// An axis of an output whose extent comes from the data. Its formula gives the most that it may be.
+struct MeasuredAxis {
+  size_t output;
+  size_t axis;
+  size_t place;  ///< In the report.
+};
+
 struct VariantRules {
   Span<Dimension> dimensions;
   Span<Formula> formulas;
@@ -44,6 +59,10 @@ struct VariantRules {
   Span<TrueShape> inputs;  ///< Of all but the lengths.
   Span<TrueShape> outputs;
   Span<StateUpdate> updates;  ///< By state tensor.
+  Span<Check> checks;
+  Span<MeasuredAxis> measured_axes;
+
+  bool has_report() const { return checks.size() + measured_axes.size() > 0; }
 };
 
 /// What all variants agree on about a state tensor, beyond its port.
@@ -58,9 +77,10 @@ struct Rules {
   Span<Port> state_ports;    ///< Their shapes are the capacities.
   Span<StateRules> states;
   size_t empty_input_bytes;  ///< That a step may read of an input without elements.
-  /// A kernel of one thread. It takes a pointer and, by value, `most_dimensions` int32_t to store there.
+  /// A kernel of one thread. It takes a pointer and, by value, `most_lengths` int32_t to store there.
   const void* const* store_lengths;
-  size_t most_dimensions;
+  size_t most_lengths;
+  bool has_seed;
 };
 
 /// Defined by the generated source.

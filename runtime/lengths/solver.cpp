@@ -82,6 +82,11 @@ int Solver::choose(const int64_t* const* shapes, Open open) {
   throw refusal(reporter, shapes, attempt(reporter, shapes, open));
 }
 
+void Solver::shorten(int variant, size_t output, size_t axis, int64_t extent) {
+  output_shapes_[output][axis] = extent;
+  set_true_shape(outputs_[output], program_.variants[variant].outputs[output], output_shapes_[output]);
+}
+
 Solver::Misfit Solver::attempt(int variant, const int64_t* const* shapes, Open open) {
   const VariantRules& rules = rules_.variants[variant];
   if (const Misfit misfit = find_lengths(rules, shapes, open); misfit.kind != Misfit::Kind::None) return misfit;

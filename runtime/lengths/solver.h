@@ -37,6 +37,9 @@ class Solver {
   /// closest says why.
   int choose(const int64_t* const* shapes, Open open = Open::Bound);
 
+  /// Makes an output of the last solution shorter along an axis.
+  void shorten(int variant, size_t output, size_t axis, int64_t extent);
+
   // The last solution.
   const Variant& ports() const { return ports_; }  ///< The caller's, in their true shapes.
   const int64_t* lengths() const { return values_.data(); }

@@ -283,7 +283,17 @@ class Instance:
         results = [np.empty(port.shape, port.dtype) for port in output_ports]
         pointers = [_pointers([array.ctypes.data for array in side]) for side in (given, results)]
         self._check(_run_host(self._handle, variant, *pointers, None))
-        return {port.name: result for port, result in zip(output_ports, results, strict=True)}
+        return {port.name: result for port, result in zip(output_ports, self.trimmed(results), strict=True)}
+
+    def trimmed(self, output_arrays: Arrays) -> list[Any]:
+        """The part of each output array that the last run filled, once it has been waited for."""
+        return _in_order(output_arrays, _PORTS[0][1])
+
+    def seed(self, seed: int) -> None:
+        """Sets the seed of the next run's random numbers. Each later run takes the next number."""
+        if not hasattr(_LIBRARY, f"{NAME}_set_seed"):
+            raise ValueError("this model draws no random numbers")
+        self._check(_function("set_seed", c_int, c_void_p, c_uint64)(self._handle, seed))
 
     def run_device(
         self, input_arrays: Arrays, output_arrays: Arrays, stream: Any = None, state: State | None = None
@@ -316,7 +326,7 @@ class Instance:
         self._check(_run_among(self._handle, variant, _pointers(inputs), _pointers(outputs), stream, None, 0))
 
     def synchronize(self, stream: Any = 0) -> None:
-        """Waits for the stream and for the last `run_device`, and raises if a run met an index that is out of range."""
+        """Waits for the stream and for the last `run_device`, and raises if a run has gone wrong."""
         self._check(_synchronize(self._handle, _stream_handle(stream)))
 
 
@@ -465,6 +475,16 @@ class State:
 
 
 class _BoundedInstance(Instance):
+    _output_ports: Sequence[Tensor] = _PORTS[0][1]
+
+    def trimmed(self, output_arrays: Arrays) -> list[Any]:
+        arrays = _in_order(output_arrays, _PORTS[0][1])
+        for index, port in enumerate(self._output_ports):
+            extents = _get_output_shape(self._handle, index)
+            if extents and (shape := _in_shape(port, extents).shape) != tuple(arrays[index].shape):
+                arrays[index] = arrays[index].reshape(-1)[: int(np.prod(shape))].reshape(shape)
+        return arrays
+
     def _ports(self, shapes: list[tuple[int, ...]], state: State | None) -> tuple[int, list[Tensor], list[Tensor]]:
         if (state is None) == bool(_STATES):
             raise ValueError("this model needs a state: pass state=model.state()" if _STATES else _NO_STATE)
@@ -473,7 +493,7 @@ class _BoundedInstance(Instance):
         variant = c_int()
         given = _pointers([ctypes.addressof(each) for each in extents])
         self._check(_prepare(self._handle, None if state is None else state._handle, given, ctypes.byref(variant)))
-        output_ports = _PORTS[variant.value][1]
+        output_ports = self._output_ports = _PORTS[variant.value][1]
         return (
             variant.value,
             [_in_shape(*pair) for pair in zip(input_ports, shapes, strict=True)],

@@ -41,6 +41,8 @@ extern const Family kRecurrent;
 extern const Family kScan;
 extern const Family kTopK;
 extern const Family kScatter;
+extern const Family kSuppress;
+extern const Family kRegions;
 
 inline int64_t knob(const Knobs& knobs, const std::string& name, int64_t otherwise) {
   const auto found = knobs.find(name);
@@ -51,6 +53,9 @@ template <typename... Operations>
 bool anchored_by(const Task& task) {
   return (task.anchor().is<Operations>() || ...);
 }
+
+/// One step of both kernels' launches. They have the same workspace.
+Kernel followed_by(Kernel first, const Kernel& second);
 
 /// For knobs of which there is nothing more to say.
 std::vector<Setting> settings_of(std::vector<Knobs> knobs);

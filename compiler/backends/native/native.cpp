@@ -20,7 +20,7 @@ namespace {
 /// These take chains, and prologues that `propose_groups` leaves out.
 const Family* const kFusingFamilies[] = {&kGemv, &kGemm, &kTma, &kPatch, &kBrick, &kExcite};
 const Family* const kFamilies[] = {&kGemv,   &kGemm,  &kTma,       &kPatch,     &kBrick, &kExcite, &kFold,   &kRows,
-                                   &kDecode, &kFlash, &kAttention, &kRecurrent, &kScan,  &kTopK,   &kScatter};
+                                   &kDecode, &kFlash, &kAttention, &kRecurrent, &kScan,  &kTopK,   &kScatter, &kSuppress, &kRegions};
 
 /// All that decides what a kernel does, but for the headers that it includes.
 std::string behaviour_of(const Kernel& kernel) {
@@ -47,6 +47,12 @@ void each_offer(const Task& task, const GpuModel& gpu, const std::function<bool(
 Candidate plain_candidate() { return {BackendId::Native, "plain"}; }
 
 int64_t plain_workspace_bytes(const Task& task) { return generate(task, plain_candidate(), {}).workspace_bytes; }
+
+Kernel followed_by(Kernel first, const Kernel& second) {
+  SMELT_CHECK(first.workspace_bytes == second.workspace_bytes);
+  first.launches.insert(first.launches.end(), second.launches.begin(), second.launches.end());
+  return first;
+}
 
 std::vector<Setting> settings_of(std::vector<Knobs> knobs) {
   std::vector<Setting> settings;

@@ -24,11 +24,15 @@ class SkipWriter {
     for (const int64_t axis : units.axes | std::views::reverse) {
       const int64_t step = units.steps.contains(axis) ? units.steps.at(axis) : 1;
       for (const Limit& limit : output.limits) {
-        if (limit.axis != axis || (limit.period < output.shape[axis] && limit.period % step != 0)) continue;
+        if (limit.axis != axis || limit.period == 1 || (limit.period < output.shape[axis] && limit.period % step != 0)) continue;
         const int64_t period = ceil_div(limit.period, step) * items_;
         if (period > items_each_) limits_.push_back({&limit, period, step, items_});
       }
       items_ *= ceil_div(output.shape[axis], step);
+    }
+    // A limit with the period 1 is a gate, which lets all items pass or none.
+    for (const Limit& limit : output.limits) {
+      if (limit.period == 1) limits_.push_back({&limit, items_, 1, items_});
     }
   }
 
@@ -43,7 +47,7 @@ class SkipWriter {
       if (limit.period < items_) is_past = is_past && first + items_each_ <= limit.period;
       skipped = is_past || skipped;
     }
-    return writer.returning(skipped);
+    return wait() + writer.returning(skipped);
   }
 
   /// It closes the gaps of one limit. Where a period is no multiple of a unit, the gaps drift across the blocks anyway.
@@ -56,7 +60,7 @@ class SkipWriter {
       const Scalar needed = clamp(writer.quotient(end_of(writer, limit) + (items_each_ - 1), items_each_), 1, period);
       const Scalar periods =
           clamp(cast(cast(turn, DType::I32) / cast(needed, DType::I32), DType::I64), 0, unit_count());
-      return writer.returning(minimum(turn + periods * (period - needed), unit_count()));
+      return wait() + writer.returning(minimum(turn + periods * (period - needed), unit_count()));
     }
     return writer.returning(turn);
   }
@@ -64,11 +68,15 @@ class SkipWriter {
  private:
   int64_t unit_count() const { return ceil_div(items_, items_each_); }
 
+  /// Unlike the lengths, a measure may come from the step before.
+  std::string wait() const {
+    const auto is_measured = [](const ItemLimit& each) { return each.limit->measure >= 0; };
+    return std::ranges::any_of(limits_, is_measured) ? "wait_for_inputs();\n" : "";
+  }
+
   Scalar end_of(KernelWriter& writer, const ItemLimit& limit) const {
-    const ValueId lengths = task_.operand_id(task_.lengths_operand());
-    const Scalar length = read_formula(writer, limit.limit->length, [&](int64_t dimension) {
-      return writer.read(lengths, {writer.integer(dimension)});
-    });
+    const Scalar length = read_limit(writer, task_.graph, *limit.limit,
+                                     [&](ValueId source, const Index& index) { return writer.read(source, index); });
     return writer.quotient(clamp(length, 0, limit.limit->period) + (limit.step - 1), limit.step) * limit.stride;
   }
 

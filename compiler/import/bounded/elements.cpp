@@ -4,11 +4,10 @@
 
 #include "compiler/import/bounded/tracker.h"
 #include "compiler/import/limits.h"
+#include "compiler/ir/access.h"
 
 namespace smelt::importer {
 namespace {
-
-constexpr int64_t kMostElements = 64;
 
 /// Whether a run can work an instruction out on the host.
 bool is_formula(const Instr& instr) {
@@ -39,6 +38,13 @@ Index Tracker::elements(ValueId value, std::string_view role) {
   if (value >= seen_values_) catch_up();
   if (is_symbolic(value)) return elements_.at(value);
   if (is_bounded(value)) throw InputError("its {} has a bounded length", role);
+  if (!is_measurable(value)) return numbers_of(value, role);
+  if (measured_setting_.empty()) measured_setting_ = constants_.setting_behind(value).value_or("");
+  activate();
+  return measured_elements(value, 0);
+}
+
+Index Tracker::numbers_of(ValueId value, std::string_view role) {
   if (graph_[value].size() > kMostTensorBytes / 8) throw InputError("its {} is too long", role);
   const Tensor tensor = constants_.require(value, role);
   Index numbers;
@@ -107,6 +113,39 @@ std::optional<Index> Tracker::traced_elements(const Node& node, const std::vecto
     if (!combine) start += shape_in(input)[node.as<Concat>()->axis];
   }
   return result;
+}
+
+Index Tracker::measured_elements(ValueId value, int depth) {
+  constexpr int kDeepest = 48;
+  if (is_symbolic(value)) return elements_.at(value);
+  if (constants_.is_known(value)) return numbers_of(value, "operand");
+  if (const auto earlier = memory.measured.find(value); earlier != memory.measured.end()) return earlier->second;
+  const auto is_small_integer = [&](ValueId id) {
+    const Value& each = graph_[id];
+    return (each.type == DType::I64 || each.type == DType::I32 || each.type == DType::Bool) && each.size() > 0 &&
+           each.size() <= kMostElements && !is_bounded(id);
+  };
+  const Node* producer = constants_.producer(value);
+  if (producer != nullptr && depth < kDeepest && std::ranges::all_of(producer->inputs, is_small_integer)) {
+    const Node node = *producer;
+    std::vector<Index> operands;
+    for (const ValueId input : node.inputs) operands.push_back(measured_elements(input, depth + 1));
+    std::optional<Index> traced = traced_elements(node, operands);
+    const auto is_plain = [&](Scalar element) { return std::ranges::all_of(space.finish(element).code, is_formula); };
+    if (traced && std::ranges::all_of(*traced, is_plain)) {
+      for (Scalar& element : *traced) {
+        element = space.folded(element);
+        if (!node.is<Concat>() && !is_movement(node)) space.require_exact(element);
+      }
+      return memory.measured[value] = *traced;
+    }
+  }
+  Index elements;
+  for (int64_t place = 0; place < graph_[value].size(); ++place) {
+    const DType type = graph_[value].type;
+    elements.push_back(cast(measure(value, place), type == DType::Bool || type == DType::I32 ? type : DType::I64));
+  }
+  return memory.measured[value] = elements;
 }
 
 bool Tracker::trace(const Node& node) {

@@ -1,9 +1,11 @@
-// Gathers and scatters along bounded axes.
+// Gathers, scatters and TopK along bounded axes.
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "compiler/import/bounded/propagate.h"
 #include "compiler/import/bounded/rules.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/limits.h"
@@ -124,6 +126,32 @@ ValueId import_tensor_scatter(NodeContext& node, Importer at_bounds) {
   return node.lengths.declare(at_bounds(node), shape);
 }
 
+/// It takes as many as k's bound.
+ValueId import_top_k(NodeContext& node, Importer at_bounds) {
+  Tracker& tracker = node.lengths;
+  if (!node.has_input(1) || !(tracker.is_symbolic(node.input(1)) || tracker.is_measurable(node.input(1))))
+    return at_bounds(node);
+  require(node.graph[node.input(1)].size() == 1, "its k must be one number, not {}", format_shape(node.shape(1)));
+  node.flag("sorted");
+  const int64_t axis = node.axis("axis", -1, node.rank(0));
+  const bool largest = node.flag("largest", true);
+  const Index input = tracker.shape_of(node.input(0));
+  const Scalar k = integers_from(node, 1, "k").value()[0];
+  tracker.space.require(k >= 0 && k <= input[axis], "a k from 0 to the length of its axis");
+  Index shape = input;
+  shape[axis] = tracker.space.settle(clamp(k, 0, node.shape(0)[axis]));
+
+  const double fill = sorts_last(node.type(0), largest);
+  const int64_t count = LengthSpace::bound(shape[axis]);
+  ValueId x = tracker.masked(node.input(0), input, {axis}, fill);
+  if (Shape room = node.shape(0); std::exchange(room[axis], count) < count)
+    x = crop(node.graph, x, room, Dims(room.size()), {}, fill);
+  const std::vector<ValueId> results = node.graph.add_node(TopK{axis, count, largest}, {x});
+  tracker.accept();
+  node.set_output(1, tracker.declare(results[1], shape));
+  return tracker.declare(results[0], shape);
+}
+
 constexpr BoundedRule kRules[] = {
     {"Gather", import_gather},
     {"GatherElements", import_gather_elements},
@@ -132,6 +160,7 @@ constexpr BoundedRule kRules[] = {
     {"ScatterElements", import_scatter_elements},
     {"ScatterND", import_scatter_nd},
     {"TensorScatter", import_tensor_scatter},
+    {"TopK", import_top_k, 1, "1"},
 };
 
 }  // namespace

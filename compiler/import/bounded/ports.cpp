@@ -88,7 +88,8 @@ void BoundedPorts::take_extents(const DeclaredPort& input, const Shape& shape, c
 }
 
 void BoundedPorts::fix_at_bounds(const OnnxGraph& model, std::vector<DeclaredPort>& inputs, ImportOptions& options) {
-  if (!tracker_.is_needed()) return;
+  takes_shapes_ = tracker_.is_needed();
+  if (!takes_shapes_) return;
   states_ = match_states(inputs, model.outputs, options);
   std::set<std::string> formulas = dimension_names(inputs);
   std::erase_if(formulas, [known = Formulas(formulas)](const std::string& name) { return !known.contains(name); });
@@ -173,21 +174,48 @@ ValueId BoundedPorts::enter(const std::string& name, ValueId value) {
   return tracker_.declare(value, shape);
 }
 
-/// The elements that `guard_stores` lets through are then the value in its true shape.
+Index BoundedPorts::room_for(ValueId value, Index shape) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (tracker_.space.is_measured(shape[axis])) shape[axis] = tracker_.space.integer(graph_[value].shape[axis]);
+  }
+  return shape;
+}
+
+ValueId BoundedPorts::add_random_input(const std::string& tensor, DType type, const Index& shape) {
+  tracker_.catch_up();
+  std::string name = tensor;
+  for (int number = 2; std::ranges::count(graph_.inputs, name, &Port::name) > 0; ++number)
+    name = fmt::format("{}.{}", tensor, number);
+  const ValueId buffer = graph_.add_input(name, type, Tracker::bounds_of(shape));
+  const Index& room = buffer_shapes_[name] = room_for(buffer, shape);
+  DeclaredPort& port = random_inputs_.emplace_back(name, type, std::string(name_of(type)), std::vector<DeclaredPort::Dimension>());
+  for (const Scalar length : room) port.shape->push_back({LengthSpace::number(length)});
+  const ValueId value = copy(graph_, spread_out(buffer, room), type);
+  tracker_.accept();
+  return tracker_.declare(value, shape);
+}
+
+/// The elements that `guard_stores` lets through are then the value in its true shape, and zeros where that is measured
+/// and falls short of its room.
 ValueId BoundedPorts::pack(ValueId value) {
   const Index shape = tracker_.shape_of(value);
   const int64_t leading = leading_axes(shape);
   const Shape bounds = part(graph_[value].shape, 0, leading);
-  if (leading == 0 || element_count(part(bounds, 0, leading - 1)) == 1 || graph_[value].size() == 0) return value;
+  if (leading == 0 || graph_[value].size() == 0) return value;
+  const bool is_measured = std::ranges::any_of(shape, [&](Scalar each) { return tracker_.space.is_measured(each); });
+  if (element_count(part(bounds, 0, leading - 1)) == 1)
+    return is_measured ? tracker_.masked(value, shape, {leading - 1}, 0) : value;
   MapBuilder map(graph_, graph_[value].shape);
   Index index = map.coords();
   Index lengths;
   for (const Scalar length : part(shape, 0, leading)) lengths.push_back(tracker_.in(map, length));
-  std::ranges::copy(unflatten_true(map.flatten(part(index, 0, leading), row_major_strides(bounds)), lengths),
-                    index.begin());
+  const Scalar position = map.flatten(part(index, 0, leading), row_major_strides(bounds));
+  std::ranges::copy(unflatten_true(position, lengths), index.begin());
   // This changes no element that is stored, and shows `find_limits` which are read.
   for (int64_t axis = 0; axis < leading; ++axis) index[axis] = minimum(index[axis], lengths[axis] - 1);
-  return map.add(map.read(value, index), graph_[value].type);
+  Scalar element = map.read(value, index);
+  if (is_measured) element = select(position < tracker_.in(map, tracker_.space.product(part(shape, 0, leading))), element, 0);
+  return map.add(element, graph_[value].type);
 }
 
 Lengths::TrueShape BoundedPorts::formulas_of(const Index& shape) {
@@ -208,25 +236,49 @@ std::optional<Port> BoundedPorts::take_next_value(const Port& input, const std::
   require(after.type == before.type && after.rank() == before.rank(),
           "the state {} is {} {}, but its next value {} is {} {}", quote(input.name), name_of(before.type),
           format_shape(before.shape), quote(output), name_of(after.type), format_shape(after.shape));
+  for (const Scalar length : tracker_.shape_of(next.value)) {
+    require(!tracker_.space.is_measured(length), "the shape of the state {} would depend on the data", quote(input.name));
+  }
   return next;
+}
+
+void BoundedPorts::add_report(Lengths& lengths, const Index& extents) {
+  for (const LengthSpace::Check& check : tracker_.space.checks) lengths.checks.push_back(check.failure);
+  if (!lengths.has_report()) return;
+  const ValueId verdict = tracker_.final_verdict();
+  MapBuilder map(graph_, {std::ssize(extents) + 1});
+  Scalar element = cast(map.read(verdict, {}), DType::I64);
+  for (int64_t at = 0; at < std::ssize(extents); ++at)
+    element = select(map.coord(0) <= at, element, tracker_.in(map, extents[at]));
+  graph_.outputs.push_back({std::string(kReportOutput), map.add(element, DType::I32)});
+  lengths.outputs.push_back(formulas_of({tracker_.space.integer(map.domain()[0])}));
 }
 
 void BoundedPorts::finish() {
   if (!tracker_.is_needed()) return;
   graph_.current_origins.clear();
-  const Port lengths_port = graph_.inputs.front();
-  graph_.inputs.erase(graph_.inputs.begin());
+  const Port lengths_port{std::string(kLengthsInput), tracker_.lengths()};
+  std::erase_if(graph_.inputs, [&](const Port& port) { return port.value == lengths_port.value; });
   std::ranges::stable_partition(graph_.inputs, [&](const Port& port) { return !states_.contains(port.name); });
 
-  Lengths lengths{.dimensions = tracker_.space.dimensions(), .empty_input_bytes = empty_input_bytes_};
+  Lengths lengths{.dimensions = tracker_.space.dimensions(), .empty_input_bytes = empty_input_bytes_, .has_seed = tracker_.stream_count() > 0};
   std::vector<std::optional<Port>> next_values;
   for (const Port& input : graph_.inputs) {
-    lengths.inputs.push_back(formulas_of(buffer_shapes_.at(input.name)));
+    const auto shape = buffer_shapes_.find(input.name);
+    lengths.inputs.push_back(formulas_of(shape != buffer_shapes_.end() ? shape->second : tracker_.shape_of(input.value)));
     if (states_.contains(input.name)) next_values.push_back(take_next_value(input, states_.at(input.name)));
   }
   require(next_values.size() == states_.size(), "a state decides a shape or a branch");
+  Index extents;
   for (Port& output : graph_.outputs) {
-    lengths.outputs.push_back(formulas_of(tracker_.shape_of(output.value)));
+    const Index shape = tracker_.shape_of(output.value);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!tracker_.space.is_measured(shape[axis])) continue;
+      const size_t place = std::ranges::find(extents, shape[axis].id, &Scalar::id) - extents.begin();
+      if (place == extents.size()) extents.push_back(shape[axis]);
+      lengths.measured_axes.push_back({lengths.outputs.size(), axis, place + 1});
+    }
+    lengths.outputs.push_back(formulas_of(room_for(output.value, shape)));
     output.value = pack(output.value);
     tracker_.accept();
   }
@@ -238,6 +290,12 @@ void BoundedPorts::finish() {
     state.output = graph_.outputs.size();
     graph_.outputs.push_back(*next);
     lengths.outputs.push_back(formulas_of(tracker_.shape_of(next->value)));
+  }
+  add_report(lengths, extents);
+  // A mask that only selects and scatters back, or a branch, may leave nothing for the host to do.
+  if (!takes_shapes_ && !lengths.has_report() && !lengths.has_seed) {
+    graph_[lengths_port.value].constant = Tensor(DType::I32, {0});
+    return;
   }
   graph_.inputs.push_back(lengths_port);
   lengths.conditions = tracker_.space.conditions();

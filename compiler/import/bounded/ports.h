@@ -20,6 +20,9 @@ class BoundedPorts {
   void fix_at_bounds(const OnnxGraph& model, std::vector<DeclaredPort>& inputs, ImportOptions& options);
   /// What the model gets for the input that was just added, and that gave `value`.
   ValueId enter(const std::string& name, ValueId value);
+  /// Adds an input in place of a random tensor. Along a measured axis, the caller fills all of the bound.
+  ValueId add_random_input(const std::string& tensor, DType type, const Index& shape);
+  const std::vector<DeclaredPort>& random_inputs() const { return random_inputs_; }
   /// Orders the ports, and sets the graph's `lengths`.
   void finish();
 
@@ -29,6 +32,9 @@ class BoundedPorts {
                     ImportOptions& options);
   ValueId spread_out(ValueId buffer, const Index& shape);
   ValueId pack(ValueId value);
+  /// A true shape with the bounds for its measured axes.
+  Index room_for(ValueId value, Index shape);
+  void add_report(Lengths& lengths, const Index& extents);
   Lengths::TrueShape formulas_of(const Index& shape);
   std::optional<Port> take_next_value(const Port& input, const std::string& output);
 
@@ -38,6 +44,8 @@ class BoundedPorts {
   std::map<std::string, std::vector<std::optional<Scalar>>> shapes_;  ///< By input; nothing for a static axis.
   std::map<std::string, std::string> states_;                         ///< See `match_states`.
   std::map<std::string, Index> buffer_shapes_;
+  std::vector<DeclaredPort> random_inputs_;
+  bool takes_shapes_ = false;  ///< Whether the options have bounded dimensions or state.
   int64_t empty_input_bytes_ = 0;
 };
 

@@ -33,6 +33,8 @@ Index reduced(Index shape, const Dims& axes) {
 
 }  // namespace
 
+double sorts_last(DType type, bool largest_first) { return largest_first ? -HUGE_VAL : is_float(type) ? NAN : HUGE_VAL; }
+
 Scalar window_count(LengthSpace& space, const Window& window, size_t axis, Scalar length) {
   const Scalar room = length + (window.pads_begin[axis] + window.pads_end[axis] - window.reach(axis));
   space.require(room >= 0, "an input that is no shorter than its window");
@@ -64,11 +66,12 @@ void Propagator::append(Node node) {
   } else if (std::ranges::any_of(node.inputs, is_derived)) {
     for (const ValueId output : node.outputs) tracker_.declare(output, tracker_.shape_of(output));
   }
-  if (node.is<Map>() && node.as<Map>()->expr.contains(Op::CheckIndex) && is_bounded(node.output())) spare_faults(node);
+  if (node.is<Map>() && node.as<Map>()->expr.contains(Op::CheckIndex) && is_bounded(node.output()))
+    spare_faults(graph_, node, [&](MapBuilder& map) { return tracker_.is_within(map, tracker_.shape_of(node.output())); });
   graph_.nodes.push_back(std::move(node));
 }
 
-void Propagator::spare_faults(Node& node) {
+void spare_faults(Graph& graph, Node& node, const std::function<Scalar(MapBuilder&)>& matters) {
   // Each check gets its index through a Load from an input that the Map does not have.
   Expr hooked;
   std::vector<int> renumbered;
@@ -81,12 +84,14 @@ void Propagator::spare_faults(Node& node) {
     renumbered.push_back(static_cast<int>(hooked.code.size()));
     hooked.code.push_back(std::move(instr));
   }
-  MapBuilder map(graph_, graph_[node.output()].shape);
-  const Scalar inside = tracker_.is_within(map, tracker_.shape_of(node.output()));
+  MapBuilder map(graph, graph[node.output()].shape);
+  const Scalar inside = matters(map);
   const auto read = [&](int64_t input, const Index& index) {
     return input < std::ssize(node.inputs) ? map.read(node.inputs[input], index) : select(inside, index[0], 0);
   };
-  node = map.make_node(map.splice(hooked, map.coords(), read).back(), node.output());
+  const Node spared = map.make_node(map.splice(hooked, map.coords(), read).back(), node.output());
+  node.op = spared.op;
+  node.inputs = spared.inputs;
 }
 
 Scalar Propagator::meet(std::optional<Scalar> so_far, Scalar length) {
@@ -204,8 +209,24 @@ Index Propagator::visit(const Norm& norm, Node& node) {
   return shape;
 }
 
+void Propagator::join_in_groups(const Concat& concat, Node& node) {
+  constexpr int64_t kMostParts = 8;
+  const auto is_measured = [&](ValueId id) { return space_.is_measured(tracker_.length(id, concat.axis)); };
+  while (std::ranges::count_if(node.inputs, is_measured) > kMostParts) {
+    std::vector<ValueId> groups;
+    for (int64_t first = 0; first < std::ssize(node.inputs); first += kMostParts) {
+      const auto parts = part(node.inputs, first, std::min(first + kMostParts, std::ssize(node.inputs)));
+      const TensorType whole = infer_results(concat, graph_.types_of(parts))[0];
+      groups.push_back(parts.size() == 1 ? parts[0] : graph_.add_value(whole.type, whole.shape));
+      if (parts.size() > 1) append({concat, parts, {groups.back()}, node.origins});
+    }
+    node.inputs = std::move(groups);
+  }
+}
+
 Index Propagator::visit(const Concat& concat, Node& node) {
   const int64_t axis = concat.axis;
+  join_in_groups(concat, node);
   Index shape = tracker_.shape_of(node.inputs[0]);
   Index starts{space_.integer(0)};
   for (const ValueId input : node.inputs) {
@@ -241,8 +262,7 @@ Index Propagator::visit(const Scan& scan, Node& node) {
 Index Propagator::visit(const TopK& top, Node& node) {
   Index shape = tracker_.shape_of(node.inputs[0]);
   space_.require(shape[top.axis] >= top.count, fmt::format("at least {} elements", top.count));
-  const double last = top.largest ? -HUGE_VAL : is_float(graph_[node.inputs[0]].type) ? NAN : HUGE_VAL;
-  node.inputs[0] = tracker_.masked(node.inputs[0], shape, {top.axis}, last);
+  node.inputs[0] = tracker_.masked(node.inputs[0], shape, {top.axis}, sorts_last(graph_[node.inputs[0]].type, top.largest));
   shape[top.axis] = space_.integer(top.count);
   return shape;
 }

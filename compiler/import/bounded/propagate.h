@@ -29,13 +29,19 @@ class Propagator {
   /// The length of a result's axis, given that of one more operand along it.
   Scalar meet(std::optional<Scalar> so_far, Scalar length);
   Index slide(const Window& window, bool transposed, Node& node, double fill);
-  /// Keeps what lies past the Map's true shape from reporting an index fault.
-  void spare_faults(Node& node);
+  /// Keeps a Map that joins parts of measured lengths small, by joining them a few at a time.
+  void join_in_groups(const Concat& concat, Node& node);
 
   Tracker& tracker_;
   LengthSpace& space_;
   Graph& graph_;
 };
+
+/// Keeps a Map from reporting an index fault where its result does not matter.
+void spare_faults(Graph& graph, Node& node, const std::function<Scalar(MapBuilder&)>& matters);
+
+/// The fill that a TopK puts after all other elements, or among the last.
+double sorts_last(DType type, bool largest_first);
 
 /// How many windows fit along a spatial axis of some length.
 Scalar window_count(LengthSpace& space, const Window& window, size_t axis, Scalar length);

@@ -1,6 +1,7 @@
 #include "compiler/import/bounded/rules.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "compiler/import/bounded/propagate.h"
@@ -19,7 +20,7 @@ std::map<std::string_view, Licence> usual_operators() {
   };
   add({activation_operators(), contrib_block_operators(), contrib_fused_operators(), contrib_quantised_operators(),
        control_operators(), elementwise_operators(), matrix_operators(), ml_operators(), normalisation_operators(),
-       quantisation_operators()},
+       quantisation_operators(), random_operators(), selection_operators()},
       {});
   add({reduction_operators()}, {.sums = true});
   add({attention_operators(), contrib_attention_operators(), contrib_decoder_operators(),
@@ -27,7 +28,7 @@ std::map<std::string_view, Licence> usual_operators() {
       {.fits_tables = true});
   for (const std::string_view name :
        {"Affine", "Concat", "Conv", "ConvTranspose", "Dropout", "GlobalMaxPool", "GridSample", "Identity",
-        "ImageScaler", "MemcpyFromHost", "MemcpyToHost", "OneHot", "ParametricSoftplus", "Scale", "ScaledTanh",
+        "ImageScaler", "MemcpyFromHost", "MemcpyToHost", "OneHot", "ParametricSoftplus", "RoiAlign", "Scale", "ScaledTanh",
         "SimplifiedLayerNormalization", "Transpose", "Trilu", "Unsqueeze"}) {
     table[name] = {};
   }
@@ -122,6 +123,26 @@ bool may_have_lost_length(NodeContext& node, const std::vector<ValueId>& inputs,
   });
 }
 
+bool follows_lengths_itself(const Operator& entry) {
+  return entry.name == "RoiAlign" ||
+         std::ranges::any_of(std::array{control_operators(), random_operators(), selection_operators()},
+                             [&](const Family& family) { return is_in(family, entry); });
+}
+
+bool takes_sizes_from_data(NodeContext& node, const BoundedRule& rule) {
+  bool does = false;
+  for (const char digit : rule.sizes) {
+    const int input = digit - '0';
+    if (!node.has_input(input) || !node.lengths.is_measurable(node.input(input))) continue;
+    if (rule.measures_settings || node.lengths.space.subject.bound || !node.is_setting(node.input(input))) {
+      does = true;
+    } else {
+      node.replace_input(input, node.graph.add_constant(node.fold(node.input(input), rule.name == "Reshape" ? "shape" : "size")));
+    }
+  }
+  return does;
+}
+
 Index settled(LengthSpace& space, Index shape) {
   for (Scalar& length : shape) length = space.settle(length);
   return shape;
@@ -136,18 +157,24 @@ void import_with_lengths(NodeContext& node, const Operator& entry) {
   const auto set_first = [&](ValueId first) {
     if (first != kNoValue) node.set_output(0, first);
   };
-  if (!tracker.is_needed()) return set_first(entry.import(node));
-
   tracker.licence = {};
+  const BoundedRule* rule = rule_of(entry);
+  const bool takes_data = rule != nullptr && takes_sizes_from_data(node, *rule);
+  if (takes_data) tracker.activate();
+  if (!tracker.is_needed()) {
+    set_first(entry.import(node));
+    tracker.catch_up();  // The operator may have activated it.
+    return;
+  }
+
   tracker.catch_up();
   std::vector<Operand> inputs;
   for (int input = 0; input < node.input_count(); ++input) inputs.push_back(node.operand(input));
   const bool is_bounded = std::ranges::any_of(tensors_of(inputs), [&](ValueId id) { return tracker.is_bounded(id); });
   require(!is_bounded || takes_bounded_axes(entry), "it does not take a bounded axis\n{}",
           "give the dimension a fixed extent, or a list of them");
-  const BoundedRule* rule = rule_of(entry);
   const auto settings = tail(inputs, rule != nullptr ? std::min(rule->first_setting, node.input_count()) : 0);
-  const bool takes_lengths =
+  const bool takes_lengths = takes_data ||
       std::ranges::any_of(tensors_of(settings), [&](ValueId id) { return tracker.is_symbolic(id); });
 
   tracker.licence = licence_of(entry) != nullptr ? *licence_of(entry) : Licence();
@@ -160,7 +187,7 @@ void import_with_lengths(NodeContext& node, const Operator& entry) {
   set_first(has_rule ? rule->import(node, entry.import) : entry.import(node));
   tracker.catch_up();
 
-  const bool is_trusted = has_rule || is_in(control_operators(), entry) || entry.import == import_by_function_body;
+  const bool is_trusted = has_rule || follows_lengths_itself(entry) || entry.import == import_by_function_body;
   for (int index = 0; index < node.output_count(); ++index) {
     const ValueId output = node.output(index).value;
     if (!node.wants_output(index) || output == kNoValue) continue;

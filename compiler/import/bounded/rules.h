@@ -16,6 +16,10 @@ struct BoundedRule {
   std::string_view name;
   ValueId (*import)(NodeContext& node, Importer at_bounds);
   int first_setting = 1;  ///< From this input on, one that holds lengths calls for the rule too.
+  /// The inputs that may come from the data, as digits: "12" for the second and the third.
+  std::string_view sizes;
+  /// Whether they may come from small inputs alone without a --bound. Otherwise those must be constants.
+  bool measures_settings = true;
 };
 
 std::span<const BoundedRule> bounded_indexing_rules();

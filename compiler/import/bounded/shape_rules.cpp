@@ -133,8 +133,26 @@ ValueId import_constant_of_shape(NodeContext& node, Importer /*at_bounds*/) {
   return value == kNoValue ? map.add(map.real(0), DType::F32) : map.add(map.read(value), node.graph[value].type);
 }
 
+ValueId range_from_data(NodeContext& node) {
+  MapBuilder counter(node.graph, {});
+  const auto read = [&](int input) {
+    const Scalar number = read_scalar(counter, node, input);
+    return cast(number, is_float(number.type()) ? DType::F64 : DType::I64);
+  };
+  const Scalar delta = read(2);
+  const Scalar distance = read(1) - read(0);
+  const Scalar steps = is_float(delta.type()) ? cast(unary(Op::Ceil, distance / delta), DType::I64)
+                                              : (distance + (delta - clamp(delta, -1, 1))) / delta;
+  const ValueId count = counter.add(maximum(steps, 0), DType::I64);
+  BoundedMap map(node, node.lengths.elements(count, "length"));
+  const Scalar start = read_scalar(map, node, 0);
+  return map.add(cast(map.coord(0), start.type()) * read_scalar(map, node, 2) + start, node.type(0));
+}
+
 ValueId import_range(NodeContext& node, Importer /*at_bounds*/) {
   node.ignore({"stash_type"});
+  if (std::ranges::any_of(node.inputs(), [&](ValueId id) { return node.lengths.is_measurable(id); }))
+    return range_from_data(node);
   Index ends;
   for (const int input : {0, 1}) {
     require(node.graph[node.input(input)].size() == 1, "its start and limit must each be one number");
@@ -210,7 +228,7 @@ ValueId import_slice(NodeContext& node, Importer /*at_bounds*/) {
 ValueId import_split(NodeContext& node, Importer at_bounds) {
   LengthSpace& space = node.lengths.space;
   const int64_t axis = node.axis("axis", 0, node.rank(0));
-  if (!node.lengths.is_bounded(node.input(0), axis) && !(node.has_input(1) && node.lengths.is_symbolic(node.input(1))))
+  if (!node.lengths.is_bounded(node.input(0), axis) && (!node.has_input(1) || !(node.lengths.is_symbolic(node.input(1)) || node.lengths.is_measurable(node.input(1)))))
     return at_bounds(node);
   const int64_t count = node.output_count();
   require(node.integer("num_outputs", count) == count, "num_outputs contradicts its {} outputs", count);
@@ -283,20 +301,20 @@ ValueId import_blocks(NodeContext& node, Importer at_bounds) {
 }
 
 constexpr BoundedRule kRules[] = {
-    {"ConstantOfShape", import_constant_of_shape, 0},
+    {"ConstantOfShape", import_constant_of_shape, 0, "0"},
     {"DepthToSpace", import_blocks<true>},
-    {"Expand", import_expand},
+    {"Expand", import_expand, 1, "1"},
     {"Flatten", import_flatten},
-    {"Pad", import_pad},
-    {"Range", import_range, 0},
-    {"Reshape", import_reshape},
+    {"Pad", import_pad, 1, "1", false},
+    {"Range", import_range, 0, "012"},
+    {"Reshape", import_reshape, 1, "1", false},
     {"Shape", import_shape},
     {"Size", import_size},
-    {"Slice", import_slice},
+    {"Slice", import_slice, 1, "12"},
     {"SpaceToDepth", import_blocks<false>},
-    {"Split", import_split},
+    {"Split", import_split, 1, "1", false},
     {"Squeeze", import_squeeze},
-    {"Tile", import_tile},
+    {"Tile", import_tile, 1, "1"},
 };
 
 }  // namespace

@@ -9,11 +9,31 @@
 
 namespace smelt::importer {
 
-Tracker::Tracker(Graph& graph, Constants& constants, std::vector<Lengths::Dimension> dimensions, bool is_needed)
-    : space(graph, std::move(dimensions)), graph_(graph), constants_(constants) {
-  if (!is_needed) return;
-  lengths_ = graph.add_input(std::string(kLengthsInput), DType::I32, {std::ssize(space.dimensions())});
+namespace {
+
+Dims given_bounds(const ImportOptions& options) {
+  Dims bounds;
+  for (const auto& [tensor, bound] : options.bounds) bounds.push_back(bound);
+  return bounds;
+}
+
+}  // namespace
+
+Tracker::Tracker(Graph& graph, Constants& constants, std::vector<Lengths::Dimension> dimensions,
+                 const ImportOptions& options)
+    : space(graph, std::move(dimensions), given_bounds(options),
+            [this](Scalar formula, Range range) { return stored(formula, range); }),
+      graph_(graph),
+      constants_(constants),
+      fixes_settings_(options.fixes_settings) {
+  if (!options.bounded.empty() || !options.states.empty()) activate();
+}
+
+void Tracker::activate() {
+  if (is_needed()) return;
+  lengths_ = graph_.add_input(std::string(kLengthsInput), DType::I32, {std::ssize(space.dimensions())});
   for (const Scalar length : space.coords()) elements_[lengths_].push_back(cast(length, DType::I32));
+  accept();
 }
 
 Index Tracker::shape_of(ValueId value) {
@@ -63,7 +83,10 @@ ValueId Tracker::trimmed(ValueId value, const Index& shape) {
 
 Scalar Tracker::in(MapBuilder& map, Scalar formula) {
   if (formula.instr().op == Op::Constant) return map.splice(space.finish(formula), {}, {}).back();
-  return read_formula(map, lengths_, space.finish(formula));
+  return read_formula(map, space.finish(formula), [&](int64_t coordinate) {
+    const std::optional<ValueId> measure = space.value_of(coordinate);
+    return measure ? map.read(*measure, {}) : map.read(lengths_, {map.integer(coordinate)});
+  });
 }
 
 Scalar Tracker::is_within(MapBuilder& map, const Index& shape, const Dims& axes) {

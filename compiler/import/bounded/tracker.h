@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "compiler/import/bounded/length_space.h"
-#include "compiler/import/constants.h"
+#include "compiler/import/bounded/value_ranges.h"
 
 namespace smelt::importer {
 
@@ -17,19 +17,38 @@ struct Licence {
   bool has_fixed_pads = true;
 };
 
+/// Which elements of a tensor are not zero. See operators/selection.cpp.
+struct Selected {
+  ValueId ranks;   ///< I32, for each element in row-major order: how many are selected up to and with it.
+  ValueId places;  ///< I64: where the selected elements are in that order.
+  Scalar count;
+};
+
 /// Follows the true shapes of values while a graph is imported at its bounds, as XLA's dynamic padder does. It also
-/// knows the elements of the small tensors that are computed from shapes. Without bounded dimensions it does nothing.
+/// knows the elements of the small tensors that are computed from shapes. It does nothing until there are bounded
+/// dimensions, or it is activated.
 ///
 /// All members throw InputError for what cannot be done at every length.
 class Tracker {
  public:
-  /// Adds the graph's kLengthsInput, where the options have bounds or state.
-  Tracker(Graph& graph, Constants& constants, std::vector<Lengths::Dimension> dimensions, bool is_needed);
+  /// What was worked out within a branch or a turn is forgotten at its end.
+  struct Memory {
+    std::unordered_map<ValueId, Index> measured;
+    std::unordered_map<ValueId, Selected> selected;
+  };
+
+  /// It is active from the start where the options have bounded dimensions or state.
+  Tracker(Graph& graph, Constants& constants, std::vector<Lengths::Dimension> dimensions, const ImportOptions& options);
 
   LengthSpace space;
   Licence licence;
+  Memory memory;
 
   bool is_needed() const { return lengths_ >= 0; }
+  /// Adds the graph's kLengthsInput, unless it has that. The values so far have static shapes.
+  void activate();
+  /// That input.
+  ValueId lengths() const { return lengths_; }
 
   /// A length for each axis; that of a static one is its extent.
   Index shape_of(ValueId value);
@@ -48,9 +67,29 @@ class Tracker {
 
   /// Whether a value's elements are known as formulas, and are not all numbers.
   bool is_symbolic(ValueId value) const { return elements_.contains(value); }
-  /// The elements of a value that is symbolic, or else constant. `role` names it in the refusal.
+  /// The elements of a value that is symbolic, measurable or constant. `role` names it in the refusal.
   Index elements(ValueId value, std::string_view role);
   ValueId add_elements(const Index& elements, const Shape& shape, DType type);
+
+  // Lengths that come from the data, in measures.cpp.
+
+  /// Whether `elements` would take a value's from the data.
+  bool is_measurable(ValueId value);
+  /// The input behind the first measure that `fixes_settings` would have ruled out, if there was one.
+  const std::string& measured_setting() const { return measured_setting_; }
+  /// One integer element as a formula. It must lie in `range`, which is otherwise inferred.
+  Scalar measure(ValueId value, int64_t place, std::optional<Range> range = {});
+  /// A formula as a measure of its own, which is 0 in a branch that is not taken.
+  Scalar stored(Scalar formula, Range range);
+  /// An I32: the number of a check that fails, from the one at `first` on, or else `otherwise`. Those are then done.
+  ValueId verdict(size_t first, ValueId otherwise);
+  /// Adds such a number to those that `final_verdict` looks at.
+  void add_verdict(ValueId number) { verdicts_.push_back(number); }
+  ValueId final_verdict();
+
+  /// The run's seed, as a U64, and a number for one random tensor that no other has.
+  std::pair<Scalar, uint64_t> next_stream(MapBuilder& map);
+  int64_t stream_count() const { return stream_count_; }
 
   /// A formula, in a Map.
   Scalar in(MapBuilder& map, Scalar formula);
@@ -69,14 +108,25 @@ class Tracker {
 
  private:
   friend class Propagator;
+  static constexpr int64_t kMostElements = 64;
 
   /// Works out a node's elements as formulas, if they are. Its result is then a constant, or that of a new Map.
   bool trace(const Node& node);
   std::optional<Index> traced_elements(const Node& node, const std::vector<Index>& operands);
   void define_elements(ValueId value, const Index& elements);
+  Index numbers_of(ValueId value, std::string_view role);
+  /// Follows integer arithmetic back, so that sizes which come from the same measure are known to.
+  Index measured_elements(ValueId value, int depth);
+  Scalar add_measure(MapBuilder& map, Scalar value, Range range, bool is_open);
 
   Graph& graph_;
   Constants& constants_;
+  ValueRanges ranges_{graph_, constants_};
+  bool fixes_settings_;
+  std::string measured_setting_;
+  std::vector<ValueId> verdicts_;
+  std::map<std::string, uint64_t> streams_;  ///< How many each node has had.
+  int64_t stream_count_ = 0;
   ValueId lengths_ = -1;
   std::unordered_map<ValueId, Index> shapes_;
   std::unordered_map<ValueId, Index> elements_;

@@ -139,7 +139,7 @@ constexpr BoundedRule kRules[] = {
     {"MaxPool", import_max_pool},
     {"RNN", import_recurrent},
     {"ReduceMean", import_reduce_mean},
-    {"Resize", import_bounded_resize},
+    {"Resize", import_bounded_resize, 1, "3", false},
     {"Upsample", import_bounded_resize},
 };
 

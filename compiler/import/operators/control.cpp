@@ -1,116 +1,14 @@
-// Control flow and sequences. None of it reaches the IR: branches are chosen, loops unrolled and sequences taken apart.
+// Sequences, which are taken apart and never reach the IR. Control flow itself is in ../control.
 
 #include <algorithm>
-#include <limits>
 
+#include "compiler/import/control/loops.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/limits.h"
 #include "compiler/import/operators.h"
 
 namespace smelt::importer {
 namespace {
-
-ValueId set_outputs(NodeContext& node, const std::vector<Operand>& outputs) {
-  require(std::ssize(outputs) >= node.output_count(), "its subgraph gives {} outputs, not {}", outputs.size(),
-          node.output_count());
-  for (int index = 0; index < node.output_count(); ++index) node.set_output(index, outputs[index]);
-  return kNoValue;
-}
-
-ValueId tensor_of(const Operand& operand) {
-  require(operand.value != kNoValue, "its subgraph gives something else where a tensor is needed");
-  return operand.value;
-}
-
-bool holds(NodeContext& node, ValueId condition) {
-  require(node.graph[condition].size() == 1, "its condition must be one value");
-  return node.fold(condition, "condition").integer(0) != 0;
-}
-
-ValueId import_if(NodeContext& node) {
-  node.ignore({"then_branch", "else_branch"});
-  return set_outputs(node, node.run_subgraph(holds(node, node.input(0)) ? "then_branch" : "else_branch", {}));
-}
-
-/// The values that a body hands from one iteration to the next, and those that it emits in each.
-struct Iterations {
-  std::vector<Operand> carried;
-  std::vector<std::vector<ValueId>> emitted;
-
-  void record(const std::vector<Operand>& outputs) {
-    require(outputs.size() >= carried.size(), "its body gives too few outputs");
-    emitted.resize(outputs.size() - carried.size());
-    for (size_t i = 0; i < emitted.size(); ++i) emitted[i].push_back(tensor_of(outputs[carried.size() + i]));
-    carried = part(outputs, 0, std::ssize(carried));
-  }
-};
-
-ValueId import_loop(NodeContext& node) {
-  Graph& graph = node.graph;
-  node.ignore({"body"});
-  require(node.has_input(0) || node.has_input(1), "it has neither a trip count nor a condition, so it never ends");
-  const int64_t trips =
-      node.has_input(0) ? node.constant_scalar(0, "trip count").integer(0) : std::numeric_limits<int64_t>::max();
-  if (!node.has_input(1)) node.check_repeats("body", trips);
-  // The condition is carried like the other values.
-  Iterations iterations{
-      {{node.has_input(1) ? node.input(1) : graph.add_constant(Tensor::of_integers(DType::Bool, {}, {1}))}}};
-  for (int index = 2; index < node.input_count(); ++index) iterations.carried.push_back(node.operand(index));
-  int64_t trip = 0;
-  for (; trip < trips && (!node.has_input(1) || holds(node, tensor_of(iterations.carried[0]))); ++trip) {
-    std::vector<Operand> inputs = iterations.carried;
-    inputs.insert(inputs.begin(), {integer_constant(graph, {}, {trip})});
-    iterations.record(node.run_subgraph("body", inputs));
-  }
-  std::vector<Operand> outputs = tail(iterations.carried, 1);
-  require(trip > 0 || std::ssize(outputs) >= node.output_count(), "it never runs, so its scan outputs have no shape");
-  for (const std::vector<ValueId>& values : iterations.emitted) outputs.push_back({stack(graph, values, 0)});
-  return set_outputs(node, outputs);
-}
-
-/// Scan's axes or directions, for `count` inputs or outputs.
-Dims scan_settings(NodeContext& node, std::string_view name, size_t count) {
-  Dims settings = node.integers(name, Dims(count));
-  require(settings.size() == count, "{} must have {} entries", name, count);
-  require(name.ends_with("axes") || std::ranges::all_of(settings, [](int64_t each) { return each == 0 || each == 1; }),
-          "{} must be 0 or 1", name);
-  return settings;
-}
-
-ValueId import_scan(NodeContext& node) {
-  Graph& graph = node.graph;
-  require(node.version >= 9, "the batched Scan of opset 8 is not supported");
-  const int64_t scanned = node.integer("num_scan_inputs");
-  require(scanned > 0 && scanned <= node.input_count(), "num_scan_inputs does not fit its inputs");
-  const int states = node.input_count() - static_cast<int>(scanned);
-  Dims axes = scan_settings(node, "scan_input_axes", scanned);
-  const Dims backwards = scan_settings(node, "scan_input_directions", scanned);
-  for (int i = 0; i < scanned; ++i) axes[i] = normalise_axis(axes[i], node.rank(states + i));
-  const int64_t steps = node.shape(states)[axes[0]];
-  for (int i = 0; i < scanned; ++i) {
-    require(steps > 0 && node.shape(states + i)[axes[i]] == steps, "the scanned axes must have one positive length");
-  }
-  node.check_repeats("body", steps);
-
-  Iterations iterations;
-  for (int index = 0; index < states; ++index) iterations.carried.push_back(node.operand(index));
-  for (int64_t step = 0; step < steps; ++step) {
-    std::vector<Operand> inputs = iterations.carried;
-    for (int i = 0; i < scanned; ++i) {
-      inputs.push_back({pick(graph, node.input(states + i), axes[i], backwards[i] == 1 ? steps - 1 - step : step)});
-    }
-    iterations.record(node.run_subgraph("body", inputs));
-  }
-  const Dims output_axes = scan_settings(node, "scan_output_axes", iterations.emitted.size());
-  const Dims prepends = scan_settings(node, "scan_output_directions", iterations.emitted.size());
-  std::vector<Operand> outputs = iterations.carried;
-  for (size_t i = 0; i < iterations.emitted.size(); ++i) {
-    std::vector<ValueId>& values = iterations.emitted[i];
-    if (prepends[i] == 1) std::ranges::reverse(values);
-    outputs.push_back({stack(graph, values, normalise_axis(output_axes[i], graph[values[0]].rank() + 1))});
-  }
-  return set_outputs(node, outputs);
-}
 
 void check_length(int64_t length) {
   require(length <= kLongestSequence, "a sequence of {} tensors is beyond the limit of {}", length, kLongestSequence);
@@ -189,8 +87,8 @@ constexpr std::string_view kConstantPosition = "Constant position.";
 
 constexpr Operator kOperators[] = {
     {"ConcatFromSequence", import_concat_from_sequence},
-    {"If", import_if, "Constant condition."},
-    {"Loop", import_loop, "Unrolled: constant trip count and conditions."},
+    {"If", import_if, "On the data, its branches must give the same types and ranks."},
+    {"Loop", import_loop, "Unrolled. On the data, up to a bound."},
     {"Scan", import_scan, "Unrolled. From opset 9."},
     {"SequenceAt", import_sequence_at, kConstantPosition},
     {"SequenceConstruct", import_sequence_construct},

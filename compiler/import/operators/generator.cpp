@@ -71,9 +71,9 @@ ValueId import_size(NodeContext& node) { return integer_constant(node.graph, {},
 
 constexpr Operator kOperators[] = {
     {"Constant", import_constant, "No strings."},
-    {"ConstantOfShape", import_constant_of_shape, "Constant shape."},
+    {"ConstantOfShape", import_constant_of_shape},
     {"EyeLike", import_eye_like},
-    {"Range", import_range, "Constant inputs."},
+    {"Range", import_range},
     {"Shape", import_shape},
     {"Size", import_size},
 };

@@ -139,38 +139,6 @@ ValueId import_tensor_scatter(NodeContext& node) {
   return map.add(select(index[axis] >= 0 && index[axis] < count, fresh, old), node.type(0));
 }
 
-/// For each axis of a tensor, the positions of its elements that are not zero: [rank, count].
-Tensor nonzero_positions(NodeContext& node, const Tensor& tensor) {
-  int64_t count = 0;
-  for (int64_t i = 0; i < tensor.size(); ++i) count += tensor.real(i) != 0 ? 1 : 0;
-  const Shape& shape = tensor.shape();
-  const Dims strides = row_major_strides(shape);
-  Tensor positions = node.make_table(DType::I64, {std::ssize(shape), count});
-  for (int64_t i = 0, found = 0; i < tensor.size(); ++i) {
-    if (tensor.real(i) == 0) continue;
-    for (size_t axis = 0; axis < shape.size(); ++axis)
-      positions.set_integer(axis * count + found, i / strides[axis] % shape[axis]);
-    ++found;
-  }
-  return positions;
-}
-
-ValueId import_non_zero(NodeContext& node) {
-  require(node.is_known(node.input(0)),
-          "its output has a data-dependent shape\nuse Where on a mask instead, or end the model before it");
-  return node.graph.add_constant(nonzero_positions(node, node.fold(node.input(0), "input")));
-}
-
-ValueId import_compress(NodeContext& node) {
-  Graph& graph = node.graph;
-  require(node.rank(1) == 1, "the condition must have one axis");
-  const Tensor positions = nonzero_positions(node, node.fold(node.input(1), "output's shape"));
-  const ValueId data =
-      node.has("axis") ? node.input(0) : reshaped(graph, node.input(0), {element_count(node.shape(0))});
-  const ValueId indices = graph.add_constant(positions.reshaped({positions.size()}));
-  return gather(graph, data, indices, node.axis("axis", 0, graph[data].rank()));
-}
-
 ValueId import_one_hot(NodeContext& node) {
   const int64_t depth = node.constant_scalar(1, "depth").integer(0);
   require(depth > 0 && node.shape(2) == Shape{2}, "it needs a positive depth and two values");
@@ -208,11 +176,9 @@ ValueId import_trilu(NodeContext& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Compress", import_compress, "Constant condition."},
     {"Gather", import_gather},
     {"GatherElements", import_gather_elements},
     {"GatherND", import_gather_nd},
-    {"NonZero", import_non_zero, "Constant input."},
     {"OneHot", import_one_hot, "Constant depth."},
     {"ReverseSequence", import_reverse_sequence},
     {"Scatter", import_scatter_elements},

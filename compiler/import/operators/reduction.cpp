@@ -115,7 +115,7 @@ constexpr Operator kOperators[] = {
     {"ReduceSum", import_reduce<combine<Combiner::Sum>>, kConstantAxes},
     {"ReduceSumSquare", import_reduce<sum_between<square, unchanged>>, kConstantAxes},
     {"SoftmaxCrossEntropyLoss", import_by_function_body},
-    {"TopK", import_top_k, "Constant `K`."},
+    {"TopK", import_top_k},
 };
 
 }  // namespace

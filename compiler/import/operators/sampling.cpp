@@ -1,3 +1,4 @@
+#include "compiler/import/bounded/tracker.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/operators.h"
 #include "compiler/import/resize.h"
@@ -118,35 +119,37 @@ ValueId import_affine_grid(NodeContext& node) {
 }
 
 ValueId import_roi_align(NodeContext& node) {
-  const Shape x = node.shape(0);
-  require(x.size() == 4 && node.rank(2) == 1 && node.shape(1) == Shape{node.shape(2)[0], 4},
+  Tracker& tracker = node.lengths;
+  require(node.rank(0) == 4 && node.rank(1) == 2 && node.rank(2) == 1 && node.shape(1)[1] == 4 &&
+              !tracker.is_bounded(node.input(1), 1) && node.graph[node.input(0)].size() > 0,
           "it takes an input of four axes, boxes of the shape Rx4 and R batch indices");
-  node.choice("mode", {"avg"});
+  const Index x = tracker.shape_of(node.input(0));
+  const Scalar count = tracker.space.unify(tracker.length(node.input(1), 0), tracker.length(node.input(2), 0));
   const bool half_pixel = node.version >= 16 && node.choice("coordinate_transformation_mode",
                                                             {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  const int64_t samples = node.integer("sampling_ratio", 0);
-  require(samples > 0, "with sampling_ratio {}, the number of samples is data-dependent\nexport it with a positive one",
-          samples);
-  const Shape bins{node.integer("output_height", 1), node.integer("output_width", 1)};
+  const RegionPool pool{{node.integer("output_height", 1), node.integer("output_width", 1)},
+                        std::max<int64_t>(node.integer("sampling_ratio", 0), 0),
+                        node.choice("mode", {"avg", "max"}) == "max"};
   const double scale = node.real("spatial_scale", 1);
 
-  const auto term = [&](MapBuilder& map, const Index& at, const Index& tap) {
-    std::vector<Neighbour> neighbours;
-    for (const int64_t axis : {0, 1}) {
-      const auto corner = [&](int64_t column) { return map.read(node.input(1), {at[0], map.integer(column)}) * scale; };
-      const Scalar start = corner(1 - axis);
-      const Scalar length = half_pixel ? corner(3 - axis) - start : maximum(corner(3 - axis) - start, 1);
-      const Scalar sample = cast(at[axis + 2] * samples + tap[axis], start.type()) + 0.5;
-      const Scalar position = start + sample * length / checked_mul(bins[axis], samples) - (half_pixel ? 0.5 : 0);
-      Neighbour neighbour = linear_neighbour(clamp(position, 0, x[axis + 2] - 1), tap[axis + 2]);
-      const Scalar near = position >= -1;
-      const Scalar share = neighbour.weight / samples;
-      neighbours.push_back({neighbour.cell, select(near && position <= x[axis + 2], share, 0)});
-    }
-    return weighted_sample(map, node, {map.check_index(map.read(node.input(2), {at[0]}), x[0]), at[1]}, neighbours);
-  };
-  return sum_of_terms(node.graph, joined({{node.shape(1)[0], x[1]}, bins}), {samples, samples, 2, 2}, node.type(0),
-                      term);
+  // A region past the count has no image to sample, and so costs little.
+  MapBuilder map(node.graph, {LengthSpace::bound(count), 2, 3});
+  const auto corner = [&](int64_t last) { return map.read(node.input(1), {map.coord(0), last - map.coord(1)}) * scale; };
+  const Scalar start = corner(1) - (half_pixel ? 0.5 : 0);
+  const Scalar size = corner(3) - (half_pixel ? 0.5 : 0) - start;
+  const Scalar extent = select(map.coord(0) < tracker.in(map, count),
+                               select(map.coord(1) < 1, tracker.in(map, x[2]), tracker.in(map, x[3])), 0);
+  const Scalar part = select(map.coord(2) < 2, half_pixel ? size : maximum(size, 1), cast(extent, size.type()));
+  const ValueId regions = map.add(select(map.coord(2) < 1, start, part), size.type());
+
+  MapBuilder chooser(node.graph, {LengthSpace::bound(count)});
+  const Scalar image = chooser.read(node.input(2), chooser.coords());
+  const Scalar checked = select(image < tracker.in(chooser, x[0]), image, -1);
+  const Scalar exists = chooser.coord(0) < tracker.in(chooser, count);
+  const ValueId images = chooser.add(chooser.check_index(select(exists, checked, 0), node.shape(0)[0]), DType::I64);
+  const ValueId result = node.graph.add(pool, {node.input(0), regions, images});
+  tracker.accept();
+  return tracker.declare(result, {count, x[1], tracker.space.integer(pool.bins[0]), tracker.space.integer(pool.bins[1])});
 }
 
 /// Samples each tap into channels of its own, which a pointwise convolution then mixes.
@@ -196,8 +199,8 @@ constexpr Operator kOperators[] = {
     {"DeformConv", import_deform_conv, "One to three spatial axes."},
     {"GridSample", import_grid_sample, "Floats, with one to three spatial axes."},
     {"Resize", import_resize,
-     "Constant scales, sizes and roi. With `align_corners` or `tf_crop_and_resize`, scales must give whole lengths."},
-    {"RoiAlign", import_roi_align, "Mode `avg`, with a positive `sampling_ratio`."},
+     "Constant scales and roi. With `align_corners` or `tf_crop_and_resize`, scales must give whole lengths."},
+    {"RoiAlign", import_roi_align},
     {"Upsample", import_resize, "Constant scales."},
 };
 

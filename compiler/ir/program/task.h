@@ -39,8 +39,8 @@ struct Task {
   int64_t operand_span(size_t operand) const;
   /// The operand that a value of the graph is, or -1.
   int operand_of(ValueId value) const;
-  /// The input that is kLengthsInput, or -1. A task whose output has limits or appends has it, even if no node reads
-  /// it.
+  /// The input that is kLengthsInput, or -1. A task has what its output's limits and appends need, even if no
+  /// node reads it.
   int lengths_operand() const;
   /// The most elements of an output that the step writes.
   int64_t most_written(size_t operand) const;

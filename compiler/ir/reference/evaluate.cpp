@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/custom.h"
 #include "compiler/ir/reference/kernels.h"
 #include "compiler/ir/reference/lanes.h"
 #include "compiler/support/error.h"
@@ -32,6 +33,13 @@ Tensors compute_in_lanes(const Op& op, const Tensors& inputs, const std::vector<
   return call.results;
 }
 
+Tensors run_custom(const CustomKernel& kernel, Tensors tensors, const std::vector<TensorType>& types) {
+  for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = tensors[i].converted(kernel.operands[i].type);
+  tensors = kernel.evaluate(tensors);
+  for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = tensors[i].converted(types[i].type);
+  return tensors;
+}
+
 bool fits(const Tensor& tensor, const Value& value) {
   return tensor.type() == value.type && tensor.shape() == value.shape;
 }
@@ -47,6 +55,7 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node, const std::ve
   const std::vector<TensorType> types = graph.types_of(node.outputs);
   return std::visit(Overloaded{[&](const Map& map) { return Tensors{evaluate_map(map.expr, inputs, types[0])}; },
                                [&](const Concat& concat) { return Tensors{concatenate(concat, inputs, types[0])}; },
+                               [&](const Custom& custom) { return run_custom(*custom.kernel, inputs, types); },
                                [&](const auto& op) { return compute_in_lanes(op, inputs, types); }},
                     node.op);
 }

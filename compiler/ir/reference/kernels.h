@@ -35,6 +35,10 @@ void compute(const Scan& scan, Call& call);
 void compute(const TopK& top, Call& call);
 void compute(const Scatter& scatter, Call& call);
 
+// boxes.cpp
+void compute(const Suppress& suppress, Call& call);
+void compute(const RegionPool& pool, Call& call);
+
 // recurrent.cpp
 void compute(const Recurrent& recurrent, Call& call);
 

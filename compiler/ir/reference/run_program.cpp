@@ -150,15 +150,22 @@ struct PlacedStep {
     }
   }
 
+  std::optional<Tensor> needed_part() const {
+    const Task& task = step.task;
+    const Value& value = task.operand_value(task.input_count());
+    if (value.limits.empty()) return std::nullopt;
+    return mask_of_limits(task.graph, value, [&](ValueId source) { return read(task.operand_of(source)); });
+  }
+
   /// A kernel may leave anything past its output's limits, so no result may depend on what is there.
-  void spoil_past_limits() const {
+  void spoil_past(const Tensor& is_needed) const {
     const Task& task = step.task;
     const size_t output = task.input_count();
     const Value& value = task.operand_value(output);
-    if (value.limits.empty() || task.operands[output].kind != Operand::Kind::Arena) return;
+    if (task.operands[output].kind != Operand::Kind::Arena) return;
     Tensor garbage(value.type, value.shape);
     std::fill_n(garbage.bytes(), garbage.byte_size(), value.type == DType::Bool ? std::byte{1} : kGarbage);
-    overlay(garbage, read(output), mask_of_limits(value, read(task.lengths_operand())))
+    overlay(garbage, read(output), is_needed)
         .scatter(value.layout->strides, operands[output]);
   }
 
@@ -195,14 +202,15 @@ class Machine {
 
   void run(int index, const RunOptions& options) {
     const PlacedStep placed = place(program_.steps[index]);
+    const std::optional<Tensor> is_needed = placed.needed_part();
     placed.scribble_on_workspace();
     options.runner ? options.runner(placed.step, placed.operands, placed.workspace) : placed.evaluate_graph();
-    placed.spoil_past_limits();
+    if (is_needed) placed.spoil_past(*is_needed);
     placed.scribble_on_workspace();
     for (const Address& address : placed.step.addresses) {
       if (!buffer(address).guards_are_intact()) throw InternalError("it writes outside its buffers");
     }
-    if (options.observer) options.observer(index, placed.read(placed.step.task.input_count(), placed.operands.size()));
+    if (options.observer) options.observer(index, placed.read(placed.step.task.input_count(), placed.operands.size()), is_needed);
   }
 
   std::vector<Tensor> outputs() {

@@ -15,8 +15,10 @@ constexpr std::byte kGarbage{0xff};
 /// Runs one step, given the first element of each operand of its task. `workspace` is null where it has none.
 using StepRunner = std::function<void(const Step&, const std::vector<std::byte*>& operands, std::byte* workspace)>;
 
-/// Sees the outputs of each step, by its position in Program::steps, as they lie in memory after it ran.
-using StepObserver = std::function<void(int step, const std::vector<Tensor>& outputs)>;
+/// Sees the outputs of each step, by its position in Program::steps, as they lie in memory after it ran. `is_needed` is
+/// the mask of the first one's limits, if it has any.
+using StepObserver =
+    std::function<void(int step, const std::vector<Tensor>& outputs, const std::optional<Tensor>& is_needed)>;
 
 struct RunOptions {
   /// Runs the steps in a random order that respects Step::after, instead of in the given one.

@@ -62,8 +62,19 @@ Dims solve_lengths(const Program& program, const std::vector<Shape>& shapes) {
   return lengths;
 }
 
-Tensor mask_of_limits(const Value& value, const Tensor& lengths) {
-  return evaluate_map(within_limits(value, lengths.size()), {lengths}, {DType::Bool, value.shape});
+Tensor mask_of_limits(const Graph& graph, const Value& value, const std::function<Tensor(ValueId)>& contents) {
+  ExprBuilder builder(value.shape);
+  Tensors sources;
+  const auto read = [&](ValueId id, const Index& index) {
+    const Tensor& source = sources.emplace_back(contents(id));
+    return builder.load(std::ssize(sources) - 1, source.type(), source.shape(), index);
+  };
+  Scalar within = builder.integer(1, DType::Bool);
+  for (const Limit& limit : value.limits) {
+    const Scalar position = builder.remainder(builder.coord(limit.axis), limit.period);
+    within = within && position < read_limit(builder, graph, limit, read);
+  }
+  return evaluate_map(builder.finish(within), sources, {DType::Bool, value.shape});
 }
 
 Tensor overlay(const Tensor& base, const Tensor& top, const Tensor& mask) {
@@ -72,6 +83,19 @@ Tensor overlay(const Tensor& base, const Tensor& top, const Tensor& mask) {
   for (int64_t i = 0; i < result.size(); ++i)
     std::copy_n((mask.integer(i) != 0 ? top : base).bytes() + i * size, size, result.bytes() + i * size);
   return result;
+}
+
+void apply_report(const Lengths& rules, std::vector<Tensor>& outputs) {
+  if (!rules.has_report()) return;
+  const Dims report = outputs.back().integers();
+  outputs.pop_back();
+  if (report[0] > 0) throw InputError("{}", rules.checks.at(report[0] - 1).otherwise);
+  for (const auto& [output, axis, place] : rules.measured_axes) {
+    Shape shape = outputs[output].shape();
+    SMELT_CHECK(report[place] >= 0 && report[place] <= shape[axis]);
+    shape[axis] = report[place];
+    outputs[output] = Tensor::gather(outputs[output].type(), shape, row_major_strides(shape), outputs[output].bytes());
+  }
 }
 
 std::vector<Tensor> run_in_true_shapes(const Program& program, const std::vector<Tensor>& inputs,
@@ -88,7 +112,9 @@ std::vector<Tensor> run_in_true_shapes(const Program& program, const std::vector
     const Dims strides = row_major_strides(i < rules.caller_inputs() ? shapes[i] : port.shape);
     inputs[i].converted(port.type).scatter(strides, buffers.emplace_back(garbage_like(port)).bytes());
   }
-  buffers.push_back(Tensor::of_integers(DType::I32, {std::ssize(lengths)}, lengths));
+  Dims with_seed = lengths;
+  with_seed.resize(program.inputs.back().shape[0]);
+  buffers.push_back(Tensor::of_integers(DType::I32, {std::ssize(with_seed)}, with_seed));
 
   std::vector<Tensor> outputs = run_program(program, buffers, options);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -101,6 +127,7 @@ std::vector<Tensor> run_in_true_shapes(const Program& program, const std::vector
     if (is_dense && !std::all_of(whole.bytes() + outputs[i].byte_size(), whole.bytes() + whole.byte_size(), is_garbage))
       throw InternalError("the output {} is written past its true shape", quote(program.outputs[i].name));
   }
+  apply_report(rules, outputs);
   return outputs;
 }
 

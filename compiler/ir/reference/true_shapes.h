@@ -15,10 +15,14 @@ Shape true_shape(const Lengths::TrueShape& shape, const Dims& lengths);
 /// bound, where they contradict each other, or where a condition fails.
 Dims solve_lengths(const Program& program, const std::vector<Shape>& shapes);
 
-/// Bools in a value's shape: whether each element is within its limits, given the contents of kLengthsInput.
-Tensor mask_of_limits(const Value& value, const Tensor& lengths);
+/// Bools in a value's shape: whether each element is within its limits, given the contents of their sources.
+Tensor mask_of_limits(const Graph& graph, const Value& value, const std::function<Tensor(ValueId)>& contents);
 /// The elements of `top` where `mask` holds, and else those of `base`.
 Tensor overlay(const Tensor& base, const Tensor& top, const Tensor& mask);
+
+/// Cuts the caller's outputs to what the report, the last of them, says, and drops that. Throws InputError where it
+/// names a check.
+void apply_report(const Lengths& rules, std::vector<Tensor>& outputs);
 
 /// As `run_program`, with inputs, states and results in their true shapes and no `kLengthsInput`. What lies past a true
 /// shape starts as garbage, and it is an InternalError if that changes in a caller's output.

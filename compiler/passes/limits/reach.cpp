@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/ir/lengths.h"
+
 namespace smelt {
 namespace {
 
@@ -45,9 +47,8 @@ Scalar larger(Scalar a, Scalar b) {
   return std::accumulate(kept.begin() + 1, kept.end(), kept[0], [](Scalar x, Scalar y) { return maximum(x, y); });
 }
 
-MapReach::MapReach(const Graph& graph, const Node& node, ExprBuilder& formulas,
-                   const std::map<ValueId, Scalar>& largest)
-    : graph_(graph), node_(node), formulas_(formulas), largest_(largest), map_(graph[node.output()].shape) {
+MapReach::MapReach(const Graph& graph, const Node& node, ExprBuilder& formulas, const Knowledge& known)
+    : graph_(graph), node_(node), formulas_(formulas), known_(known), map_(graph[node.output()].shape) {
   const auto read = [&](int64_t input, const Index& index) {
     const Value& value = graph[node.inputs[input]];
     return map_.load(input, value.type, value.shape, index);
@@ -74,9 +75,12 @@ std::optional<Scalar> MapReach::build_formula(const Instr& instr) {
   if (instr.op == Op::Constant) return formulas_.integer(instr.integer, type);
   if (instr.op == Op::Coord || instr.op == Op::CheckIndex) return std::nullopt;
   if (instr.op == Op::Load) {
-    if (node_.inputs[instr.integer] != graph_.inputs.back().value) return std::nullopt;
+    const ValueId source = node_.inputs[instr.integer];
+    if (known_.measures.contains(source)) return known_.measures.at(source);
+    if (source != lengths_of(graph_)) return std::nullopt;
     const Instr& dimension = map_.instr(instr.args[0]);
-    return dimension.op == Op::Constant ? std::optional(formulas_.coord(dimension.integer)) : std::nullopt;
+    const bool is_length = dimension.op == Op::Constant && dimension.integer < std::ssize(graph_.lengths->dimensions);
+    return is_length ? std::optional(formulas_.coord(dimension.integer)) : std::nullopt;
   }
   Index args;
   for (const int arg : instr.args) {
@@ -95,6 +99,11 @@ std::optional<Scalar> MapReach::build_formula(const Instr& instr) {
 
 void MapReach::assume(int condition, bool holds, Facts& facts) {
   const Instr& instr = map_.instr(condition);
+  if (const std::optional<Scalar> gate = formula(condition); gate && holds) {
+    const auto first_measure = std::ssize(formulas_.domain()) - std::ssize(known_.measures);
+    const Dims axes = coordinates_of(formulas_.finish(*gate));
+    if (axes.size() == 1 && axes[0] >= first_measure) facts[kGateFact] = cast(*gate, DType::I64);
+  }
   if (instr.op == Op::Not) assume(instr.args[0], !holds, facts);
   if (instr.op == (holds ? Op::And : Op::Or)) {
     for (const int arg : instr.args) assume(arg, holds, facts);
@@ -144,8 +153,8 @@ std::optional<Scalar> MapReach::derive_most(const Instr& instr, Facts& facts) {
   switch (instr.op) {
     case Op::Affine: return most_of_sum(instr, facts);
     case Op::Load: {
-      const auto known = largest_.find(node_.inputs[instr.integer]);
-      return known != largest_.end() ? std::optional(known->second) : std::nullopt;
+      const auto known = known_.largest.find(node_.inputs[instr.integer]);
+      return known != known_.largest.end() ? std::optional(known->second) : std::nullopt;
     }
     case Op::Quotient: {
       const std::optional<Scalar> dividend = most(instr.args[0], facts);
@@ -206,6 +215,7 @@ std::set<int64_t> MapReach::periods_of(int id, const LimitSet& limits) const {
 
 LimitSet MapReach::part_at(const Index& index, const Shape& shape, const LimitSet& limits, Facts facts) {
   LimitSet part;
+  if (facts.contains(kGateFact)) part[kGate] = facts.at(kGateFact);
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     // Where the index is limited within a period, the limit of the whole axis counts whole periods.
     int64_t unit = 1;
@@ -248,8 +258,10 @@ std::vector<std::pair<ValueId, LimitSet>> MapReach::read_parts(const LimitSet& l
     });
   };
   Facts own;
-  for (const auto& [place, length] : limits)
-    assume_at_most(map_.remainder(map_.coord(place.first), place.second).id, length - 1, own);
+  for (const auto& [place, length] : limits) {
+    if (place == kGate) own[kGateFact] = length;
+    if (place != kGate) assume_at_most(map_.remainder(map_.coord(place.first), place.second).id, length - 1, own);
+  }
   if (guard_) {
     pass_on(guard_->id, {});
     assume(guard_->id, true, own);

@@ -13,15 +13,24 @@ namespace smelt {
 /// A value's limits by axis and period. The lengths are Scalars of one builder, whose coordinates are the dimensions.
 using LimitSet = std::map<std::pair<int64_t, int64_t>, Scalar>;
 
+/// The place in a LimitSet of a *gate*: a formula of a measure that is 0 where nothing of the value matters, as in a
+/// branch that is not taken, and else 1.
+constexpr std::pair<int64_t, int64_t> kGate{-1, 1};
+
+/// What holds for a whole graph.
+struct Knowledge {
+  std::map<ValueId, Scalar> measures;  ///< Their coordinates, which follow those of the dimensions.
+  std::map<ValueId, Scalar> largest;   ///< For some integer values, a formula that none of their elements exceeds.
+};
+
 /// The larger of two formulas, in a normal form, so that layer after layer gets the same limits and shares kernels.
 Scalar larger(Scalar a, Scalar b);
 
 class MapReach {
  public:
-  /// `largest` has, for some integer values of the graph, a formula that none of their elements exceeds.
-  MapReach(const Graph& graph, const Node& node, ExprBuilder& formulas, const std::map<ValueId, Scalar>& largest);
+  MapReach(const Graph& graph, const Node& node, ExprBuilder& formulas, const Knowledge& known);
 
-  /// Such a formula for the Map's own result.
+  /// A formula that no element of the Map's result exceeds.
   std::optional<Scalar> largest_element();
   /// The limits outside which the Map's guard stores nothing.
   LimitSet stored_part();
@@ -31,8 +40,9 @@ class MapReach {
  private:
   /// For some instructions, a formula that they do not exceed wherever the result in hand matters.
   using Facts = std::map<int, Scalar>;
+  static constexpr int kGateFact = -1;
 
-  /// An instruction as a formula, if it reads nothing but the lengths and cannot be huge.
+  /// An instruction as a formula, if it reads nothing but lengths and measures and cannot be huge.
   std::optional<Scalar> formula(int id);
   std::optional<Scalar> formula_of_any_range(int id);
   std::optional<Scalar> build_formula(const Instr& instr);
@@ -52,7 +62,7 @@ class MapReach {
   const Graph& graph_;
   const Node& node_;
   ExprBuilder& formulas_;
-  const std::map<ValueId, Scalar>& largest_;
+  const Knowledge& known_;
   ExprBuilder map_;
   Scalar result_;
   std::optional<Scalar> guard_;

@@ -72,9 +72,11 @@ class Narrower {
   void operator()(const Norm& op) { follow_all_but(op.axes); }
   void operator()(const Concat& op) { follow_all_but({op.axis}); }
   void operator()(const Scan& op) { follow_all_but({op.axis}); }
-  void operator()(const Recurrent& /*op*/) { widen(identity_order(shape_.size())); }
-  void operator()(const TopK& /*op*/) { widen(identity_order(shape_.size())); }
-  void operator()(const Scatter& /*op*/) { widen(identity_order(shape_.size())); }
+  /// Any other operation is computed whole.
+  template <typename Other>
+  void operator()(const Other& /*op*/) {
+    widen(identity_order(shape_.size()));
+  }
 
  private:
   bool is_whole(size_t axis) const { return demand_.result.end[axis] - demand_.result.begin[axis] == shape_[axis]; }

@@ -27,7 +27,7 @@ bool may_join(const Graph& graph, const Nodes& nodes) {
     const auto is_small = [&](ValueId id) {
       return graph[id].size() > 0 && (graph[id].constant || graph[id].byte_size() <= kLargestValue);
     };
-    return (node.is<Map>() || takes_epilogue(node)) && is_small(node.output()) &&
+    return (node.is<Map>() || takes_epilogue(node)) && is_small(node.output()) && !graph[node.output()].is_measure &&
            std::ranges::all_of(node.inputs, is_small);
   };
   size_t inputs = 0;

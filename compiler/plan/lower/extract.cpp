@@ -40,6 +40,7 @@ Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes
     const ValueId added = local[id] = part.add_value(value.type, value.shape);
     for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] = value.shape[axis] == 1 ? 0 : strides[axis];
     part[added].name = value.name;
+    part[added].is_measure = value.is_measure;
     part[added].layout = Layout{std::move(strides), added};
     return added;
   };
@@ -61,7 +62,10 @@ Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes
       }
       node.inputs.push_back(local.at(input));
     }
-    if (original.is<Conv>()) part[node.inputs[0]].limits = graph[original.inputs[0]].limits;
+    if (original.is<Conv>()) {
+      // These only say along which axes there is garbage, so they need no operand.
+      for (Limit& limit : part[node.inputs[0]].limits = graph[original.inputs[0]].limits) limit.measure = -1;
+    }
     for (const ValueId output : original.outputs)
       node.outputs.push_back(add_value(output, graph[output].layout->strides));
     part.nodes.push_back(std::move(node));
@@ -69,12 +73,19 @@ Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes
   }
   const Node& last = graph.nodes[group.nodes.back()];
   const Value& result = graph[last.output()];
-  if ((!result.limits.empty() || !result.appends.empty()) && !local.contains(lengths)) {
-    add_value(lengths, graph[lengths].layout->strides);
-    add_operand(part.inputs, lengths);
+  const auto read_too = [&](ValueId id) {
+    if (local.contains(id)) return;
+    add_value(id, graph[id].layout->strides);
+    add_operand(part.inputs, id);
+  };
+  std::vector<Limit> limits = result.limits;
+  for (Limit& limit : limits) {
+    read_too(source_of(graph, limit));
+    if (limit.measure >= 0) limit.measure = local.at(limit.measure);
   }
+  if (!result.appends.empty()) read_too(lengths);
   for (const ValueId output : last.outputs) add_operand(part.outputs, output);
-  part[local.at(last.output())].limits = result.limits;
+  part[local.at(last.output())].limits = std::move(limits);
   for (const auto& [target, place, condition] : result.appends) {
     const ValueId added = add_value(target, graph[target].layout->strides);
     add_operand(part.outputs, target);

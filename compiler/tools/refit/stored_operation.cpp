@@ -94,6 +94,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Concat, axis)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Scan, combiner, axis, exclusive, reverse)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TopK, axis, count, largest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Scatter, replaces, combiner)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Suppress, most)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RegionPool, bins, samples, takes_maximum)
+
+// A plugin's kernel is never folded, so no recipe has one.
+void to_json(Json& /*json*/, const Custom& /*op*/) { throw InternalError("a recipe cannot store a plugin's kernel"); }
+void from_json(const Json& /*json*/, Custom& /*op*/) { refuse_name("custom"); }
 
 // NOLINTEND(misc-use-internal-linkage)
 

@@ -15,6 +15,8 @@
 namespace smelt {
 namespace {
 
+constexpr int64_t kLargestBound = 1'000'000'000;
+
 Shape parse_shape(const std::string& text) {
   std::string list = lower_case(trimmed(text));
   Shape shape;
@@ -59,6 +61,18 @@ void add_constant(const std::string& text, ImportOptions& import) {
   if (!import.constants.emplace(name, number ? *number : read_tensor_file(value, name)).second) {
     throw InputError("--const is given twice for {}", quote(name));
   }
+}
+
+/// TENSOR=N. A name may hold '=' itself.
+void add_bound(const std::string& text, std::map<std::string, int64_t>& bounds) {
+  const size_t equals = text.rfind('=');
+  std::string name = trimmed(text.substr(0, equals));
+  if (name.ends_with('<')) name = trimmed(name.substr(0, name.size() - 1));
+  if (equals == std::string::npos || name.empty()) throw InputError("--bound takes TENSOR=N, not {}", quote(text));
+  const int64_t bound = parse_extent(text.substr(equals + 1), "--bound");
+  if (bound < 1 || bound > kLargestBound)
+    throw InputError("--bound takes 1 to {} for {}, not {}", kLargestBound, quote(name), bound);
+  if (!bounds.emplace(name, bound).second) throw InputError("--bound is given twice for {}", quote(name));
 }
 
 /// INPUT=OUTPUT, or INPUT alone for a state that runs only read.
@@ -119,6 +133,10 @@ void ModelFlags::declare_import(Flags& flags) {
   flags.repeated(
       "--state", "INPUT=OUTPUT", [this](const std::string& text) { import.states.push_back(parse_state(text)); },
       "Keeps inputs on the GPU from run to run, with outputs as their next values, such as 'past.*=present.*'");
+  flags.repeated(
+      "--bound", "TENSOR=N", [this](const std::string& text) { add_bound(text, import.bounds); },
+      "The most that a data-dependent axis of a tensor may hold, or the most turns of the Loop that gives it");
+  flags.flag("--random-inputs", import.random_inputs, "Makes the results of random operators inputs, for checking");
   flags.repeated(
       "--const", "INPUT=VALUE", [this](const std::string& text) { add_constant(text, import); },
       "Makes an input a constant: a number, true, false, or a .npy, .npz or .pb file");

@@ -51,7 +51,7 @@ std::string find_departure(const Program& program, const Graph& graph, const std
   const std::map<std::string, Tensor> expected = named_values(program, graph, inputs);
   std::string departure;
   std::vector<int> unchecked;  // Since the last step that agreed.
-  options.observer = [&](int index, const std::vector<Tensor>& outputs) {
+  options.observer = [&](int index, const std::vector<Tensor>& outputs, const std::optional<Tensor>& is_needed) {
     const Graph& task = program.steps[index].task.graph;
     bool checked = false;
     for (size_t i = 0; i < outputs.size() && departure.empty(); ++i) {
@@ -60,11 +60,8 @@ std::string find_departure(const Program& program, const Graph& graph, const std
       checked = true;
       const auto& [name, value] = *found;
       Tensor actual = corner_of(outputs[i], value.shape()).converted(value.type());
-      if (const Value& output = task[task.outputs[i].value];
-          !output.limits.empty() && actual.shape() == value.shape()) {
-        const Tensor is_needed = reference::mask_of_limits(output, lengths_of(graph, program, inputs));
-        actual = reference::overlay(value, actual, corner_of(is_needed, value.shape()));
-      }
+      if (i == 0 && is_needed && actual.shape() == value.shape())
+        actual = reference::overlay(value, actual, corner_of(*is_needed, value.shape()));
       const Comparison result = compare(actual, value, tolerance);
       if (result.agrees) continue;
       departure = fmt::format("the first to depart from the unoptimised graph is {}\n  tensor {}: {}",

@@ -4,8 +4,9 @@
 #include <random>
 #include <ranges>
 
-#include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/lengths.h"
 #include "compiler/support/error.h"
+#include "compiler/tools/verify/true_shapes.h"
 
 namespace smelt {
 namespace {
@@ -89,10 +90,11 @@ Sample seeded_sample(const Graph& graph, uint64_t seed) {
     std::mt19937_64 random(seed);
     Sample sample;
     for (const Port& port : graph.inputs) {
+      if (port.value == lengths_of(graph)) continue;
       sample.inputs.push_back(random_tensor(graph[port.value], roles[port.value], limit, random));
     }
     try {
-      sample.outputs = reference::evaluate(graph, sample.inputs);
+      sample.outputs = evaluate_in_true_shapes(graph, sample.inputs);
       return sample;
     } catch (const InputError& error) {
       failure = error.what();

@@ -75,11 +75,22 @@ std::vector<std::map<std::string, Shape>> shapes_to_check(const Program& program
   return all;
 }
 
-Tensor lengths_of(const Graph& graph, const Program& program, const std::vector<Tensor>& inputs) {
-  std::vector<Shape> shapes;
-  for (const Tensor& input : in_program_order(graph, program, inputs)) shapes.push_back(input.shape());
-  const Dims lengths = reference::solve_lengths(program, shapes);
-  return Tensor::of_integers(DType::I32, {std::ssize(lengths)}, lengths);
+Graph without_hidden_ports(Graph graph) {
+  if (!graph.lengths) return graph;
+  Value& lengths = graph[graph.inputs.back().value];
+  lengths.constant = Tensor(lengths.type, lengths.shape);
+  graph.inputs.pop_back();
+  if (graph.lengths->has_report()) graph.outputs.pop_back();
+  graph.lengths.reset();
+  return graph;
+}
+
+std::vector<Tensor> evaluate_in_true_shapes(const Graph& graph, std::vector<Tensor> inputs) {
+  if (!graph.lengths) return reference::evaluate(graph, inputs);
+  inputs.emplace_back(DType::I32, graph[graph.inputs.back().value].shape);
+  std::vector<Tensor> outputs = reference::evaluate(graph, inputs);
+  reference::apply_report(*graph.lengths, outputs);
+  return outputs;
 }
 
 std::vector<Tensor> run_as(const Graph& graph, const Program& program, const std::vector<Tensor>& inputs,

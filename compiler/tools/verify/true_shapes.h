@@ -13,8 +13,12 @@ ImportOptions without_lengths(ImportOptions options);
 /// be.
 std::vector<std::map<std::string, Shape>> shapes_to_check(const Program& program);
 
-/// What a program's kLengthsInput holds for the inputs of `graph`.
-Tensor lengths_of(const Graph& graph, const Program& program, const std::vector<Tensor>& inputs);
+/// A graph with fixed input shapes, as its caller sees it: without lengths, a seed or a report. The seed is 0, and an
+/// output that is measured has its bound.
+Graph without_hidden_ports(Graph graph);
+
+/// The caller's outputs of such a graph, which still has those ports, in their true shapes.
+std::vector<Tensor> evaluate_in_true_shapes(const Graph& graph, std::vector<Tensor> inputs);
 
 /// Runs a program on the inputs of `graph`, and gives the outputs of `graph`.
 std::vector<Tensor> run_as(const Graph& graph, const Program& program, const std::vector<Tensor>& inputs,

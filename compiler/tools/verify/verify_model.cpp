@@ -8,7 +8,6 @@
 #include "compiler/compile.h"
 #include "compiler/emit/names.h"
 #include "compiler/import/io_type.h"
-#include "compiler/ir/reference/evaluate.h"
 #include "compiler/passes/node_filter.h"
 #include "compiler/support/error.h"
 #include "compiler/support/formats/npy.h"
@@ -25,8 +24,8 @@ namespace smelt {
 namespace {
 
 /// The given data in the graph's order, completed by the reference evaluator.
-Sample make_sample(const Graph& graph, const DataSet& data, uint64_t seed) {
-  if (data.inputs.empty() && data.outputs.empty()) return seeded_sample(graph, seed);
+Sample make_sample(const Graph& imported, const Graph& graph, const DataSet& data, uint64_t seed) {
+  if (data.inputs.empty() && data.outputs.empty()) return seeded_sample(imported, seed);
   Sample sample;
   for (const Port& port : graph.inputs) {
     if (!data.inputs.contains(port.name)) {
@@ -35,7 +34,7 @@ Sample make_sample(const Graph& graph, const DataSet& data, uint64_t seed) {
     sample.inputs.push_back(data.inputs.at(port.name));
   }
   if (data.outputs.empty()) {
-    sample.outputs = reference::evaluate(graph, sample.inputs);
+    sample.outputs = evaluate_in_true_shapes(imported, sample.inputs);
   } else {
     for (const Port& port : graph.outputs) sample.outputs.push_back(data.outputs.at(port.name));
   }
@@ -95,10 +94,11 @@ class Verifier {
  private:
   /// `import` has fixed shapes.
   bool verify_as(const ImportOptions& import, DataSet data) const {
-    const Graph graph = import_model(options_.model, import);
+    const Graph imported = import_model(options_.model, import);
+    const Graph graph = without_hidden_ports(imported);
     drop_outputs_unless_all(data, graph);
     convert_data(data, graph, import);
-    Sample sample = make_sample(graph, data, options_.seed);
+    Sample sample = make_sample(imported, graph, data, options_.seed);
     const bool asks_outside = options_.against == Reference::OnnxRuntime;
     if (asks_outside) sample.outputs = outside_opinion(import, graph, sample.inputs);
     const Precision precision = built_ && !options_.precision_given ? built_->precision : options_.compile.precision;
@@ -106,9 +106,9 @@ class Verifier {
                         options_.absolute_tolerance};
     Verdict verdict =
         built_ ? check_on_gpu(graph, sample, tolerance)
-               : check_on_cpu(program_ ? *program_ : compile_graph(graph, options_.compile), graph, sample, tolerance);
+               : check_on_cpu(program_ ? *program_ : compile_graph(imported, options_.compile), graph, sample, tolerance);
     if (!verdict.agrees && !options_.relative_tolerance) allow_for_quantisation(graph, sample, tolerance, verdict);
-    if (!verdict.agrees && precision == Precision::FP16) verdict.report += advice_on_range(graph, sample, tolerance);
+    if (!verdict.agrees && precision == Precision::FP16) verdict.report += advice_on_range(imported, graph, sample, tolerance);
     fmt::print("{}{}: {} against {}, in {} with --rtol {:g}\n", verdict.report, verdict.agrees ? "passed" : "FAILED",
                built_                  ? "the executable"
                : options_.host_kernels ? "the kernels on the CPU"
@@ -187,7 +187,7 @@ class Verifier {
   }
 
   /// Empty where all tensors are within fp16's range. Without --built, the advice has been tried.
-  std::string advice_on_range(const Graph& graph, const Sample& sample, const Tolerance& tolerance) const {
+  std::string advice_on_range(const Graph& imported, const Graph& graph, const Sample& sample, const Tolerance& tolerance) const {
     std::vector<std::string> nodes = nodes_beyond_fp16(graph, sample.inputs);
     const NodeFilter kept(options_.compile.keep_fp32, graph);
     std::erase_if(nodes, [&](const std::string& name) { return kept.matches({{.name = name}}); });
@@ -201,7 +201,7 @@ class Verifier {
     CompileOptions compile = options_.compile;
     compile.keep_fp32.insert(compile.keep_fp32.end(), nodes.begin(), nodes.end());
     try {
-      if (check_on_cpu(compile_graph(bounded_ ? *bounded_ : graph, compile), graph, sample, tolerance).agrees)
+      if (check_on_cpu(compile_graph(bounded_ ? *bounded_ : imported, compile), graph, sample, tolerance).agrees)
         return cause + corrected_command(cure) + "\n";
     } catch (const InputError& error) {
       return cause + "--keep-fp32 for them is refused: " + error.what() + "\n";

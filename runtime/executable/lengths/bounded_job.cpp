@@ -69,6 +69,16 @@ class BoundedJob final : public Job {
     for (const Port& port : inputs_.ports.inputs) shapes.push_back(port.shape.begin());
     bounded.set_shapes(state_, shapes.data());
     bounded.hold_state(repeats);
+    bounded.set_seed(seed_);
+  }
+
+  void set_seed(uint64_t seed) override {
+    if (!kRules.has_seed) Job::set_seed(seed);
+    seed_ = seed;
+  }
+
+  Span<Port> outputs(const Instance& instance) const override {
+    return static_cast<const BoundedInstance&>(instance).true_ports()->outputs;
   }
 
   void write_state(const std::string& folder) override {
@@ -87,6 +97,7 @@ class BoundedJob final : public Job {
   HostInputs inputs_;
   std::vector<std::string> state_bytes_;
   std::shared_ptr<State> state_;
+  uint64_t seed_ = 0;
 };
 
 }  // namespace
@@ -103,6 +114,9 @@ Span<Port> state_ports() { return kRules.state_ports; }
 
 void print_bounds() {
   std::printf("\n");
+  if (kRules.has_seed) std::printf("It draws random numbers: --seed N sets their seed (default 0).\n");
+  for (const MeasuredAxis& each : kRules.variants[0].measured_axes)
+    std::printf("The data decides axis %zu of %s.\n", each.axis, kProgram.variants[0].outputs[each.output].label);
   for (size_t index = 0; index < kRules.states.size(); ++index) {
     const Port& port = kRules.state_ports[index];
     const char* next = kRules.states[index].next_label;

@@ -62,7 +62,7 @@ class Bounded {
   template <typename Operation>
   double needed_share() const {
     const Node& node = *std::ranges::find_if(graph.nodes, &Node::is<Operation>);
-    const Tensor mask = reference::mask_of_limits(graph[node.output()], lengths_);
+    const Tensor mask = reference::mask_of_limits(graph, graph[node.output()], [&](ValueId) { return lengths_; });
     return static_cast<double>(std::ranges::count(mask.byte_view(), 1)) / static_cast<double>(mask.size());
   }
 
@@ -98,7 +98,7 @@ class Bounded {
 
  private:
   Tensor within_limits(ValueId id, const Tensor& inside, const Tensor& outside) const {
-    return reference::overlay(outside, inside, reference::mask_of_limits(graph[id], lengths_));
+    return reference::overlay(outside, inside, reference::mask_of_limits(graph, graph[id], [&](ValueId) { return lengths_; }));
   }
 
   bool leaves_some_out(const HostKernels& host, const Group& group, const native::Kernel& kernel) const {
@@ -180,7 +180,7 @@ TEST(Limits, LeaveNothingOutAtTheBounds) {
   const Bounded model(kPicture, {{"batch", 2}, {"height", 9}, {"width", 8}}, {2, 9, 8});
   const Tensor bounds = Tensor::of_integers(DType::I32, {3}, {2, 9, 8});
   for (const Value& value : model.graph.values)
-    EXPECT_EQ(reference::mask_of_limits(value, bounds).byte_view().find('\0'), std::string_view::npos);
+    EXPECT_EQ(reference::mask_of_limits(model.graph, value, [&](ValueId) { return bounds; }).byte_view().find('\0'), std::string_view::npos);
 }
 
 TEST(Skipping, AnEncoderLeavesOutRowsAndSamples) {

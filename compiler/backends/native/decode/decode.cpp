@@ -167,8 +167,7 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
   describe(merger, split);
   Launch launch = merger.share_out(problem.rows * problem.width);
   launch.workspace_bytes = workspace_bytes;
-  kernel.launches.push_back(merger.finish("decode_merge", launch).launches.front());
-  return kernel;
+  return followed_by(std::move(kernel), merger.finish("decode_merge", launch));
 }
 
 }  // namespace
