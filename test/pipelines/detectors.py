@@ -10,6 +10,7 @@ from torchvision.models import detection
 from torchvision.ops import box_iou
 
 from seeding import calibrate, randomise
+from speech import Arrays
 
 BUILDERS: dict[str, Callable[..., nn.Module]] = {
     "ssdlite": detection.ssdlite320_mobilenet_v3_large,
@@ -49,15 +50,25 @@ def export(net: nn.Module, size: tuple[int, int], file: Path) -> None:
     torch.onnx.export(net, ([image],), file, input_names=["image"], output_names=names, dynamo=False)
 
 
-def share_found(found: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> float:
+def share_found(found: Arrays, expected: Arrays) -> float:
     """Of the expected detections, those that have one with their label, nearly their box and nearly their score."""
-    if len(found["boxes"]) == 0:
-        return 0.0
     overlap = box_iou(torch.from_numpy(expected["boxes"]), torch.from_numpy(found["boxes"])).numpy()
-    is_near = (overlap > 0.9) | (np.abs(expected["boxes"][:, None] - found["boxes"]).max(axis=2) < 0.5)
-    has_label = expected["labels"][:, None] == found["labels"]
+    is_near = (overlap > 0.9) | (distances(found, expected) < 0.5)
     has_score = np.abs(expected["scores"][:, None] - found["scores"]) < 0.02
-    return float((is_near & has_label & has_score).any(axis=1).mean())
+    return float((is_near & has_score & (expected["labels"][:, None] == found["labels"])).any(axis=1).mean())
+
+
+def distances(found: Arrays, expected: Arrays) -> np.ndarray:
+    return np.asarray(np.abs(expected["boxes"][:, None] - found["boxes"]).max(axis=2))
+
+
+def worst_error(found: Arrays, expected: Arrays) -> float:
+    """Of any output. Detections whose scores are equal but for rounding may have changed places."""
+    if any(found[key].shape != expected[key].shape for key in expected):
+        return np.inf
+    order = (distances(found, expected) + (expected["labels"][:, None] != found["labels"])).argmin(axis=1)
+    errors = [np.linalg.norm(found[key][order] - expected[key]) / np.linalg.norm(expected[key]) for key in expected]
+    return float(max(*errors, np.abs(found["scores"] - expected["scores"]).max()))
 
 
 @torch.no_grad()

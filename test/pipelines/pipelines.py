@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -19,6 +20,7 @@ import onnxruntime
 
 import detectors
 import speech
+from measure import TOLERANCES
 from speech import Arrays
 
 NAMES = (*detectors.BUILDERS, "nms", "piper", "kokoro")
@@ -68,8 +70,7 @@ class Case:
         place = ["--built", self.build(precision)] if self.options.gpu else ["--target", "sm_90"]
         command = [self.options.smelt, "verify", self.model, "--data", self.folder / "data.npz", *self.flags]
         report = self.run(*command, "--precision", precision, *place, *flags, statuses=statuses)
-        errors = [float(line.split("error ")[1].split()[0].rstrip(",;")) for line in report.splitlines() if "L2 error" in line]
-        return f"{max(errors, default=0):.1e}"
+        return f"{max(map(float, re.findall(r'L2 error ([\d.]+e.\d+)', report)), default=0):.1e}"
 
     def time(self, inputs: Arrays) -> float:
         flags = []
@@ -93,12 +94,14 @@ def check_detector(options: argparse.Namespace, name: str) -> str:
     expected = answers(case.model, inputs)
     if (count := len(expected["boxes"])) < FEWEST_DETECTIONS:
         raise Failure(f"the check is too weak: there are only {count} detections")
-    line = f"{count} detections; fp32 error {case.verify(inputs | expected, 'fp32')}"
-    # In 16 bits, boxes whose scores are close change places.
-    case.verify(inputs | expected, "fp16", "--output-dir", case.folder / "found", statuses=(0, 1))
-    share = detectors.share_found({key: np.load(case.folder / "found" / f"{key}.npy") for key in expected}, expected)
-    line += f"; fp16 finds {share:.0%} of them"
-    if share < LEAST_SHARE_IN_HALF:
+
+    def detect(precision: str) -> Arrays:
+        case.verify(inputs | expected, precision, "--output-dir", case.folder / "found", statuses=(0, 1))
+        return {key: np.load(case.folder / "found" / f"{key}.npy") for key in expected}
+
+    error, share = detectors.worst_error(detect("fp32"), expected), detectors.share_found(detect("fp16"), expected)
+    line = f"{count} detections; fp32 error {error:.1e}; fp16 finds {share:.0%} of them"
+    if not error <= TOLERANCES["fp32"] or share < LEAST_SHARE_IN_HALF:
         raise Failure(line)
     if options.gpu:
         own, theirs = case.time(inputs), detectors.time_in_half(net, image)

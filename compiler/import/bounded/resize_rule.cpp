@@ -27,7 +27,13 @@ struct Axis {
 std::optional<Fraction> fraction_of(LengthSpace& space, double scale) {
   constexpr int64_t kDenominator = 1024;
   const double numerator = scale * kDenominator;
-  if (!(scale > 0 && scale <= kDenominator) || numerator != std::floor(numerator)) return std::nullopt;
+  if (!(scale > 0 && scale <= kDenominator)) return std::nullopt;
+  if (numerator != std::floor(numerator)) {
+    // An f32 is only near the 1/n that was meant. One that is above it gives the same lengths.
+    const double divisor = std::round(1 / scale);
+    const bool is_unit = divisor <= kDenominator && static_cast<float>(1 / divisor) == scale && scale > 1 / divisor;
+    return is_unit ? std::optional(Fraction{space.integer(1), space.integer(std::llround(divisor))}) : std::nullopt;
+  }
   const int64_t common = std::gcd(static_cast<int64_t>(numerator), kDenominator);
   return Fraction{space.integer(static_cast<int64_t>(numerator) / common), space.integer(kDenominator / common)};
 }
@@ -50,6 +56,8 @@ std::vector<Axis> read_axes(NodeContext& node) {
     Axis axis{axes[i], from[axes[i]], from[axes[i]]};
     if (sizes.empty()) {
       axis.scale = fraction_of(space, scales[i]);
+      // Past this, the rounding of such a scale would show in the length.
+      if (scales[i] * 1024 != std::floor(scales[i] * 1024) && LengthSpace::bound(axis.from) >= 1 << 22) axis.scale.reset();
       if (axis.scale) axis.to = space.settle(axis.from * axis.scale->numerator / axis.scale->denominator);
     } else {
       axis.to = space.settle(sizes[i]);

@@ -8,6 +8,7 @@ namespace smelt::importer {
 namespace {
 
 constexpr int kDeepest = 400;
+constexpr int64_t kLargestFolded = 8;
 /// The relative error of a float that is stored in the narrowest type, with room for the arithmetic before.
 constexpr double kRounding = 1.0 / 200;
 
@@ -143,6 +144,9 @@ Interval ValueRanges::of(ValueId id, int depth) {
     if (!value.trained) interval = of_constant(*value.constant);
   } else if (const Node* node = constants_.producer(id); node != nullptr && depth < kDeepest) {
     interval = of_result(*node, id, depth);
+    // An interval for all elements of a shape says little about the one that is taken from it.
+    if (value.size() <= kLargestFolded && std::isfinite(interval.high - interval.low) && constants_.is_known(id))
+      return known_[id] = of_constant(constants_.require(id, "size"));
     // A value that is only moved is rounded at most once more, which the next arithmetic allows for.
     const bool rounds = is_float(value.type) && !node->is<Concat>() && !is_movement(*node);
     if (rounds) interval = {interval.low - std::abs(interval.low) * kRounding, interval.high + std::abs(interval.high) * kRounding};

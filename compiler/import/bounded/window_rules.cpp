@@ -1,4 +1,4 @@
-// Means, pools, resizing and recurrent layers along bounded axes.
+// Means, pools, resizing, frames and recurrent layers along bounded axes.
 
 #include <algorithm>
 #include <cmath>
@@ -130,6 +130,23 @@ ValueId import_recurrent(NodeContext& node, Importer at_bounds) {
   return y;
 }
 
+/// A frame's transform reads that frame alone.
+ValueId import_stft(NodeContext& node, Importer at_bounds) {
+  Tracker& tracker = node.lengths;
+  const Index signal = tracker.shape_of(node.input(0));
+  require(node.has_input(2) || node.has_input(3), "with a bounded axis, it needs a window or a frame length");
+  require(node.rank(0) < 3 || !tracker.is_bounded(node.input(0), 2), "only its batch and its samples may be bounded");
+  require(!node.has_input(2) || !tracker.is_bounded(node.input(2)), "its window must have a fixed length");
+  const int64_t step = node.constant_scalar(1, "frame step").integer(0);
+  const int64_t length = node.has_input(3) ? node.constant_scalar(3, "frame length").integer(0) : element_count(node.shape(2));
+  const ValueId result = at_bounds(node);
+  tracker.accept();
+  Index shape = tracker.shape_of(result);
+  shape[0] = signal[0];
+  shape[1] = window_count(tracker.space, {{length}, {step}, {1}, {0}, {0}}, 0, signal[1]);
+  return tracker.declare(result, shape);
+}
+
 constexpr BoundedRule kRules[] = {
     {"AveragePool", import_average_pool},
     {"GRU", import_recurrent},
@@ -140,6 +157,7 @@ constexpr BoundedRule kRules[] = {
     {"RNN", import_recurrent},
     {"ReduceMean", import_reduce_mean},
     {"Resize", import_bounded_resize, 1, "3", false},
+    {"STFT", import_stft},
     {"Upsample", import_bounded_resize},
 };
 
