@@ -97,6 +97,7 @@ struct Groups {
 enum class State { Ready, Polling, AtWarpBarrier, AtBlockBarrier, Finished };
 
 struct Grid {
+  long long blocks;
   int first_block;
   int block_size;
   int current;  ///< A thread, counted through the cluster.
@@ -219,6 +220,7 @@ void call(void (*kernel)(Parameters...), void** pointers, const TensorLayout* la
 inline void launch(void (*kernel)(void**), long long blocks, int threads, int cluster, int shared_bytes,
                    void** arguments) {
   grid.kernel = kernel;
+  grid.blocks = blocks;
   grid.arguments = arguments;
   grid.block_size = threads;
   grid.thread_count = threads * cluster;

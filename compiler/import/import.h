@@ -20,6 +20,7 @@ struct ImportOptions {
   /// --state: patterns for an input and for the output that is its next value.
   std::vector<std::pair<std::string, std::string>> states;
   std::map<std::string, int64_t> bounds;  ///< --bound: the most that a data-dependent axis of a tensor may hold.
+  std::vector<fs::path> plugins;          ///< --plugin.
   bool random_inputs = false;             ///< --random-inputs: the results of random operators are inputs.
   /// Whether a small input that decides a size or a branch must be a constant. See `attempt_import`.
   bool fixes_settings = false;

@@ -70,6 +70,9 @@ std::vector<Exclusion> exclusions() {
            "it generates a data-dependent number of tokens\ncompile the decoder alone, and call it in a loop"}};
 }
 
+constexpr std::string_view kOwnOperators =
+    "define it in the model as a local function of standard operators, or give its kernel with --plugin FILE";
+
 [[noreturn]] void refuse_operator(const OnnxNode& node, const Opsets& opsets) {
   for (const Exclusion& exclusion : exclusions()) {
     require(std::ranges::count(exclusion.names, node.full_type()) == 0, "{}", exclusion.reason);
@@ -77,15 +80,14 @@ std::vector<Exclusion> exclusions() {
   require(node.domain != "com.microsoft.nchwc",
           "ONNX Runtime laid it out for one CPU\nuse the original model, or save it with ORT_ENABLE_EXTENDED");
   require(std::ranges::count(families(), node.domain, &Family::domain) > 0,
-          "operators of the domain {} are not supported\nexport the model with standard operators only",
-          quote(node.domain));
+          "operators of the domain {} are not supported\n{}", quote(node.domain), kOwnOperators);
   if (node.domain != kContribDomain && !find_schema(node.domain, node.op_type, newest_opset(node.domain))) {
     const int64_t newest = newest_opset(node.domain);
-    require(opsets.contains(node.domain) && opsets.at(node.domain) > newest, "ONNX has no such operator");
+    require(opsets.contains(node.domain) && opsets.at(node.domain) > newest, "ONNX has no such operator\n{}", kOwnOperators);
     throw InputError("opset {}, the newest that smelt knows, has no such operator\nexport the model for that opset",
                      newest);
   }
-  throw InputError("the operator is not supported");
+  throw InputError("the operator is not supported\n{}", kOwnOperators);
 }
 
 /// The opset by which a node of one of ONNX's own domains is read.

@@ -6,6 +6,7 @@
 #include "compiler/import/bounded/ports.h"
 #include "compiler/import/constants.h"
 #include "compiler/import/definition.h"
+#include "compiler/import/plugin/plugin.h"
 
 namespace smelt::importer {
 
@@ -55,6 +56,8 @@ class Walker {
   std::vector<Operand> import_node(const OnnxNode& node, const Scope& scope, const std::vector<Operand>& inputs);
   std::vector<Operand> call(const OnnxFunction& function, const OnnxNode& node, Scope scope,
                             const std::vector<Operand>& inputs);
+  std::vector<Operand> call_plugin(const Plugin& plugin, const OnnxNode& node, const Scope& scope,
+                                   const std::vector<Operand>& inputs);
   std::vector<Operand> run_nested(const OnnxGraph& body, Scope& scope);
   void survey_subgraphs(const OnnxNode& node, const Scope& scope);
   const Definition& define(const OnnxNode& node, const Opsets& opsets);
@@ -70,6 +73,8 @@ class Walker {
   Tracker lengths_;
   BoundedPorts ports_{graph_, lengths_};
   std::map<std::tuple<std::string, std::string, Opsets>, Definition> definitions_;  ///< By domain, operator and opsets.
+  std::map<std::string, Plugin> plugins_;  ///< By operator.
+  std::set<std::string> tried_kernels_;
   std::vector<UnsupportedNode> refused_nodes_;
   std::set<const OnnxNode*> refused_;
   std::set<const OnnxGraph*> surveyed_;

@@ -111,7 +111,7 @@ std::string attributes(const Operation& operation) {
           [](const Custom& op) {
             const CustomKernel& kernel = *op.kernel;
             return fmt::format(" {} {} launch={}", quote(kernel.name), fingerprint(kernel.source).substr(0, 16),
-                               format_dims({kernel.blocks, kernel.threads, kernel.shared_bytes, kernel.workspace_bytes}));
+                               format_dims({kernel.blocks, kernel.threads, kernel.workspace_bytes}));
           },
           [](const auto& /*without_attributes*/) { return std::string(); }},
       operation);

@@ -45,6 +45,8 @@ Needs need_of_operand(const Expr& expr, const Instr& instr, size_t place, Needs 
     case Op::Add:
     case Op::Sub:
       if ((needs & kLogit) != 0) needs |= kResolution;
+      // A difference, such as the width of a box, is small where its operands are close, and not where they are small.
+      if (instr.op == Op::Sub && !is_literal) needs &= ~kRange | kInnerRange;
       [[fallthrough]];
     case Op::Max: return is_literal && std::abs(last.real) >= kSafeAddend ? needs & ~kRange : needs;
     case Op::Exp: return needs & kResolution;

@@ -3,12 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "compiler/support/files.h"
+#include "compiler/support/process.h"
 
 namespace smelt {
 
-/// Compiles one C++17 file with $CXX or c++. Its folder is on the include path. Throws an EnvironmentError that says
-/// `what` could not be built.
+/// Compiles one C++17 file with $CXX or c++. Its folder is on the include path.
+ProcessResult run_host_compiler(const fs::path& source, const fs::path& product, const std::vector<std::string>& flags);
+
+/// Throws an EnvironmentError that says `what` could not be built.
 void build_shared_library(const fs::path& source, const fs::path& library, const std::vector<std::string>& flags,
                           std::string_view what);
 

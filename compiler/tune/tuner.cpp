@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "compiler/backends/native/native.h"
+#include "compiler/ir/custom.h"
 #include "compiler/support/error.h"
+#include "compiler/support/text.h"
 #include "compiler/tune/worker.h"
 
 namespace smelt {
@@ -50,6 +52,8 @@ class Supervisor {
   void add(size_t job, const Finding& finding) {
     const Measurement& measurement = finding.measurement;
     if (measurement.candidate == native::plain_candidate() && !measurement.rejection.empty()) {
+      if (const Custom* custom = jobs_[job].task->anchor().as<Custom>())
+        throw InputError("on the GPU, the plugin for {} {}", quote(custom->kernel->name), measurement.rejection);
       throw EnvironmentError("the plain kernel for {} {}\nnothing can be checked without it",
                              jobs_[job].task->summary(), measurement.rejection);
     }

@@ -23,7 +23,7 @@ bool overwrites_state(const VariantRules& variant) {
 /// The least extents that the variants give a tensor when all dimensions are 0.
 Extents open_shape_of(const Rules& rules, size_t index) {
   const Span<int64_t> capacity = rules.state_ports[index].shape;
-  const Extents zeros(rules.most_dimensions);
+  const Extents zeros(rules.most_lengths);
   Extents extents(capacity.begin(), capacity.end());
   for (const VariantRules& variant : rules.variants) {
     const TrueShape& shape = variant.inputs[variant.inputs.size() - rules.states.size() + index];

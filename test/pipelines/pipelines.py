@@ -135,11 +135,23 @@ def check_piper(options: argparse.Namespace) -> str:
 
 
 def check_kokoro(options: argparse.Namespace) -> str:
+    """The sound depends on a phase that sums the pitch, and differs even between ONNX Runtime's optimisation levels."""
     case = Case(options, "kokoro", ("--dim", "sequence_length<=16", "--bound", "/encoder/Range_output_0=96"))
-    case.model = speech.fetch(speech.KOKORO)
+    model = onnx.load(speech.fetch(speech.KOKORO))
+    model.graph.node.append(onnx.helper.make_node("Identity", ["/encoder/F0_proj/Conv_output_0"], ["pitch"]))
+    model.graph.output.append(onnx.helper.make_tensor_value_info("pitch", onnx.TensorProto.FLOAT, None))
+    onnx.save(model, case.model)
     (inputs,) = speech.kokoro_inputs()
     expected = answers(case.model, inputs)
-    return f"{expected['waveform'].size} samples, fp32 error {case.verify(inputs | expected, 'fp32')}"
+    case.verify(inputs | expected, "fp32", "--output-dir", case.folder / "found", statuses=(0, 1))
+    sound, pitch = (np.load(case.folder / "found" / f"{name}.npy") for name in ("waveform", "pitch"))
+    if sound.shape != expected["waveform"].shape or not np.isfinite(sound).all():
+        raise Failure(f"the sound has {sound.size} samples, not {expected['waveform'].size}, or is not finite")
+    error = np.linalg.norm(pitch - expected["pitch"]) / np.linalg.norm(expected["pitch"])
+    line = f"{sound.size} samples, which are not compared; fp32 error of the pitch {error:.1e}"
+    if not error <= TOLERANCES["fp32"]:
+        raise Failure(line)
+    return line
 
 
 def main() -> int:

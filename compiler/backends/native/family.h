@@ -43,6 +43,7 @@ extern const Family kTopK;
 extern const Family kScatter;
 extern const Family kSuppress;
 extern const Family kRegions;
+extern const Family kPlugin;
 
 inline int64_t knob(const Knobs& knobs, const std::string& name, int64_t otherwise) {
   const auto found = knobs.find(name);

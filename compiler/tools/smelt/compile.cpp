@@ -28,7 +28,7 @@ struct CompileFlags {
 /// These say where and how fast a model is compiled, and not what its graph is. `smelt refit` repeats all others.
 const std::vector<std::string> kUnrecordedFlags{
     "--output", "--name",   "--const",      "--target",        "--cudnn",   "--cudnn-root", "--tuning",
-    "--gpu",    "--locked", "--max-memory", "--deterministic", "--weights", "--no-build",   "--stand-in"};
+    "--gpu",    "--locked", "--max-memory", "--deterministic", "--weights", "--no-build",   "--stand-in", "--plugin"};
 
 EmitOptions emit_options(const CompileFlags& flags, const Graph& graph) {
   EmitOptions options = flags.emit;

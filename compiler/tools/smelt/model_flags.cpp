@@ -141,6 +141,9 @@ void ModelFlags::declare_import(Flags& flags) {
       "--const", "INPUT=VALUE", [this](const std::string& text) { add_constant(text, import); },
       "Makes an input a constant: a number, true, false, or a .npy, .npz or .pb file");
   flags.repeated(
+      "--plugin", "FILE", [this](const std::string& file) { import.plugins.emplace_back(file); },
+      "CUDA source with the shape rule and the kernel of an operator of your own");
+  flags.repeated(
       "--trainable", "NAME", [this](const std::string& name) { import.trainable.insert(name); },
       "Keeps an initialiser that is one number among the weights, so that retraining may change it");
   flags.repeated(
