@@ -31,8 +31,7 @@ using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
 /// Null for 0 bytes. `purpose` completes "cannot allocate N bytes for".
 DeviceMemory allocate(size_t bytes, const char* purpose);
-/// They start as 0.
-MappedWords allocate_mapped(size_t count);
+MappedWords allocate_mapped(size_t count);  ///< They start as 0.
 /// A stream that does not synchronise with the default stream.
 Stream create_stream();
 /// An event that orders streams, and keeps no time.

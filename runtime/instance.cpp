@@ -18,9 +18,7 @@ void check_pointers(const char* kind, Span<Port> ports, const void* const* point
   for (size_t index = 0; index < ports.size(); ++index) {
     const Port& port = ports[index];
     if (port.bytes == 0) continue;
-    if (pointers[index] == nullptr) {
-      throw Error(Status::InvalidArgument, "%s %zu (%s) is null", kind, index, port.label);
-    }
+    if (pointers[index] == nullptr) throw Error(Status::InvalidArgument, "%s %zu (%s) is null", kind, index, port.label);
     if (address_of(pointers[index]) % alignment != 0) {
       throw Error(Status::InvalidArgument, "%s %zu (%s) is at %p, which is not a multiple of %zu", kind, index,
                   port.label, pointers[index], alignment);
@@ -131,28 +129,24 @@ void Instance::check_device_buffers(const Variant& variant, const Buffers& devic
   }
 }
 
-std::optional<Error> Instance::take_failure(const char* which_run) {
-  if (!fault_word_ || __atomic_load_n(fault_word_.get(), __ATOMIC_RELAXED) == 0) return std::nullopt;
-  __atomic_store_n(fault_word_.get(), 0, __ATOMIC_RELAXED);
-  return Error(Status::IndexOutOfRange,
-               "%s met an index that is out of range, so its outputs mean nothing\n"
-               "check the inputs that the model uses as indices",
-               which_run);
-}
-
 void Instance::report_fault(const char* which_run) {
-  if (const std::optional<Error> failure = take_failure(which_run)) throw Error(*failure);
+  if (!fault_word_ || __atomic_load_n(fault_word_.get(), __ATOMIC_RELAXED) == 0) return;
+  __atomic_store_n(fault_word_.get(), 0, __ATOMIC_RELAXED);
+  throw Error(Status::IndexOutOfRange,
+              "%s met an index that is out of range, so its outputs mean nothing\n"
+              "check the inputs that the model uses as indices",
+              which_run);
 }
 
 void Instance::launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count) {
   step_count ? schedules_[variant].enqueue(device, stream, *step_count) : schedules_[variant].replay(device, stream);
 }
 
-void Instance::run(int variant, const Buffers& device, cudaStream_t stream) {
+void Instance::run(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count) {
   check_device_buffers(ports_for_run(variant), device);
   report_fault("an earlier run");
   const ContextScope scope(model_->context());
-  launch(variant, device, stream, is_capturing(stream) ? std::optional(SIZE_MAX) : std::nullopt);
+  launch(variant, device, stream, !step_count && is_capturing(stream) ? kAllSteps : step_count);
 }
 
 void Instance::run_among(int variant, const Buffers& device, cudaStream_t stream, const cudaStream_t* others,
@@ -187,13 +181,6 @@ void Instance::run_among(int variant, const Buffers& device, cudaStream_t stream
   }
 }
 
-void Instance::enqueue(int variant, const Buffers& device, cudaStream_t stream, size_t step_count) {
-  check_device_buffers(ports_for_run(variant), device);
-  report_fault("an earlier run");
-  const ContextScope scope(model_->context());
-  launch(variant, device, stream, step_count);
-}
-
 void Instance::run_host(int variant, const Buffers& host, cudaStream_t stream) {
   const Variant& ports = ports_for_run(variant);
   if (!staging_) {
@@ -219,7 +206,6 @@ void Instance::synchronize(cudaStream_t stream) {
   check(cudaStreamSynchronize(stream), "finish the run");
   if (std::exchange(may_be_running_, false)) check(cudaEventSynchronize(finish_.get()), "finish the run");
   report_fault("the run");
-  read_extents();
 }
 
 }  // namespace smelt::runtime

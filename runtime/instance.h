@@ -36,35 +36,31 @@ class Instance {
   Instance& operator=(const Instance&) = delete;
   virtual ~Instance() { release(); }
 
-  /// Replays the graph; or enqueues the steps, where the caller is capturing the stream.
-  void run(int variant, const Buffers& device, cudaStream_t stream);
+  static constexpr size_t kAllSteps = SIZE_MAX;
+  /// Replays the graph. With a `step_count`, or where the caller is capturing the stream, launches steps one by one.
+  void run(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count = {});
   /// As `run`, after the work so far on the `others` and the last run of this kind, and before their later work.
   void run_among(int variant, const Buffers& device, cudaStream_t stream, const cudaStream_t* others, int other_count);
-  /// Launches the steps one by one: all, or the first few.
-  void enqueue(int variant, const Buffers& device, cudaStream_t stream, size_t step_count = SIZE_MAX);
   /// Copies in, runs, copies out and waits.
   void run_host(int variant, const Buffers& host, cudaStream_t stream);
   /// Waits for the stream and for the last `run_among`, and throws if a run has gone wrong.
-  void synchronize(cudaStream_t stream);
+  virtual void synchronize(cudaStream_t stream);
 
  protected:
   /// The caller's ports, in the sizes that they have in the run that follows. Throws where there can be no such run.
   virtual const Variant& ports_for_run(int variant) { return variant_at(model_->program(), variant); }
   /// As one graph, or else the first `step_count` steps one by one.
   virtual void launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count);
-  /// What has gone wrong on the GPU since the last call.
-  virtual std::optional<Error> take_failure(const char* which_run);
+  /// Throws what has gone wrong on the GPU since the last call.
+  virtual void report_fault(const char* which_run);
   /// Whether the sizes of the last run's outputs come from the data.
   virtual bool measures_outputs() const { return false; }
-  /// Then this makes the ports of `ports_for_run` say so, once the run has finished.
-  virtual void read_extents() {}
 
  private:
   void prepare(const InstanceOptions& options);
   void release() noexcept;
   char* prepare_arena(const InstanceOptions& options);
   void check_device_buffers(const Variant& variant, const Buffers& device) const;
-  void report_fault(const char* which_run);
 
   std::shared_ptr<const Model> model_;
   DeviceMemory own_arena_;

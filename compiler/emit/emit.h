@@ -38,6 +38,8 @@ struct EmitOptions {
   // How the program's ports differ from the model's, for the header's readers and for `smelt verify --built`.
   std::map<std::string, std::string> input_formats;  ///< By input name.
   bool is_cut = false;                               ///< Whether --outputs chose the outputs.
+  std::map<std::string, int64_t> bounds;             ///< --bound, by tensor.
+  bool has_random_inputs = false;
   ModelNotes notes;
 };
 

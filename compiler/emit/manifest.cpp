@@ -300,6 +300,8 @@ std::string manifest_text(const Project& project, const FileTree& sources) {
       {"outputs", ports_json(program.outputs, project.output_labels)},
       {"input_formats", project.options.input_formats},
       {"cut", project.options.is_cut},
+      {"bounds", project.options.bounds},
+      {"random_inputs", project.options.has_random_inputs},
       {"variants", Json::array()},
       {"steps", Json::array()},
       {"buffers", Json::array()},

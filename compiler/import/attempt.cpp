@@ -72,6 +72,10 @@ void refuse_idle_model(const Graph& graph, const ImportOptions& options, std::ve
       join(zeros, " "), takes_nothing ? "input" : "output"));
 }
 
+bool refuses(const Attempt& attempt, const UnsupportedNode& node) {
+  return std::ranges::any_of(attempt.nodes, [&](const UnsupportedNode& each) { return each.node.name == node.node.name; });
+}
+
 }  // namespace
 
 Attempt::Attempt(OnnxModel whole, ImportOptions given)
@@ -129,7 +133,14 @@ std::unique_ptr<Attempt> attempt_import(const OnnxModel& model, const ImportOpti
   ImportOptions fixed = options;
   fixed.fixes_settings = true;
   auto second = std::make_unique<Attempt>(model, fixed);
-  if (second->succeeded() || (!lacks_only_bounds(*first) && options.bounds.empty())) return second;
+  if (second->succeeded()) return second;
+  if (!lacks_only_bounds(*first) && options.bounds.empty()) {
+    // A node that takes its setting from the data is only to blame where it may have caused another's refusal.
+    const auto is_blameless = [&](const UnsupportedNode& node) { return !refuses(*first, node); };
+    const auto stays = [&](const UnsupportedNode& node) { return refuses(*second, node); };
+    if (!first->nodes.empty() && std::ranges::all_of(first->nodes, stays)) std::erase_if(second->nodes, is_blameless);
+    return second;
+  }
   for (UnsupportedNode& node : first->nodes)
     node.reason += fmt::format("\nif the input {} never changes, give it with --const {}=FILE", quote(setting), printable(setting));
   return first;

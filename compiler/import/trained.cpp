@@ -24,7 +24,9 @@ Role role_in(const OnnxNode& node) {
       " BatchNormalization Conv ConvInteger ConvTranspose DequantizeLinear Gemm GroupNormalization"
       " InstanceNormalization LayerNormalization MatMul MatMulInteger PRelu QLinearConv QLinearMatMul QuantizeLinear"
       " RMSNormalization FusedConv FusedGemm FusedMatMul GemmFastGelu GroupNorm NhwcConv SimplifiedLayerNormalization"
-      " SkipGroupNorm SkipLayerNormalization SkipSimplifiedLayerNormalization ";
+      " SkipGroupNorm SkipLayerNormalization SkipSimplifiedLayerNormalization"
+      " DynamicQuantizeMatMul GatherBlockQuantized MatMulIntegerToFloat MatMulNBits QGemm QLinearAdd QLinearAveragePool"
+      " QLinearConcat QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax QLinearWhere ";
   constexpr std::string_view kTakeSettings =
       " Clip Equal Expand Greater GreaterOrEqual Less LessOrEqual Max Min Pad Pow Where ";
   if (is_among(node.op_type, kTakeWeights)) return Role::Weight;

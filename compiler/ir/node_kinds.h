@@ -7,6 +7,13 @@ namespace smelt {
 /// Whether a node is of the kinds that tensor cores run, and for which cuDNN is asked.
 inline bool is_contraction(const Node& node) { return node.is<Conv>() || node.is<MatMul>() || node.is<Attention>(); }
 
+inline bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
+
+/// Whether a node is a Conv or MatMul of 8-bit integers.
+inline bool multiplies_bytes(const Graph& graph, const Node& node) {
+  return is_contraction(node) && is_byte(graph[node.inputs[0]].type);
+}
+
 /// Whether a MatMul multiplies its whole batch by one matrix, so that all its rows are alike.
 inline bool has_shared_weights(const Graph& graph, const Node& matmul) {
   const Value& weights = graph[matmul.inputs[1]];

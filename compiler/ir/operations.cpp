@@ -35,6 +35,17 @@ void require_numbers(const Types& operands) {
   require(operands[0].type != DType::Bool, "the operands must be numbers, not bool");
 }
 
+/// The type of a Conv's or MatMul's result.
+DType product_type(const Types& operands) {
+  require_count(operands, 2, 3);
+  if (operands[0].type != DType::I8 && operands[0].type != DType::U8) {
+    require_numbers(operands);
+    return operands[0].type;
+  }
+  require(operands.size() == 2 && operands[1].type == DType::I8, "a product of bytes has i8 weights, and no bias");
+  return DType::I32;
+}
+
 void require_float(const TensorType& operand) {
   require(is_float(operand.type), "the operand must be a float, not {}", name_of(operand.type));
 }
@@ -80,8 +91,7 @@ Shape slide(const Window& window, const Shape& input, bool transposed) {
 Types infer(const Map& /*map*/, const Types& /*operands*/) { throw InternalError("a Map states its own result"); }
 
 Types infer(const Conv& conv, const Types& operands) {
-  require_count(operands, 2, 3);
-  require_numbers(operands);
+  const DType type = product_type(operands);
   const Shape& x = operands[0].shape;
   const Shape& w = operands[1].shape;
   require(x.size() >= 3 && x.size() <= 5, "a convolution has one to three spatial axes, but the input is {}",
@@ -92,12 +102,11 @@ Types infer(const Conv& conv, const Types& operands) {
   Shape y = slide(conv.window, x, conv.transposed);
   y[1] = conv.transposed ? checked_mul(w[1], conv.groups) : w[0];
   if (operands.size() == 3) require_shape(operands[2], {y[1]}, "bias");
-  return {{operands[0].type, y}};
+  return {{type, y}};
 }
 
 Types infer(const MatMul& /*matmul*/, const Types& operands) {
-  require_count(operands, 2, 3);
-  require_numbers(operands);
+  const DType type = product_type(operands);
   const Shape& a = operands[0].shape;
   const Shape& b = operands[1].shape;
   std::optional<Shape> y;
@@ -107,7 +116,7 @@ Types infer(const MatMul& /*matmul*/, const Types& operands) {
   require(y.has_value(), "cannot multiply the matrices {} and {}", format_shape(a), format_shape(b));
   y->insert(y->end(), {a.end()[-2], b.back()});
   if (operands.size() == 3) require_shape(operands[2], {b.back()}, "bias");
-  return {{operands[0].type, *y}};
+  return {{type, *y}};
 }
 
 Types infer(const Attention& attention, Types operands) {

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/access.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/ir/packed_matrix.h"
 
 namespace smelt {
 namespace {
@@ -72,6 +73,7 @@ std::vector<Dims> choose_axis_orders(const Graph& graph, bool channels_last) {
     const ValueId result = node.output();
     const bool is_free_to_choose = !is_contraction(node) && !node.is<Custom>() && wanted[result];
     orders[result] = is_free_to_choose ? *wanted[result] : natural_order(graph, node, orders, channels_last);
+    if (packed_matrix(graph, node)) std::swap(orders[result].back(), orders[result].end()[-2]);  // K is innermost.
     if (node.is<TopK>()) orders[node.outputs[1]] = orders[result];
   }
   return orders;

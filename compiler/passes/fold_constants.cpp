@@ -2,7 +2,9 @@
 #include <map>
 #include <utility>
 
+#include "compiler/ir/node_kinds.h"
 #include "compiler/ir/origins.h"
+#include "compiler/ir/packed_matrix.h"
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/tape.h"
 #include "compiler/passes/passes.h"
@@ -19,7 +21,7 @@ constexpr int64_t kGrowthBytes = int64_t{256} << 20;
 
 class Folder {
  public:
-  explicit Folder(Graph& graph) : graph_(graph), uses_(graph) {}
+  Folder(Graph& graph, bool widens_bytes) : graph_(graph), uses_(graph), widens_bytes_(widens_bytes) {}
 
   bool fold(const Node& node) {
     if ((uses_.is_output(node.output()) && node.is<Map>()) || node.is<Custom>()) return false;
@@ -35,7 +37,7 @@ class Folder {
       inputs.push_back(input.constant ? *input.constant : Tensor(input.type, input.shape));
       input_elements += input.size();
     }
-    if (!may_grow(node, input_elements)) return false;
+    if (stays_narrow(node) || !may_grow(node, input_elements)) return false;
     Value& result = graph_[node.output()];
     const auto is_wide = [&](ValueId id) { return graph_[id].type == DType::F32 && own_types_.contains(id); };
     if (is_half(result.type) && !uses_.is_output(node.output()) &&
@@ -65,6 +67,19 @@ class Folder {
     return node.as<Map>()->expr.result().op > Op::Select;
   }
 
+  bool stays_narrow(const Node& node) const {
+    const Value& result = graph_[node.output()];
+    const auto is_widened = [&](ValueId id) { return is_byte(graph_[id].type) && graph_[id].byte_size() < result.byte_size(); };
+    // A zero point is no weight.
+    const auto is_most = [&](ValueId id) { return 4 * graph_[id].size() >= result.size(); };
+    if (!node.is<Map>() || std::ranges::none_of(node.inputs, [&](ValueId id) { return is_widened(id) && is_most(id); })) return false;
+    const auto looks_up = [&](int reader) {
+      return graph_.nodes[reader].is<Map>() && graph_.nodes[reader].as<Map>()->expr.contains(Op::CheckIndex);
+    };
+    return !widens_bytes_ || packed_matrix(graph_, node) ||
+           (result.size() > kSmallElements && std::ranges::all_of(uses_.consumers(node.output()), looks_up));
+  }
+
   bool may_grow(const Node& node, int64_t input_elements) {
     const Value& result = graph_[node.output()];
     if (result.size() <= std::max(kSmallElements, 2 * input_elements)) return true;
@@ -86,14 +101,13 @@ class Folder {
 
   Graph& graph_;
   Uses uses_;
+  bool widens_bytes_;
   int64_t grown_ = 0;
   std::map<ValueId, DType> own_types_;  ///< Of the 16-bit results that are held in F32.
 };
 
-}  // namespace
-
-Graph fold_constants(Graph graph) {
-  Folder folder(graph);
+Graph fold(Graph graph, bool widens_bytes) {
+  Folder folder(graph, widens_bytes);
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
     if (!working_on(node.origins, [&] { return folder.fold(node); })) kept.push_back(std::move(node));
@@ -102,5 +116,10 @@ Graph fold_constants(Graph graph) {
   graph.nodes = std::move(kept);
   return prune(std::move(graph));
 }
+
+}  // namespace
+
+Graph fold_constants(Graph graph) { return fold(std::move(graph), true); }
+Graph fold_around_bytes(Graph graph) { return fold(std::move(graph), false); }
 
 }  // namespace smelt

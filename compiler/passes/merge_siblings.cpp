@@ -7,6 +7,7 @@
 #include "compiler/ir/lengths.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/ir/packed_matrix.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
 
@@ -43,8 +44,23 @@ class Merger {
     if (!node.is<MatMul>() || graph_[node.output()].size() == 0) return false;
     const Value& weights = graph_[node.inputs[1]];
     const auto is_constant = [&](ValueId id) { return graph_[id].constant && graph_[id].type == weights.type; };
-    return std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant) && has_shared_weights(graph_, node) &&
+    const bool is_packed = node.inputs.size() == 2 && packing_of(node);
+    return (is_packed || std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) && has_shared_weights(graph_, node) &&
            weights.shape.back() % kColumnMultiple == 0 && (gates_ ? is_half_of_gate(node) : !may_take_epilogue(node));
+  }
+
+  std::optional<PackedMatrix> packing_of(const Node& node) const {
+    const int producer = uses_.producer(node.inputs[1]);
+    std::optional<PackedMatrix> matrix = producer != Uses::kNone ? packed_matrix(graph_, nodes_[producer]) : std::nullopt;
+    const auto is_constant = [&](ValueId id) { return graph_[id].constant.has_value(); };
+    return matrix && std::ranges::all_of(nodes_[producer].inputs, is_constant) ? matrix : std::nullopt;
+  }
+
+  /// What two packed matrices must have in common to be joined.
+  Dims packing_key(const Node& node) const {
+    const std::optional<PackedMatrix> matrix = packing_of(node);
+    if (!matrix) return {};
+    return {matrix->bits, matrix->block, graph_[matrix->zeros].shape.end()[-2], static_cast<int64_t>(graph_[matrix->scales].type)};
   }
 
   bool is_half_of_gate(const Node& node) const {
@@ -71,7 +87,7 @@ class Merger {
 
   bool are_siblings(const Node& a, const Node& b) const {
     return a.inputs[0] == b.inputs[0] && graph_[a.inputs[1]].type == graph_[b.inputs[1]].type &&
-           graph_[a.output()].type == graph_[b.output()].type &&
+           graph_[a.output()].type == graph_[b.output()].type && packing_key(a) == packing_key(b) &&
            (!gates_ || uses_.sole_consumer(a.output()) == uses_.sole_consumer(b.output()));
   }
 
@@ -85,12 +101,24 @@ class Merger {
     if (const auto known = joined_.find(key); known != joined_.end()) return known->second;
 
     const DType type = graph_[siblings[0]->inputs[1]].type;
+    if (std::optional<PackedMatrix> matrix = packing_of(*siblings[0])) {
+      for (const auto member : {&PackedMatrix::codes, &PackedMatrix::zeros, &PackedMatrix::scales}) {
+        std::vector<ValueId> parts;
+        for (const Node* node : siblings) parts.push_back(packing_of(*node).value().*member);
+        (*matrix).*member = join(parts);
+      }
+      return add_unpacking(graph_, *matrix, type);
+    }
     std::vector<ValueId> parts;
     for (const Node* node : siblings) {
       parts.push_back(input < node->inputs.size() ? node->inputs[input]
                                                   : graph_.add_constant(Tensor(type, {columns_of(*node)})));
     }
-    return joined_[key] = fold_now(graph_, graph_.add(Concat{graph_[parts[0]].rank() - 1}, parts));
+    return joined_[key] = join(parts);
+  }
+
+  ValueId join(const std::vector<ValueId>& parts) {
+    return fold_now(graph_, graph_.add(Concat{graph_[parts[0]].rank() - 1}, parts));
   }
 
   int64_t columns_of(const Node& node) const { return graph_[node.output()].shape.back(); }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/ir/map_builder.h"
+#include "compiler/ir/node_kinds.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
 #include "compiler/support/checked.h"
@@ -49,7 +50,7 @@ class ChannelPadder {
     std::vector<ValueId> operands = node.inputs;
     const auto is_constant = [&](ValueId id) { return graph[id].constant.has_value(); };
     if (!std::all_of(operands.begin() + 1, operands.end(), is_constant) ||
-        compute_type(graph[operands[0]].type) != DType::F32) {
+        (compute_type(graph[operands[0]].type) != DType::F32 && !multiplies_bytes(graph, node))) {
       return std::nullopt;
     }
     const int64_t channels = graph[operands[0]].shape[1];
@@ -112,7 +113,9 @@ class ChannelPadder {
 }  // namespace
 
 Graph pad_channels(Graph graph, int64_t multiple) {
-  ChannelPadder padder(multiple);
+  constexpr int64_t kBytesPerLoad = 16;
+  const auto has_bytes = [&](const Node& node) { return node.is<Conv>() && multiplies_bytes(graph, node); };
+  ChannelPadder padder(std::ranges::any_of(graph.nodes, has_bytes) ? kBytesPerLoad : multiple);
   return Rewriter::run(std::move(graph),
                        [&](Rewriter& rewriter, Node& node) { return padder.visit(rewriter.graph(), node); });
 }

@@ -13,10 +13,18 @@ namespace smelt {
 ///   output conv(x)   ->   output map{conv(x)}
 Graph isolate_outputs(Graph graph);
 
+/// Finds the products with quantised weights, before those fold into floats. One whose input is quantised too multiplies
+/// the codes, and leaves zero points and scales to a Map. Any other MatMul gets a PackedMatrix.
+///
+///   conv(dequantise(x), dequantise(w))   ->   map{(conv(x, w) - offsets) * scale}
+Graph keep_quantised(Graph graph);
+
 /// Computes the nodes that read only constants, and those whose results are empty. A Map that would only blow a
 /// constant up is left for its readers to fuse, unless one of them is no Map. Arithmetic on 16-bit constants is
-/// rounded once, at its end, and a small result not at all.
+/// rounded once, at its end, and a small result not at all. A PackedMatrix and a quantised lookup table stay narrow.
 Graph fold_constants(Graph graph);
+/// The same, but it widens no 8-bit integers.
+Graph fold_around_bytes(Graph graph);
 
 /// Keeps one of any nodes that do the same to the same inputs.
 Graph merge_duplicates(Graph graph);

@@ -27,6 +27,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
 
   return {
       {"isolate-outputs", isolate_outputs},
+      {"keep-quantised", keep_quantised},
       {"fold-constants", fold_constants},
       {"merge-duplicates", merge_duplicates},
       {"recognise-norms", recognise_norms},

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/ir/map_builder.h"
+#include "compiler/ir/node_kinds.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
 #include "compiler/support/checked.h"
@@ -37,7 +38,7 @@ std::vector<ValueId> rewrite_stem(Rewriter& rewriter, Node& node) {
   const Window& window = conv->window;
   const size_t rank = window.size.size();
   const Value& x = graph[node.inputs[0]];
-  if (x.shape[1] > kFewChannels || compute_type(x.type) != DType::F32 || window.strides == Dims(rank, 1) ||
+  if (x.shape[1] > kFewChannels || (compute_type(x.type) != DType::F32 && !is_byte(x.type)) || window.strides == Dims(rank, 1) ||
       window.dilations != Dims(rank, 1) || !std::ranges::equal(window.strides, window.size, std::less_equal())) {
     return {};
   }

@@ -13,6 +13,7 @@ Graph unify_operand_types(Graph graph) {
   std::map<std::pair<ValueId, DType>, ValueId> converted;
   return Rewriter::run(std::move(graph), [&](Rewriter& rewriter, Node& node) -> std::vector<ValueId> {
     Graph& current = rewriter.graph();
+    if (multiplies_bytes(current, node)) return {};
     const Custom* custom = node.as<Custom>();
     current.current_origins.clear();
     for (size_t i = 0; i < node.inputs.size(); ++i) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "compiler/ir/node_kinds.h"
+
 #include "compiler/passes/passes.h"
 #include "compiler/passes/row_dependence.h"
 #include "compiler/plan/fit_engines.h"
@@ -140,7 +142,7 @@ bool may_prefer_channels_first(const Task& task, Precision precision) {
   const Value& input = task.graph[node.inputs[0]];
   const bool has_few_channels = std::min(input.shape[1], task.graph[node.output()].shape[1]) < kFewChannels;
   const bool is_volume = input.rank() == 5;
-  if (is_half(input.type)) return is_volume && has_few_channels;
+  if (is_half(input.type) || is_byte(input.type)) return is_volume && has_few_channels;
   return precision == Precision::FP32 || is_volume || has_few_channels;
 }
 

@@ -1,7 +1,11 @@
 #include "compiler/tune/test_data.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+
+#include "compiler/ir/node_kinds.h"
+#include "compiler/ir/packed_matrix.h"
 
 namespace smelt {
 namespace {
@@ -13,6 +17,9 @@ constexpr int64_t kPeriod = 131071;
 int64_t fan_in(const Task& task, ValueId id) {
   const Value& value = task.graph[id];
   for (const Node& node : task.graph.nodes) {
+    constexpr int64_t kSquareOfCode = 10'000;
+    if (const auto matrix = packed_matrix(task.graph, node); matrix && matrix->scales == id)
+      return task.graph[node.output()].shape.end()[-2] * kSquareOfCode;
     if (node.inputs.size() < 2 || node.inputs[1] != id) continue;
     if (node.is<Conv>()) return value.size() / value.shape[node.as<Conv>()->transposed ? 1 : 0];
     if (node.is<MatMul>()) return value.shape.end()[-2];
@@ -31,12 +38,37 @@ double mean_of(const Task& task, ValueId id) {
              : 0;
 }
 
-/// Integers mostly serve as indices or lengths.
+/// The size of a float that an integer product's epilogue reads. Its results must spread over the range of a byte,
+/// since a wrong sum would not show in one that saturates.
+double size_in_epilogue(const Task& task, ValueId id) {
+  constexpr double kTypicalTerm = 8000;
+  constexpr double kSpread = 64;
+  const Node* map = task.epilogue();
+  if (map == nullptr) return 1;
+  const Expr& expr = map->as<Map>()->expr;
+  const auto is_load = [&](int arg) { return expr[arg].op == Op::Load && map->inputs[expr[arg].integer] == id; };
+  const auto is_sum = [&](int arg) { return expr[arg].op == Op::Cast && expr[expr[arg].args[0]].type == DType::I32; };
+  const bool scales_sum = std::ranges::any_of(expr.code, [&](const Instr& instr) {
+    return instr.op == Op::Mul && std::ranges::any_of(instr.args, is_load) && std::ranges::any_of(instr.args, is_sum);
+  });
+  return scales_sum ? kSpread / kTypicalTerm / std::sqrt(fan_in(task, task.anchor().inputs[1])) : 1;
+}
+
+/// Whether integers are numbers to compute with, and so take any value of their type.
+bool spans_its_type(const Task& task, ValueId id) {
+  const DType type = task.graph[id].type;
+  const auto multiplies = [&](const Node& node) { return is_contraction(node) && !node.is<Attention>() && std::ranges::count(node.inputs, id) > 0; };
+  return is_integer(type) && !task.anchor().is<Custom>() && (size_of(type) <= 2 || std::ranges::any_of(task.graph.nodes, multiplies));
+}
+
+/// Wider integers mostly serve as indices or lengths.
 int64_t integer_limit(const Task& task, ValueId id) {
   const Node& node = task.anchor();
   if (node.is<Recurrent>()) return task.graph[node.output()].shape[0] + 1;
   if (node.is<Scatter>() && id == node.inputs[1]) return task.graph[node.output()].shape[1];
   if (node.is<RegionPool>()) return task.graph[node.inputs[0]].shape[0];
+  constexpr int64_t kOffsets = 1 << 14;
+  if (multiplies_bytes(task.graph, node) && task.graph[id].size() > 1) return task.graph[id].type == DType::Bool ? 2 : kOffsets;
   return task.graph[id].type == DType::Bool ? 2 : 8;
 }
 
@@ -46,12 +78,18 @@ Tensor random_elements(const Task& task, int input, int64_t count) {
   const double scale = std::sqrt(3.0 / static_cast<double>(std::max<int64_t>(fan_in(task, id), 3)));
   const int64_t limit = integer_limit(task, id);
   const double mean = mean_of(task, id);
+  const bool is_positive = multiplies_bytes(task.graph, task.anchor());
+  const double size = is_positive ? size_in_epilogue(task, id) : 0;
+  const bool is_any = spans_its_type(task, id);
   const int64_t drawn = std::min(count, kPeriod);
   uint64_t state = 0x9e3779b97f4a7c15ULL * (input + 1);
   for (int64_t i = 0; i < drawn; ++i) {
     state = state * 6364136223846793005ULL + 1442695040888963407ULL;
     if (is_float(tensor.type())) {
-      tensor.set_real(i, mean + scale * (static_cast<double>(state >> 11) * 0x1p-52 - 1));
+      const double uniform = static_cast<double>(state >> 11) * 0x1p-52 - 1;
+      tensor.set_real(i, is_positive ? size * (3 + uniform) / 4 : mean + scale * uniform);
+    } else if (is_any) {
+      tensor.set_integer(i, static_cast<int64_t>(std::rotr(state, 32)));
     } else {
       tensor.set_integer(i, static_cast<int64_t>(state >> 33) % limit);
     }

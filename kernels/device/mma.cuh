@@ -8,11 +8,32 @@
 //
 // Accumulators lie the same way, as eight floats for every 16 columns, so one product's result can be the next one's A.
 // In TF32 a word is one element: a Fragment is 16 x 8, with the columns l % 4 and l % 4 + 4.
+// With 8-bit integers it is four, and a Fragment is 16 x 32.
 #pragma once
 
 #include "kernels/device/tile.cuh"
 
 namespace smelt {
+
+/// What multiplies a T, and what their products are summed in.
+template <typename T>
+using WeightOf = If<sizeof(T) == 1, i8, T>;
+template <typename T>
+using SumOf = If<sizeof(T) == 1, i32, f32>;
+
+/// Outside the accumulators, a float carries the bits of an integer sum.
+SMELT_DEVICE void copy_bits(f32& to, f32 from) { to = from; }
+SMELT_DEVICE void copy_bits(f32& to, i32 from) { to = float_of_bits(from); }
+SMELT_DEVICE void copy_bits(i32& to, f32 from) { to = static_cast<i32>(bits_of_float(from)); }
+template <typename To, typename From>
+SMELT_DEVICE void copy_bits(To* run, const From* from) {
+#pragma unroll
+  for (int lane = 0; lane < 8; ++lane) copy_bits(run[lane], from[lane]);
+}
+template <typename T>
+SMELT_DEVICE f32 add_sums(f32 a, f32 b) {
+  return sizeof(T) == 1 ? float_of_bits(bits_of_float(a) + bits_of_float(b)) : a + b;
+}
 
 struct Fragment {
   u32 words[4];
@@ -24,22 +45,22 @@ SMELT_DEVICE int permuted_column(int row) { return (row & ~31) | (row & 6) << 2 
 
 /// A thread's share of a warp's 16 x `Columns` results. It has two rows, `half` 0 and 1, and with permuted columns the
 /// runs 4 * run + l % 4 of each.
-template <int Columns>
+template <int Columns, typename Sum = f32>
 struct Accumulators {
   static constexpr int kRuns = Columns / 32;
 
-  f32 values[Columns / 2];
+  Sum values[Columns / 2];
 
-  SMELT_DEVICE f32& at(int half, int run, int lane) { return values[16 * run + lane / 2 * 4 + 2 * half + lane % 2]; }
+  SMELT_DEVICE Sum& at(int half, int run, int lane) { return values[16 * run + lane / 2 * 4 + 2 * half + lane % 2]; }
 
   SMELT_DEVICE void get(int half, int run, f32* x) {
 #pragma unroll
-    for (int lane = 0; lane < 8; ++lane) x[lane] = at(half, run, lane);
+    for (int lane = 0; lane < 8; ++lane) copy_bits(x[lane], at(half, run, lane));
   }
 
   SMELT_DEVICE void set_both_rows(int run, const f32* x) {
 #pragma unroll
-    for (int i = 0; i < 16; ++i) at(i / 8, run, i % 8) = x[i % 8];
+    for (int i = 0; i < 16; ++i) copy_bits(at(i / 8, run, i % 8), x[i % 8]);
   }
 };
 
@@ -53,7 +74,7 @@ SMELT_DEVICE u32 round_to_tf32(f32 value) {
 }
 
 // clang-format off
-#define SMELT_ACCUMULATORS_4(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
+#define SMELT_ACCUMULATORS_4(c, i) c(d[i]), c(d[(i) + 1]), c(d[(i) + 2]), c(d[(i) + 3])
 #define SMELT_FRAGMENT(constraint, f) \
   constraint(f.words[0]), constraint(f.words[1]), constraint(f.words[2]), constraint(f.words[3])
 #define SMELT_LDMATRIX(form)                                                              \
@@ -61,10 +82,16 @@ SMELT_DEVICE u32 round_to_tf32(f32 value) {
                : SMELT_FRAGMENT("=r", f) : "r"(row) : "memory")
 #define SMELT_MMA(k, types)                                                               \
   asm("mma.sync.aligned.m16n8" k ".row.col.f32" types ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}," \
-      " {%0, %1, %2, %3};" : SMELT_ACCUMULATORS_4(0) : SMELT_FRAGMENT("r", a), "r"(b0), "r"(b1))
+      " {%0, %1, %2, %3};" : SMELT_ACCUMULATORS_4("+f", 0) : SMELT_FRAGMENT("r", a), "r"(b0), "r"(b1))
 #define SMELT_MMA_K8(types)                                                               \
   asm("mma.sync.aligned.m16n8k8.row.col.f32" types ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
-      : SMELT_ACCUMULATORS_4(0) : "r"(a0), "r"(a1), "r"(b))
+      : SMELT_ACCUMULATORS_4("+f", 0) : "r"(a0), "r"(a1), "r"(b))
+#define SMELT_MMA_BYTES(type)                                                             \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32" type ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}," \
+      " {%0, %1, %2, %3};" : SMELT_ACCUMULATORS_4("+r", 0) : SMELT_FRAGMENT("r", a), "r"(b0), "r"(b1))
+#define SMELT_MMA_M8(type)                                                                \
+  asm("mma.sync.aligned.m8n8k16.row.col.s32" type ".s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+      : "+r"(d[i % 2 * 2]), "+r"(d[i % 2 * 2 + 1]) : "r"(a.words[i]), "r"(i < 2 ? b0 : b1))
 // clang-format on
 
 /// Four 8 x 8 matrices, a word of each. Lane `8 * i + j` names row j of matrix i.
@@ -96,6 +123,20 @@ SMELT_DEVICE void mma(f32* d, const Fragment& a, u32 b0, u32 b1) {
 #endif
 }
 
+template <typename T>
+SMELT_DEVICE void mma(i32* d, const Fragment& a, u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (T(-1) < 0) SMELT_MMA_BYTES(".s8");
+  if constexpr (T(-1) > 0) SMELT_MMA_BYTES(".u8");
+#else
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    if constexpr (T(-1) < 0) SMELT_MMA_M8(".s8");
+    if constexpr (T(-1) > 0) SMELT_MMA_M8(".u8");
+  }
+#endif
+}
+
 #else  // In the emulator the lanes trade their registers, so that each instruction does as PTX defines it.
 
 inline u32 round_to_tf32(f32 value) { return value == value ? (bits_of_float(value) + 0x1000) & ~0x1fffU : 0x7fffe000; }
@@ -121,11 +162,16 @@ struct Operands {
 
   f32 elements[Count][kPerWord];
 
+  /// Those after a Fragment's four are weights.
   static Operands of(const u32* words) {
     Operands operands;
     for (int i = 0; i < Count * kPerWord; ++i) {
       if constexpr (kPerWord == 1) operands.elements[i][0] = float_of_bits(words[i] & ~0x1fffU);
       if constexpr (kPerWord == 2) operands.elements[i / 2][i % 2] = half_of<T>(words[i / 2], i % 2);
+      if constexpr (kPerWord == 4) {
+        const u32 byte = words[i / 4] >> i % 4 * 8;
+        operands.elements[i / 4][i % 4] = i < 16 ? f32(static_cast<T>(byte)) : f32(static_cast<i8>(byte));
+      }
     }
     return operands;
   }
@@ -136,16 +182,19 @@ struct Operands {
   }
 };
 
+inline void add_to(f32& sum, f32 product) { sum += product; }
+inline void add_to(i32& sum, f32 product) { sum = static_cast<i32>(static_cast<u32>(sum) + static_cast<i32>(product)); }
+
 /// Adds to the accumulators of some columns, given the elements of A as a(half, k) and those of B as b(k, column).
 template <typename T, typename A, typename B>
-void multiply(f32* d, int columns, A a, B b) {
+void multiply(SumOf<T>* d, int columns, A a, B b) {
   const int c = lane_in_warp() % 4 * 2;
   for (int k = 0; k < 32 / int{sizeof(T)}; ++k) {
     const f32 upper = a(0, k), lower = a(1, k);
     for (int i = 0; i < columns / 4; ++i) {
       const f32 factor = b(k, i / 2 * 8 + c + i % 2);
-      d[i / 2 * 4 + i % 2] += upper * factor;
-      d[i / 2 * 4 + i % 2 + 2] += lower * factor;
+      add_to(d[i / 2 * 4 + i % 2], upper * factor);
+      add_to(d[i / 2 * 4 + i % 2 + 2], lower * factor);
     }
   }
 }
@@ -153,7 +202,7 @@ void multiply(f32* d, int columns, A a, B b) {
 }  // namespace emulator
 
 template <typename T>
-void mma(f32* d, const Fragment& a, u32 b0, u32 b1) {
+void mma(SumOf<T>* d, const Fragment& a, u32 b0, u32 b1) {
   using Operands = emulator::Operands<T, 6>;
   const u32 words[] = {a.words[0], a.words[1], a.words[2], a.words[3], b0, b1};
   const Operands* lanes = emulator::of_all_lanes(Operands::of(words));

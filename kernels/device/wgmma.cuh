@@ -23,12 +23,12 @@ SMELT_DEVICE u64 describe_tile(SharedAddress tile) {
 SMELT_DEVICE int warpgroup_in_block() { return __shfl_sync(0xffffffffU, thread_in_block() / 128, 0); }
 
 // clang-format off
-#define SMELT_ACCUMULATORS_8(i) SMELT_ACCUMULATORS_4(i), SMELT_ACCUMULATORS_4((i) + 4)
-#define SMELT_ACCUMULATORS_16(i) SMELT_ACCUMULATORS_8(i), SMELT_ACCUMULATORS_8((i) + 8)
-#define SMELT_ACCUMULATORS_32(i) SMELT_ACCUMULATORS_16(i), SMELT_ACCUMULATORS_16((i) + 16)
-#define SMELT_ACCUMULATORS_64(i) SMELT_ACCUMULATORS_32(i), SMELT_ACCUMULATORS_32((i) + 32)
-#define SMELT_ACCUMULATORS_96(i) SMELT_ACCUMULATORS_64(i), SMELT_ACCUMULATORS_32((i) + 64)
-#define SMELT_ACCUMULATORS_128(i) SMELT_ACCUMULATORS_64(i), SMELT_ACCUMULATORS_64((i) + 64)
+#define SMELT_ACCUMULATORS_8(c, i) SMELT_ACCUMULATORS_4(c, i), SMELT_ACCUMULATORS_4(c, (i) + 4)
+#define SMELT_ACCUMULATORS_16(c, i) SMELT_ACCUMULATORS_8(c, i), SMELT_ACCUMULATORS_8(c, (i) + 8)
+#define SMELT_ACCUMULATORS_32(c, i) SMELT_ACCUMULATORS_16(c, i), SMELT_ACCUMULATORS_16(c, (i) + 16)
+#define SMELT_ACCUMULATORS_64(c, i) SMELT_ACCUMULATORS_32(c, i), SMELT_ACCUMULATORS_32(c, (i) + 32)
+#define SMELT_ACCUMULATORS_96(c, i) SMELT_ACCUMULATORS_64(c, i), SMELT_ACCUMULATORS_32(c, (i) + 64)
+#define SMELT_ACCUMULATORS_128(c, i) SMELT_ACCUMULATORS_64(c, i), SMELT_ACCUMULATORS_64(c, (i) + 64)
 #define SMELT_PLACES_16 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
 #define SMELT_PLACES_32 SMELT_PLACES_16 \
   ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
@@ -41,32 +41,34 @@ SMELT_DEVICE int warpgroup_in_block() { return __shfl_sync(0xffffffffU, thread_i
 #define SMELT_PLACES_128 SMELT_PLACES_96 \
   ", %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113" \
   ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
-#define SMELT_WGMMA_AS(form, flags, columns, count)                                               \
-  asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0;"                                         \
-               "wgmma.mma_async.sync.aligned.m64n" #columns form                                  \
-               " {" SMELT_PLACES_##count "}, %0, %1, add, 1, 1" flags "; }"                       \
-               : "+l"(a), "+l"(b), SMELT_ACCUMULATORS_##count(0))
-#define SMELT_WGMMA(columns, count)                                                               \
-  if constexpr (Columns == (columns)) {                                                           \
-    if constexpr (sizeof(T) == 4) SMELT_WGMMA_AS("k8.f32.tf32.tf32", "", columns, count);         \
-    else if constexpr (kIsBf16<T>) SMELT_WGMMA_AS("k16.f32.bf16.bf16", ", 0, 0", columns, count); \
-    else SMELT_WGMMA_AS("k16.f32.f16.f16", ", 0, 0", columns, count);                             \
+#define SMELT_WGMMA_AS(c, form, flags, columns, count)                                                        \
+  asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0;"                                                     \
+               "wgmma.mma_async.sync.aligned.m64n" #columns form                                              \
+               " {" SMELT_PLACES_##count "}, %0, %1, add" flags "; }"                                         \
+               : "+l"(a), "+l"(b), SMELT_ACCUMULATORS_##count(c, 0))
+#define SMELT_WGMMA(columns, count)                                                                           \
+  if constexpr (Columns == (columns)) {                                                                       \
+    if constexpr (sizeof(T) == 4) SMELT_WGMMA_AS("+f", "k8.f32.tf32.tf32", ", 1, 1", columns, count);         \
+    else if constexpr (kIsBf16<T>) SMELT_WGMMA_AS("+f", "k16.f32.bf16.bf16", ", 1, 1, 0, 0", columns, count); \
+    else if constexpr (sizeof(T) == 2) SMELT_WGMMA_AS("+f", "k16.f32.f16.f16", ", 1, 1, 0, 0", columns, count); \
+    else if constexpr (T(-1) < 0) SMELT_WGMMA_AS("+r", "k32.s32.s8.s8", "", columns, count);                  \
+    else SMELT_WGMMA_AS("+r", "k32.s32.u8.s8", "", columns, count);                                           \
   }
 #define SMELT_FRAGMENT_WGMMA_16(types)                                                                       \
   asm volatile("{ .reg .pred add; setp.ne.b32 add, %13, 0; wgmma.mma_async.sync.aligned.m64n16k16.f32" types \
                " {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, add, 1, 1, %14; }"               \
-               : SMELT_ACCUMULATORS_8(0) : SMELT_FRAGMENT("r", a), "l"(b), "r"(int{adds}), "n"(int{Transposed}))
+               : SMELT_ACCUMULATORS_8("+f", 0) : SMELT_FRAGMENT("r", a), "l"(b), "r"(int{adds}), "n"(int{Transposed}))
 #define SMELT_FRAGMENT_WGMMA_64(types)                                                                       \
   asm volatile("{ .reg .pred add; setp.ne.b32 add, %37, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32" types \
                " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19," \
                " %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, %36,"    \
                " add, 1, 1, %38; }"                                                                          \
-               : SMELT_ACCUMULATORS_32(0) : SMELT_FRAGMENT("r", a), "l"(b), "r"(int{adds}), "n"(int{Transposed}))
+               : SMELT_ACCUMULATORS_32("+f", 0) : SMELT_FRAGMENT("r", a), "l"(b), "r"(int{adds}), "n"(int{Transposed}))
 // clang-format on
 
 /// Starts adding the product of two tiles, over 32 bytes of K. Floats must have been rounded to TF32.
 template <typename T, int Columns>
-SMELT_DEVICE void wgmma(f32* d, u64 a, u64 b) {
+SMELT_DEVICE void wgmma(SumOf<T>* d, u64 a, u64 b) {
   SMELT_WGMMA(32, 16) SMELT_WGMMA(64, 32) SMELT_WGMMA(128, 64) SMELT_WGMMA(192, 96) SMELT_WGMMA(256, 128)
 }
 
@@ -81,6 +83,7 @@ SMELT_DEVICE void wgmma(f32* d, const Fragment& a, u64 b, bool adds) {
 
 /// Keeps the compiler from moving what reads or writes a register across the volatile statements nearby.
 SMELT_DEVICE void pin(f32& value) { asm volatile("" : "+f"(value)::"memory"); }
+SMELT_DEVICE void pin(i32& value) { asm volatile("" : "+r"(value)::"memory"); }
 SMELT_DEVICE void pin(u32& word) { asm volatile("" : "+r"(word)::"memory"); }
 
 SMELT_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -109,12 +112,12 @@ f32 tile_element(u64 descriptor, int row, int k) {
 }  // namespace emulator
 
 template <typename T, int Columns>
-void wgmma(f32* d, u64 a, u64 b) {
+void wgmma(SumOf<T>* d, u64 a, u64 b) {
   emulator::products().start([=] {
     const int row = warp_in_block() % 4 * 16 + lane_in_warp() / 4;
     emulator::multiply<T>(
         d, Columns, [&](int half, int k) { return emulator::tile_element<T>(a, row + 8 * half, k); },
-        [&](int k, int column) { return emulator::tile_element<T>(b, column, k); });
+        [&](int k, int column) { return emulator::tile_element<WeightOf<T>>(b, column, k); });
   });
 }
 

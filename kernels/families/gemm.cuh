@@ -27,7 +27,7 @@ struct SliceFragments {
       b[i] = ldmatrix(stages.b_tile(in_b ^ 32 * slice) + 16 * i * kTileRowBytes);
   }
 
-  SMELT_DEVICE void multiply(Accumulators<Tile::kWidth> (&sums)[Tile::kTiles]) {
+  SMELT_DEVICE void multiply(typename Tile::Sums (&sums)[Tile::kTiles]) {
 #pragma unroll
     for (Fragment& fragment : a) fragment = rounded<T>(fragment);
 #pragma unroll
@@ -120,7 +120,7 @@ SMELT_DEVICE void gemm_kernel(const Op& op) {
     if constexpr (!Op::kPlans) stages.start_inputs(step, stages.stage_of(step));
     commit_copies();
   }
-  Accumulators<Tile::kWidth> sums[Tile::kTiles];
+  typename Tile::Sums sums[Tile::kTiles];
   tile.start(sums);
   stages.apply_prologue_to_all();
 

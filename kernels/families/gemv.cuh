@@ -34,6 +34,21 @@ SMELT_DEVICE Words stream_chunk(Chunk<T> from) {
 #endif
 }
 
+/// A weight of 4 or 8 bits is `(code - zero) * scale`, with these the same throughout a chunk.
+struct CodeBlock {
+  f32 scale;
+  u32 zero;
+};
+
+/// 2^23 plus one byte of a word, which needs no conversion.
+SMELT_DEVICE f32 above_2_to_23(u32 word, int byte) {
+#ifdef __CUDACC__
+  return float_of_bits(__byte_perm(word, 0x4b000000, 0x7440 + byte));
+#else
+  return float_of_bits(0x4b000000 | (word >> 8 * byte & 0xff));
+#endif
+}
+
 /// One thread's part of the product.
 template <typename Op>
 class GemvShare {
@@ -41,7 +56,8 @@ class GemvShare {
   using T = typename Op::T;
   static constexpr int kRows = Op::kRows;
   static constexpr int kTurns = Op::kTurns;
-  static constexpr int kLanes = kChunkBytes / sizeof(T);
+  static constexpr bool kPacked = sizeof(T) == 1;
+  static constexpr int kLanes = Op::kLanes;
   static constexpr int kChunks = Op::kK / kLanes;
   static constexpr int kTeams = Op::kThreads / Op::kTeam;
   static constexpr int kSlots = Op::kPasses * kTeams * Op::kColumns;  ///< Of a block.
@@ -66,6 +82,14 @@ class GemvShare {
 
   SMELT_DEVICE void load_weights(int pass, int stage) {
     each_weight(pass, stage, [&](Words& held, Chunk<T> chunk) { held = stream_chunk(chunk); });
+    if constexpr (kPacked) {
+#pragma unroll
+      for (int own = 0; own < Op::kColumns; ++own) {
+        const int column = minimum<int>(column_of(first_slot(pass) + own), Op::kN - 1);
+#pragma unroll
+        for (int turn = 0; turn < kTurns; ++turn) blocks_[own][turn] = op_.block(column, minimum(chunk_of(stage, turn), kChunks - 1));
+      }
+    }
   }
 
   SMELT_DEVICE void prefetch_weights(int pass, int stage) {
@@ -111,12 +135,15 @@ class GemvShare {
     for (int turn = 0; turn < kTurns; ++turn) {
 #pragma unroll
       for (int column = 0; column < Op::kColumns; ++column) {
+        f32 unscaled[kRows] = {};
 #pragma unroll
         for (int lane = 0; lane < kLanes; ++lane) {
-          const f32 weight = element_of(weights_[column][turn], lane);
+          const f32 weight = weight_at(column, turn, lane);
 #pragma unroll
-          for (int row = 0; row < kRows; ++row) sums[column * kRows + row] += weight * x_[row][turn][lane];
+          for (int row = 0; row < kRows; ++row) (kPacked ? unscaled[row] : sums[column * kRows + row]) += weight * x_[row][turn][lane];
         }
+#pragma unroll
+        for (int row = 0; kPacked && row < kRows; ++row) sums[column * kRows + row] += unscaled[row] * blocks_[column][turn].scale;
       }
     }
   }
@@ -151,8 +178,13 @@ class GemvShare {
   }
   SMELT_DEVICE static f32* partials(int warp) { return moments(2) + warp * kSlots * kRows; }
 
-  SMELT_DEVICE static f32 element_of(const Words& words, int lane) {
-    if constexpr (kLanes == 4) {
+  /// A packed one lacks its scale.
+  SMELT_DEVICE f32 weight_at(int column, int turn, int lane) const {
+    const Words& words = weights_[column][turn];
+    if constexpr (kPacked) {
+      const f32 code = kLanes == 16 ? above_2_to_23(words[lane / 4], lane % 4) : above_2_to_23(words[lane / 8] >> lane % 2 * 4 & 0x0f0f0f0f, lane / 2 % 4);
+      return code - above_2_to_23(blocks_[column][turn].zero, 0);
+    } else if constexpr (kLanes == 4) {
       return float_of_bits(words[lane]);
     } else {
       return half_of<T>(words[lane / 2], lane % 2);
@@ -161,14 +193,15 @@ class GemvShare {
 
   template <typename Visit>
   SMELT_DEVICE void each_weight(int pass, int stage, Visit visit) {
+    constexpr int kStored = kChunkBytes / sizeof(T);
 #pragma unroll
     for (int own = 0; own < Op::kColumns; ++own) {
       const int column = column_of(first_slot(pass) + own);
-      const i64 offset = i64{column} * Op::kK + chunk_of(stage, 0) * kLanes;
+      const i64 offset = (i64{column} * kChunks + chunk_of(stage, 0)) * kStored;
 #pragma unroll
       for (int turn = 0; turn < kTurns; ++turn) {
         visit(weights_[own][turn],
-              Chunk<T>{op_.matrix().first, offset + turn * Op::kTeam * kLanes, column < Op::kN && exists(stage, turn)});
+              Chunk<T>{op_.matrix().first, offset + turn * Op::kTeam * kStored, column < Op::kN && exists(stage, turn)});
       }
     }
   }
@@ -216,11 +249,13 @@ class GemvShare {
 
   const Op& op_;
   Words weights_[Op::kColumns][kTurns];
+  CodeBlock blocks_[Op::kColumns][kTurns];
   f32 x_[kRows][kTurns][kLanes];
 };
 
 /// Op has `matrix()` with each column contiguous, and `read(x, row, chunk)` for the vector. With `kNormed`, that gives
 /// the norm's input, and it has `load_scales(scales, row, chunk)` and `normalise(x, variance, scales, row, chunk)`.
+/// A matrix of bytes comes with `block(column, chunk)`.
 /// The epilogue is `load_weights(held, row, column)`, `load_activations` likewise, and `store(own, low, high, held,
 /// row, column)`, which takes the sums of the column and of both in its pair.
 template <typename Op>

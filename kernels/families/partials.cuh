@@ -2,6 +2,7 @@
 // fixed order and applies the epilogue. The workspace is f32 [part][row][group][column].
 #pragma once
 
+#include "kernels/device/mma.cuh"
 #include "kernels/device/team.cuh"
 
 namespace smelt {
@@ -35,7 +36,7 @@ SMELT_DEVICE void partials_kernel(const Op& op) {
   for (int part = 0; part < Op::kSplit; ++part) {
     const Vector<f32, 8> partial = load_vector<8>(partial_run(op, part, group, row, run));
 #pragma unroll
-    for (int lane = 0; lane < 8; ++lane) x[lane] += partial[lane];
+    for (int lane = 0; lane < 8; ++lane) x[lane] = add_sums<typename Op::T>(x[lane], partial[lane]);
   }
   op.finish(x, held, group, row, run);
   op.store(x, group, row, run);

@@ -83,7 +83,7 @@ SMELT_DEVICE void consume(const Op& op, StageRing<Op>& ring) {
   each_tile(op, [&](TilePlace<Op> place) {
     Tile tile(op, place);
     wait_for_inputs();
-    Accumulators<Tile::kWidth> sums[Tile::kTiles];
+    typename Tile::Sums sums[Tile::kTiles];
     tile.start(sums);
     int previous = 0;
 #pragma unroll 1

@@ -94,7 +94,7 @@ std::vector<double> Timer::time_steps(double run_us) {
   for (size_t count = 1; count <= steps; ++count) {
     prefixes[0].swap(prefixes[1]);
     prefixes[1].emplace(stream_.get(),
-                        [&] { instance_.enqueue(inputs_.variant, buffer_sets_[0].buffers(), stream_.get(), count); });
+                        [&] { instance_.run(inputs_.variant, buffer_sets_[0].buffers(), stream_.get(), count); });
     // The whole run leaves the caches the same for every prefix, and keeps the host ahead. The two prefixes take turns,
     // since the GPU's clock drifts by more than a step takes.
     for (size_t turn = 0; turn < 2 * rounds; ++turn) {

@@ -134,19 +134,23 @@ void BoundedInstance::launch(int variant, const Buffers& device, cudaStream_t st
   if (is_ordered) state_->mark(stream);
 }
 
-std::optional<Error> BoundedInstance::take_failure(const char* which_run) {
-  // Indices may be out of range just because a tensor was cut short, so the check comes first.
-  std::optional<Error> fault = Instance::take_failure(which_run);
+void BoundedInstance::report_fault(const char* which_run) {
   const Check* failed = report_->take_failure();
-  if (failed == nullptr) return fault;
-  return Error(failed->status, "the outputs of %s mean nothing: %s", which_run, failed->otherwise);
+  try {
+    Instance::report_fault(which_run);
+  } catch (const Error&) {
+    // Indices may be out of range just because a tensor was cut short.
+    if (failed == nullptr) throw;
+  }
+  if (failed != nullptr) throw Error(failed->status, "the outputs of %s mean nothing: %s", which_run, failed->otherwise);
 }
 
 bool BoundedInstance::measures_outputs() const {
   return launched_ && rules_.variants[*launched_].measured_axes.size() > 0;
 }
 
-void BoundedInstance::read_extents() {
+void BoundedInstance::synchronize(cudaStream_t stream) {
+  Instance::synchronize(stream);
   if (!launched_) return;
   for (const auto& [output, axis, place] : rules_.variants[*launched_].measured_axes)
     solver_.shorten(*launched_, output, axis, __atomic_load_n(report_->of(*launched_) + place, __ATOMIC_RELAXED));

@@ -30,12 +30,14 @@ class BoundedInstance final : public Instance {
   /// For timing: later runs leave the state's shapes and buffers as they are, so each is like the first.
   void hold_state(bool holds) { holds_state_ = holds; }
 
+  /// Also gives the outputs' shapes the extents that the last run measured.
+  void synchronize(cudaStream_t stream) override;
+
  private:
   const Variant& ports_for_run(int variant) override;
   void launch(int variant, const Buffers& device, cudaStream_t stream, std::optional<size_t> step_count) override;
-  std::optional<Error> take_failure(const char* which_run) override;
+  void report_fault(const char* which_run) override;
   bool measures_outputs() const override;
-  void read_extents() override;
 
   /// Finds the state, and completes `shapes_` with its tensors'.
   void gather_state_shapes();

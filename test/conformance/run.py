@@ -30,6 +30,8 @@ OUTCOMES = {0: "passed", 1: "wrong", 2: "refused"}
 
 # This test's expected values were written down to four decimals. The exact result is 1.6e-4 from them, relatively.
 ROUNDED_EXPECTATIONS = {"test_averagepool_2d_ceil_last_window_starts_on_pad": ["--atol", "5e-5"]}
+# These expect the draws of NumPy's generator, which the operator does not prescribe.
+ONE_DRAW = "test_bernoulli"
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def cases_in(folder: Path) -> list[Case]:
     """Each case in fp32, and again in fp16 where its row in the folder's README.md asks for that."""
     readme = folder / "README.md"
     marked = re.findall(r"`(\w+)`.*Also run in fp16", readme.read_text()) if readme.exists() else []
-    cases = [Case(model.parent) for model in sorted(folder.glob("*/model.onnx"))]
+    cases = [Case(model.parent) for model in sorted(folder.glob("*/model.onnx")) if not model.parent.name.startswith(ONE_DRAW)]
     if not cases:
         sys.exit(f"{folder} holds no test cases")
     return cases + [Case(folder / name, "fp16") for name in marked]

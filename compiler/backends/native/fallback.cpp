@@ -13,6 +13,7 @@ namespace smelt::native {
 std::optional<std::string> why_fallback(const Task& task, const GpuModel& gpu, Precision precision) {
   if (fuses(task, gpu) || !kFlash.offer(task, gpu).empty()) return std::nullopt;
   const Node& node = task.anchor();
+  if (multiplies_bytes(task.graph, node)) return "their 8-bit channels, per group, do not lie in aligned runs of 16";
   const DType type = task.graph[node.output()].type;
   if (compute_type(type) != DType::F32) return fmt::format("smelt has no tensor-core kernels for {}", name_of(type));
   if (precision == Precision::FP32) return "--precision fp32 rules them out; tf32, fp16 and bf16 allow them";

@@ -53,7 +53,8 @@ bool add_term(Product& product, const Node& node) {
   const int64_t inner = conv != nullptr ? 1 : x.rank() - 1;
   const int64_t weights_inner = conv != nullptr ? (conv->transposed ? 0 : 1) : inner - 1;
   const int64_t groups = conv != nullptr ? conv->groups : 1;
-  if (!(is_half(x.type) || (x.type == DType::F32 && task.allow_tf32)) || task.graph[node.inputs[1]].type != x.type ||
+  const bool is_real = (is_half(x.type) || (x.type == DType::F32 && task.allow_tf32)) && task.graph[node.inputs[1]].type == x.type;
+  if (!(is_real || is_byte(x.type)) ||
       y.size() == 0 || !has_whole_chunks(task, node.inputs[0], inner) ||
       !has_whole_chunks(task, node.inputs[1], weights_inner) ||
       (!product.terms.empty() && (x.type != product.type || inner != product.inner || groups != product.groups))) {
@@ -110,8 +111,9 @@ std::optional<Product> product_of(const Task& task, const GpuModel& gpu) {
   const Node& anchor = task.anchor();
   const std::optional<ValueId> adjusted = adjusted_input(task);
   const bool is_single = task.graph.nodes.size() == (adjusted ? 1 : 0) + (task.epilogue() != nullptr ? 2 : 1);
+  const DType result = task.operand_value(task.input_count()).type;
   if (!is_contraction(anchor) || !(is_single || is_sum_of_two(task)) ||
-      compute_type(task.operand_value(task.input_count()).type) != DType::F32) {
+      !(compute_type(result) == DType::F32 || result == DType::I32 || is_byte(result))) {
     return std::nullopt;
   }
   Product product{task};

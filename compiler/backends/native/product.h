@@ -30,7 +30,7 @@ struct Product {
   Task task;  ///< With the weights in the layout in which each column is contiguous along K.
   std::vector<Term> terms;
   std::optional<Node> prologue;
-  DType type = DType::F16;  ///< Of the factors. F32 is multiplied as TF32.
+  DType type = DType::F16;  ///< Of the factors. F32 is multiplied as TF32, and U8 with I8 weights.
   int64_t inner = 1;        ///< The axis of the channels in the inputs and the result.
   int64_t rows = 1;
   int64_t columns = 1;

@@ -1,8 +1,11 @@
 #include "compiler/backends/native/product_writer.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "compiler/backends/native/cuda_syntax.h"
+#include "compiler/ir/node_kinds.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
@@ -27,7 +30,9 @@ int64_t ProductTile::warps_across() const {
 int64_t ProductTile::slots() const { return ceil_div(rows * columns / (32 * warps * kRun), cluster()); }
 
 ProductWriter::ProductWriter(const Product& product, const ProductTile& tile, Variables variables)
-    : KernelWriter(product.task, with_results(product, std::move(variables))), product_(product), tile_(tile) {}
+    : KernelWriter(product.task, with_results(product, std::move(variables))), product_(product), tile_(tile) {
+  op().alias("T", storage_name(product.type));
+}
 
 Index ProductWriter::spread(Scalar position, Shape shape) {
   const auto outermost = std::find_if(shape.begin(), shape.end() - 1, [](int64_t extent) { return extent > 1; });
@@ -68,8 +73,7 @@ void ProductWriter::describe_tile(const GpuModel& gpu) {
   // Of a large input, only what was written last is still in the cache. So a step that shrinks one starts at its end.
   const int64_t input_bytes = task().graph[product_.terms.back().node.inputs[0]].byte_size();
   const bool backwards = input_bytes > std::max(gpu.cache_bytes * 2 / 5, task().operand_span(task().input_count()));
-  op().alias("T", storage_name(product_.type))
-      .constants({{"kRows", tile_.rows},
+  op().constants({{"kRows", tile_.rows},
                   {"kColumns", tile_.columns},
                   {"kWarps", tile_.warps},
                   {"kWarpsAcross", tile_.warps_across()},
@@ -92,23 +96,31 @@ void ProductWriter::define_finish(const Prefetched& finish, Scalar start, const 
 
 void ProductWriter::define_epilogue(Holding holding, int64_t runs_in_flight) {
   const Index position = result_position(variable("result_row"), variable("run") * kRun + variable("lane"));
-  const Scalar accumulator = given_lanes("x");
+  const ValueId output = task().graph.outputs[0].value;
+  const DType type = task().graph[output].type;
+  // A run is eight floats, which carry integers as their bits.
+  const auto integers = [](const char* name) { return fmt::format("i32 {0}[{1}];\ncopy_bits({0}, x);\n", name, kRun); };
+  const bool sums_integers = is_byte(product_.type);
+  const Scalar nothing = sums_integers ? integer(0, DType::I32) : real(-0.0);  // Adding it changes nothing.
   // Where there are no registers to hold a bias until the end, the accumulators start with it.
-  Scalar start = real(-0.0);  // Adding it changes nothing.
-  Scalar result = accumulator;
+  Scalar start = nothing;
+  Scalar result = given_lanes(sums_integers ? "sums" : "x", nothing.type());
   for (const Product::Term& term : product_.terms) {
     Scalar& sum = holding.weights || tile_.split > 1 ? result : start;
     if (term.node.inputs.size() == 3) sum = sum + read(term.node.inputs[2], {position[product_.inner]});
   }
   if (const Node* map = task().epilogue()) {
     std::map<ValueId, Scalar> known{{product_.terms.front().node.output(), result}};
-    known.emplace(product_.terms.back().node.output(), real(-0.0));
+    known.emplace(product_.terms.back().node.output(), nothing);
     result = apply_map(*map, position, known);
   }
-  const Prefetched finish = fill_prefetched("x", result, holding);
+  Prefetched finish = is_float(type) ? fill_prefetched("x", result, holding) : fill_prefetched("results", cast(result, DType::I32), holding);
+  if (sums_integers) finish.arithmetic.insert(0, integers("sums"));
+  if (!is_float(type)) finish.arithmetic = fmt::format("i32 results[{}];\n{}copy_bits(x, results);\n", kRun, finish.arithmetic);
   op().constants({{"kBatch", finish.reads_late ? runs_in_flight : 1}});
   define_finish(finish, start.instr().op == Op::Constant ? real(0) : start,
-                store(task().graph.outputs[0].value, position, accumulator));
+                is_float(type) ? store(output, position, given_lanes("x"))
+                               : integers("results") + store(output, position, cast(given_lanes("results", DType::I32), type)));
 }
 
 void ProductWriter::define_partial_store() {

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "compiler/ir/node_kinds.h"
+
 namespace smelt::native {
 namespace {
 
-Reduction::Term product_term(KernelWriter& writer, Scalar product) {
+Reduction::Term product_term(KernelWriter& writer, Scalar a, Scalar b) {
+  const Scalar product = is_byte(a.type()) ? cast(a, DType::I32) * cast(b, DType::I32) : a * b;
   return {product, writer.integer(1, DType::Bool), writer.integer(0)};
 }
 
@@ -22,7 +25,7 @@ Reduction describe(const Graph& graph, const Node& node, const Conv& conv) {
     Index w = conv.transposed ? Index{x[1], writer.remainder(result[1], group_outputs)} : Index{result[1], step.back()};
     w.insert(w.end(), step.begin(), step.end() - 1);
     const Scalar element = select(inside, writer.read(node.inputs[0], x), 0);
-    return product_term(writer, element * writer.read(node.inputs[1], w));
+    return product_term(writer, element, writer.read(node.inputs[1], w));
   };
   return reduction;
 }
@@ -35,7 +38,7 @@ Reduction describe_matmul(const Graph& graph, const Node& node) {
     Index b = result;
     a.back() = b.end()[-2] = step[0];
     const Scalar left = writer.read(node.inputs[0], a);
-    return product_term(writer, left * writer.read(node.inputs[1], b));
+    return product_term(writer, left, writer.read(node.inputs[1], b));
   };
   return reduction;
 }
@@ -95,7 +98,7 @@ std::optional<Reduction> reduction_of(const Task& task) {
   if (node.is<MatMul>()) reduction = describe_matmul(task.graph, node);
   if (const Pool* pool = node.as<Pool>()) reduction = describe(task.graph, node, *pool);
   if (const Reduce* reduce = node.as<Reduce>()) reduction = describe(task, node, *reduce);
-  if (reduction) reduction->type = task.graph[node.inputs[0]].type;
+  if (reduction) reduction->type = multiplies_bytes(task.graph, node) ? DType::I32 : task.graph[node.inputs[0]].type;
   return reduction;
 }
 

@@ -121,7 +121,9 @@ ValueId import_expand(NodeContext& node, Importer /*at_bounds*/) {
   const size_t first = shape.size() - from.size();
   for (size_t axis = 0; axis < from.size(); ++axis) {
     Scalar& wanted = shape[first + axis] = space.settle(shape[first + axis]);
-    if (number(from[axis]) != 1) wanted = number(wanted) == 1 ? from[axis] : space.unify(wanted, from[axis]);
+    if (number(from[axis]) == 1) continue;
+    if (number(from[axis]) && space.is_measured(wanted)) wanted = select(equal(wanted, 1), from[axis], wanted);
+    wanted = number(wanted) == 1 ? from[axis] : space.unify(wanted, from[axis]);
   }
   BoundedMap map(node, shape);
   return map.add(map.read(node.input(0), tail(map.coords(), static_cast<int64_t>(first))), node.type(0));

@@ -74,7 +74,9 @@ class Unroller {
         space_.require_within_bound(!is_taken, too_many_turns());
         return outputs(trip);
       }
-      run_behind_gate(trip, is_taken);
+      if (run_behind_gate(trip, is_taken)) continue;
+      space_.require(!is_taken, fmt::format("at most {} turns, since the next gives scan outputs of another shape", trip));
+      return outputs(trip);
     }
   }
 
@@ -101,7 +103,8 @@ class Unroller {
     return operands;
   }
 
-  void run_behind_gate(int64_t trip, Scalar is_taken) {
+  /// False, and as if it had not been called, where no run could take the turn.
+  bool run_behind_gate(int64_t trip, Scalar is_taken) {
     const std::vector<Operand> before = iterations_.carried;
     Scalar gate;
     {
@@ -109,6 +112,12 @@ class Unroller {
       gate = turn.gate();
       iterations_.record(turn.run("body", inputs(trip)));
       goes_on_ = gate && asks_to_go_on();
+    }
+    const auto changes_shape = [&](const std::vector<ValueId>& values) { return node_.graph[values.back()].shape != node_.graph[values[0]].shape; };
+    if (std::ranges::any_of(iterations_.emitted, changes_shape)) {
+      for (std::vector<ValueId>& values : iterations_.emitted) values.pop_back();
+      iterations_.carried = before;
+      return false;
     }
     for (size_t at = 1; at < before.size(); ++at)
       iterations_.carried[at] = either(node_, gate, iterations_.carried[at], before[at]);
@@ -119,6 +128,7 @@ class Unroller {
       values.back() = map.add(select(map.of(gate), map.read(values.back(), map.coords()), 0), node_.graph[values.back()].type);
     }
     if (!iterations_.emitted.empty()) taken_ = node_.lengths.stored(select(gate, trip + 1, taken_), {0, trip + 1});
+    return true;
   }
 
   std::vector<Operand> outputs(int64_t trips) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/custom.h"
+#include "compiler/ir/node_kinds.h"
 #include "compiler/ir/reference/kernels.h"
 #include "compiler/ir/reference/lanes.h"
 #include "compiler/support/error.h"
@@ -53,6 +54,10 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node, const std::ve
     note_traffic(inputs[i].byte_size());
   }
   const std::vector<TensorType> types = graph.types_of(node.outputs);
+  if (multiplies_bytes(graph, node)) {
+    const Tensors wide{inputs[0].converted(DType::I32), inputs[1].converted(DType::I32)};
+    return node.is<Conv>() ? compute_in_lanes(*node.as<Conv>(), wide, types) : compute_in_lanes(MatMul{}, wide, types);
+  }
   return std::visit(Overloaded{[&](const Map& map) { return Tensors{evaluate_map(map.expr, inputs, types[0])}; },
                                [&](const Concat& concat) { return Tensors{concatenate(concat, inputs, types[0])}; },
                                [&](const Custom& custom) { return run_custom(*custom.kernel, inputs, types); },

@@ -4,7 +4,8 @@
 
 #include "compiler/backends/cudnn/fusion.h"
 #include "compiler/ir/access.h"
-#include "compiler/ir/node_kinds.h"
+#include "compiler/ir/few_rows.h"
+#include "compiler/ir/packed_matrix.h"
 #include "compiler/plan/lower/extract.h"
 
 namespace smelt {
@@ -96,8 +97,10 @@ class Proposer {
       const int producer = private_producer(input, index);
       if (producer == Uses::kNone || is_epilogue_[producer] || !graph_.nodes[producer].is<Map>()) continue;
       // A contraction reads each element many times over, so it takes on no arithmetic but a conversion of the input.
+      // With few rows it reads each weight once.
       const Node& map = graph_.nodes[producer];
-      if (!must_run(graph_, map) || (is_contraction(node) && !is_movement(map) && !converts_input(map))) continue;
+      const bool is_cheap = is_movement(map) || converts_input(map) || (is_matrix_vector(graph_, node) && packed_matrix(graph_, map));
+      if (!must_run(graph_, map) || (is_contraction(node) && !is_cheap)) continue;
       if (std::ranges::find(prologues, producer) == prologues.end()) prologues.push_back(producer);
     }
     std::ranges::sort(prologues);

@@ -34,9 +34,11 @@ EmitOptions emit_options(const CompileFlags& flags, const Graph& graph) {
   EmitOptions options = flags.emit;
   for (const auto& [name, tensor] : flags.model.import.constants) options.notes.constants.push_back(name);
   options.is_cut = !flags.model.import.outputs.empty();
+  options.bounds = flags.model.import.bounds;
+  options.has_random_inputs = flags.model.import.random_inputs;
   for (const auto& [name, format] : flags.model.import.formats) {
     for (const Port& port : graph.inputs) {
-      if (name.empty() || name == port.name) options.input_formats[port.name] = format.text;
+      if (name == port.name || (name.empty() && &port == graph.inputs.data())) options.input_formats[port.name] = format.text;
     }
   }
   return options;

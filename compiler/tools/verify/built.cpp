@@ -113,6 +113,8 @@ std::vector<BuiltModel> open_built_model(const fs::path& folder) {
       if (flag.starts_with(kIoType)) built.io_type = parse_io_type(flag.substr(kIoType.size()));
     }
     built.is_cut = manifest.value("cut", false);
+    built.bounds = manifest.value("bounds", built.bounds);
+    built.has_random_inputs = manifest.value("random_inputs", false);
     for (const Json& entry : manifest.value("variants", Json::array())) {
       BuiltModel& variant = variants.emplace_back(built);
       for (const auto& [name, extent] : entry.at("dims").items())

@@ -33,6 +33,8 @@ struct BuiltModel {
   std::map<std::string, std::string> input_formats;
   std::optional<DType> io_type;
   bool is_cut = false;
+  std::map<std::string, int64_t> bounds;
+  bool has_random_inputs = false;
 
   /// With bounded dimensions or state, the ports include the states and have the shapes of the examples.
   bool has_lengths = false;

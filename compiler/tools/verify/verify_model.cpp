@@ -126,6 +126,8 @@ class Verifier {
     import.samples = data.inputs;
     if (!built_) return import;
     if (!import.io_type) import.io_type = built_->io_type;
+    import.bounds.insert(built_->bounds.begin(), built_->bounds.end());
+    import.random_inputs = import.random_inputs || built_->has_random_inputs;
     if (import.formats.empty()) {
       for (const auto& [name, text] : built_->input_formats) import.formats[name] = parse_input_format(text);
     }

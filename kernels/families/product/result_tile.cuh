@@ -48,6 +48,7 @@ class ResultTile {
  public:
   using Row = typename TilePlace<Op>::Row;
   static constexpr int kWarps = Op::kWarps, kWidth = Op::kColumns / Op::kWarpsAcross;
+  using Sums = Accumulators<kWidth, SumOf<typename Op::T>>;
   /// A warp's accumulators are this many of 16 rows by kWidth.
   static constexpr int kTiles = Op::kRows / 16 / (kWarps / Op::kWarpsAcross);
   static constexpr int kCluster = Op::kPartials ? 1 : Op::kSplit;
@@ -69,7 +70,7 @@ class ResultTile {
   }
 
   /// Starts the epilogue's loads of activations, and the accumulators.
-  SMELT_DEVICE void start(Accumulators<kWidth> (&sums)[kTiles]) {
+  SMELT_DEVICE void start(Sums (&sums)[kTiles]) {
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) {
       locate(slot, [&](bool /*exists*/, auto... position) { op_.load_activations(held_[slot], position...); });
@@ -79,11 +80,11 @@ class ResultTile {
       f32 x[8];
       op_.start(x, place_.group, minimum<int>(run_of(warp_in_block(), i), Op::kRunCount - 1));
 #pragma unroll
-      for (Accumulators<kWidth>& tile : sums) tile.set_both_rows(i, x);
+      for (Sums& tile : sums) tile.set_both_rows(i, x);
     }
   }
 
-  SMELT_DEVICE void store(Accumulators<kWidth> (&sums)[kTiles], SharedAddress exchange) {
+  SMELT_DEVICE void store(Sums (&sums)[kTiles], SharedAddress exchange) {
     if constexpr (kCluster > 1) scatter_parts(sums, exchange);
     store_runs<kSlots, Op::kBatch>(
         op_, [&](int slot, auto visit) { locate(slot, visit); },
@@ -100,7 +101,7 @@ class ResultTile {
   /// the units.
   static constexpr int kSlots = ceil_div(kRuns, kCluster);
 
-  SMELT_DEVICE static void get(Accumulators<kWidth> (&sums)[kTiles], int i, f32* x) {
+  SMELT_DEVICE static void get(Sums (&sums)[kTiles], int i, f32* x) {
     sums[i / (2 * kRunsAcross)].get(i / kRunsAcross % 2, i % kRunsAcross, x);
   }
 
@@ -130,7 +131,7 @@ class ResultTile {
   }
 
   /// A reduce-scatter: each unit goes to one block, which adds up its parts in a fixed order.
-  SMELT_DEVICE static void scatter_parts(Accumulators<kWidth> (&sums)[kTiles], SharedAddress exchange) {
+  SMELT_DEVICE static void scatter_parts(Sums (&sums)[kTiles], SharedAddress exchange) {
 #pragma unroll
     for (int i = 0; i < kRuns; ++i) {
       const int unit = i * kWarps + warp_in_block();
@@ -150,7 +151,10 @@ class ResultTile {
       const f32* from = shared_pointer<f32>(part_at(exchange, slot * kWarps + warp_in_block(), sender));
       const Vector<f32, 4> parts[] = {load_vector<4>(from), load_vector<4>(from + 128)};
 #pragma unroll
-      for (int lane = 0; lane < 8; ++lane) x[lane] = (sender > 0 ? x[lane] : -0.f) + parts[lane / 4][lane % 4];
+      for (int lane = 0; lane < 8; ++lane) {
+        const f32 part = parts[lane / 4][lane % 4];
+        x[lane] = sender > 0 ? add_sums<typename Op::T>(x[lane], part) : part;
+      }
     }
   }
 

@@ -7,7 +7,7 @@ namespace smelt {
 
 /// Starts adding the product of `Tiles` times 64 rows at `a` and the tile at `b`.
 template <typename T, int Columns, int Tiles>
-SMELT_DEVICE void start_stage_product(Accumulators<Columns> (&sums)[Tiles], SharedAddress a, SharedAddress b) {
+SMELT_DEVICE void start_stage_product(Accumulators<Columns, SumOf<T>> (&sums)[Tiles], SharedAddress a, SharedAddress b) {
   wgmma_fence();
 #pragma unroll
   for (int slice = 0; slice < 4; ++slice) {
@@ -21,12 +21,12 @@ SMELT_DEVICE void start_stage_product(Accumulators<Columns> (&sums)[Tiles], Shar
 }
 
 /// Waits for the products of all stages but the last `Pending`.
-template <int Pending, int Columns, int Tiles>
-SMELT_DEVICE void wait_for_products(Accumulators<Columns> (&sums)[Tiles]) {
+template <int Pending, int Columns, typename Sum, int Tiles>
+SMELT_DEVICE void wait_for_products(Accumulators<Columns, Sum> (&sums)[Tiles]) {
   wgmma_wait<Pending>();
   if constexpr (Pending == 0) {
 #pragma unroll
-    for (Accumulators<Columns>& tile : sums) pin(tile.values);
+    for (Accumulators<Columns, Sum>& tile : sums) pin(tile.values);
   }
 }
 

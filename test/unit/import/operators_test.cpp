@@ -135,7 +135,7 @@ TEST(EmptyTensors, BecomeConstants) {
 TEST(RoiAlign, RefusesANegativeSize) {
   const TextModel model(R"(g (float[1,1,4,4] x, float[1,4] r, int64[1] b) => (float[?,?,?,?] y) {
     y = RoiAlign <sampling_ratio = 1, output_width = -9223372036854775808> (x, r, b) })");
-  EXPECT_THAT(model.refusal(), HasSubstr("has a negative extent"));
+  EXPECT_THAT(model.refusal(), HasSubstr("there must be bins along two axes"));
 }
 
 // The values are PyTorch's. ONNX Runtime gives NaN.

@@ -331,6 +331,37 @@ void ranking(GraphPool& pool) {
   pool.offer(top[0], x);
 }
 
+void suppression(GraphPool& pool) {
+  Graph& graph = pool.graph;
+  const int64_t lines = pool.between(1, 3);
+  const auto length = pool.one_of<int64_t>({1, 9, 33, 140});
+  const ValueId numbers = pool.input({lines, length, 4});
+  MapBuilder map(graph, {lines, length, 4});
+  const Scalar low = map.read(numbers, {map.coord(0), map.coord(1), map.remainder(map.coord(2), 2)});
+  const ValueId boxes = map.add(select(map.coord(2) < 2, low, low + unary(Op::Abs, map.read(numbers)) + 0.5), DType::F32);
+  const auto to_count = [](const Elements& x) { return cast(x[0], DType::I32); };
+  const ValueId counts = elementwise(graph, {pool.indices({lines}, length + 1)}, to_count, DType::I32);
+  const ValueId threshold = graph.add_constant(Tensor::of_reals(DType::F32, {1}, {0.3712}));
+  offer_integers(pool, graph.add(Suppress{pool.between(1, length)}, {boxes, counts, threshold}));
+}
+
+void region_pooling(GraphPool& pool) {
+  Graph& graph = pool.graph;
+  const ValueId x = pool.pick(4);
+  const Shape shape = pool.shape(x);
+  Tensor regions(compute_type(pool.type), {pool.between(1, 5), 2, 3});
+  for (int64_t at = 0; at < regions.size(); at += 3) {
+    const int64_t extent = shape[2 + at / 3 % 2];
+    regions.set_real(at, static_cast<double>(pool.between(-2, 2 * extent)) / 2 - 0.137);
+    regions.set_real(at + 1, static_cast<double>(pool.between(0, extent)) + 0.71);
+    regions.set_real(at + 2, static_cast<double>(extent));
+  }
+  const RegionPool op{{pool.between(1, 3), pool.between(1, 3)}, pool.between(0, 2), pool.one_in(3)};
+  const auto widened = [](const Elements& e) { return cast(e[0], DType::I64); };
+  const ValueId images = elementwise(graph, {pool.indices({regions.shape()[0]}, shape[0])}, widened, DType::I64);
+  pool.offer(graph.add(op, {x, graph.add_constant(regions), images}));
+}
+
 void integer_arithmetic(GraphPool& pool) {
   Graph& graph = pool.graph;
   const DType type = pool.one_of({DType::I8, DType::U8, DType::I16, DType::I32, DType::U32, DType::I64, DType::U64});
@@ -361,7 +392,7 @@ void add_random_layer(GraphPool& pool) {
                convolution,     convolution,     convolution,        convolution,   pooling,       matrix_product,
                matrix_product,  attention,       reduction,          normalisation, scanning,      scattering,
                recurrence,      ranking,         integer_arithmetic, selection,     branches,      branches,
-               branches})(pool);
+               branches, suppression, region_pooling})(pool);
 }
 
 }  // namespace smelt

@@ -153,7 +153,7 @@ TEST_F(Runtime, NeitherAFailedPatchNorAnEnqueueLeavesTheGraphStale) {
   machine().failing_function = "cudaGraphExecKernelNodeSetParams";
   machine().calls_before_failure = 1;
   EXPECT_THAT([&] { instance.run(0, second.buffers(), stream()); }, fails_with(Status::Failure, "new buffers"));
-  instance.enqueue(0, third.buffers(), stream());
+  instance.run(0, third.buffers(), stream(), Instance::kAllSteps);
   instance.run(0, first.buffers(), stream());
   instance.run(0, second.buffers(), stream());
   instance.synchronize(stream());
@@ -180,9 +180,9 @@ TEST_F(Runtime, TheFirstLaunchIsNeverEarly) {
   Instance instance(model(), {});
   Frame frame;
   const int before = counts().early_launches;
-  instance.enqueue(0, frame.buffers(), stream(), 2);
+  instance.run(0, frame.buffers(), stream(), 2);
   EXPECT_EQ(counts().early_launches, before);
-  instance.enqueue(0, frame.buffers(), stream());
+  instance.run(0, frame.buffers(), stream(), Instance::kAllSteps);
   EXPECT_EQ(counts().early_launches, before + 1);
 }
 
@@ -339,7 +339,7 @@ TEST_F(Runtime, AnOlderDriverStartsNothingEarly) {
   machine().driver = 12020;
   const int before = counts().early_launches;
   Frame frame;
-  Instance(shared, {}).enqueue(0, frame.buffers(), create_stream().get());
+  Instance(shared, {}).run(0, frame.buffers(), create_stream().get(), Instance::kAllSteps);
   EXPECT_EQ(counts().early_launches, before);
 }
 

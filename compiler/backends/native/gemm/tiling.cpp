@@ -202,7 +202,7 @@ std::vector<Setting> gemm_tilings(const Product& product, const GpuModel& gpu) {
   if (!gpu.has_wgmma()) return WarpTilings(product, gpu).ranked();
   const TilingsBesideTma tilings(product, gpu);
   // wgmma would truncate floats to TF32, where mma.sync gets them rounded.
-  const bool wgmma = is_half(product.type);
+  const bool wgmma = product.type != DType::F32;
   std::vector<Setting> settings = tilings.ranked(wgmma, 8);
   // On shallow products, which are short of bandwidth and not of arithmetic, mma.sync can win on Hopper too.
   if (const std::vector<Setting> older = tilings.ranked(false, 1); wgmma && all_steps(product) <= 3 && !older.empty())

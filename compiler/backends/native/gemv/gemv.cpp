@@ -56,6 +56,14 @@ Index position_in(KernelWriter& writer, ValueId id, const Layer& layer, Scalar c
   return writer.unflatten(writer.variable("row") * (value.size() / layer.rows) + column, value.shape);
 }
 
+void define_block(KernelWriter& writer, const Layer& layer, const PackedMatrix& matrix) {
+  Index index(writer.task().graph[matrix.scales].rank(), writer.integer(0));
+  index.end()[-2] = writer.quotient(writer.variable("chunk"), matrix.block / layer.lanes());
+  index.back() = writer.variable("matrix_column");
+  const Scalar scale = writer.read(matrix.scales, index);
+  writer.define("CodeBlock block", {"matrix_column", "chunk"}, writer.compute({scale, writer.read(matrix.zeros, index)}, "return {{{}, {}}};"));
+}
+
 void define_vector(KernelWriter& writer, const Layer& layer) {
   constexpr int64_t kMostScales = 2;
   const ValueId x = (layer.norm != nullptr ? layer.norm : layer.product)->inputs[0];
@@ -119,17 +127,18 @@ std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
 Kernel generate(const Task& original, const Knobs& knobs, const GpuModel& /*gpu*/) {
   const Layer layer = layer_of(original).value();
   const Tiling tiling(layer, knobs);
-  const ValueId matrix = layer.product->inputs[1];
+  const ValueId matrix = layer.packed ? layer.packed->codes : layer.product->inputs[1];
   Task task = original;
   Dims order = identity_order(task.graph[matrix].rank());
   std::swap(order.back(), order.end()[-2]);
   arrange_weight(task, matrix, order);
 
   KernelWriter writer(
-      task, {{"row", layer.rows}, {"column", layer.reads.columns}, {"chunk", layer.chunks()}, {"lane", layer.lanes()}});
+      task, {{"row", layer.rows}, {"column", layer.reads.columns}, {"chunk", layer.chunks()}, {"lane", layer.lanes()}, {"matrix_column", layer.n}});
   writer.op()
-      .alias("T", storage_name(layer.type))
-      .constants({{"kRows", layer.rows},
+      .alias("T", storage_name(task.graph[matrix].type))
+      .constants({{"kLanes", layer.lanes()},
+                  {"kRows", layer.rows},
                   {"kK", layer.k},
                   {"kN", layer.n},
                   {"kResults", layer.reads.columns},
@@ -143,6 +152,7 @@ Kernel generate(const Task& original, const Knobs& knobs, const GpuModel& /*gpu*
               {"kCentred", layer.norm != nullptr && layer.norm->as<Norm>()->centred},
               {"kPrefetches", tiling.prefetches}});
   writer.define_tensor("matrix", matrix);
+  if (layer.packed) define_block(writer, layer, *layer.packed);
   define_vector(writer, layer);
   define_epilogue(writer, layer);
   return writer.finish("gemv", {.blocks = tiling.blocks,

@@ -54,7 +54,14 @@ std::optional<Layer> layer_of(const Task& task) {
   layer.rows = x.size() / layer.k;
   layer.n = graph[matrix].shape.back();
   layer.reads.columns = layer.n;
-  if (!is_weight(task, matrix) || !is_real(graph[matrix]) || !is_real(x) || layer.k % layer.lanes() != 0 ||
+  if (const Node* map = task.operand_of(matrix) < 0 ? task.prologue(matrix) : nullptr) {
+    layer.packed = packed_matrix(graph, *map);
+    if (!layer.packed || layer.packed->block % layer.lanes() != 0 ||
+        !std::ranges::all_of(map->inputs, [&](ValueId id) { return is_weight(task, id); })) {
+      return std::nullopt;
+    }
+  }
+  if (!(layer.packed || is_weight(task, matrix)) || !is_real(graph[matrix]) || !is_real(x) || layer.k % layer.lanes() != 0 ||
       std::max(layer.k, layer.n) >= INT32_MAX / 4 || (layer.norm != nullptr && !follow_norm(task, layer))) {
     return std::nullopt;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/ir/few_rows.h"
+#include "compiler/ir/packed_matrix.h"
 #include "compiler/ir/program/task.h"
 
 namespace smelt::native::gemv {
@@ -17,11 +18,12 @@ struct Layer {
   const Node* epilogue = nullptr;
   PairedReads reads;        ///< Of the epilogue.
   DType type = DType::F16;  ///< Of the matrix.
+  std::optional<PackedMatrix> packed;
   int64_t rows = 1;
   int64_t k = 1;
   int64_t n = 1;
 
-  int64_t lanes() const { return kAccessAlignment / size_of(type); }
+  int64_t lanes() const { return packed ? 8 * kAccessAlignment / packed->bits : kAccessAlignment / size_of(type); }
   int64_t chunks() const { return k / lanes(); }
 };
 

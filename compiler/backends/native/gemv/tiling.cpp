@@ -25,7 +25,8 @@ struct Team {
 std::optional<Team> team_for_whole_vector(const Layer& layer, int64_t threads) {
   const int64_t turns = ceil_div(layer.chunks(), threads);
   const int64_t members = ceil_div(layer.chunks(), turns);
-  if (turns * layer.lanes() * layer.rows > kMostVectorElements) return std::nullopt;
+  const bool has_more_registers = layer.packed && members <= kResidentThreads / 2;
+  if (turns * layer.lanes() * layer.rows > kMostVectorElements * (has_more_registers ? 2 : 1)) return std::nullopt;
   return Team{members > kWarp ? round_up(members, kWarp) : static_cast<int64_t>(std::bit_ceil<uint64_t>(members)),
               turns};
 }
@@ -38,6 +39,7 @@ std::vector<Team> teams_for(const Layer& layer, const GpuModel& gpu) {
   }
   // A norm needs the whole vector at once. With few columns, a long K is better split among blocks.
   if (!teams.empty() || layer.norm != nullptr || layer.n < gpu.multiprocessors) return teams;
+  if (layer.packed) return {{std::min<int64_t>(round_up(layer.chunks(), kWarp), 256), 1}};
   return {{256, layer.rows > 1 ? 1 : 2}, {512, 1}};
 }
 
@@ -46,7 +48,7 @@ Knobs one_pass(const Layer& layer, const GpuModel& gpu, Team team, int64_t in_fl
   Knobs knobs{{"team", team.size}, {"turns", team.turns}, {"columns", 1}};
   const int64_t teams = Tiling(layer, knobs).slots;
   // A norm's scales take as many registers as the vector.
-  if (layer.norm != nullptr && 2 * team.turns * layer.lanes() * layer.rows > kMostVectorElements)
+  if (layer.packed ? team.size > kResidentThreads / 2 || layer.rows > 2 : layer.norm != nullptr && 2 * team.turns * layer.lanes() * layer.rows > kMostVectorElements)
     in_flight = std::min(in_flight, kMostChunksInFlight / 2);
   const int64_t most = std::min({in_flight / team.turns, kMostSums / layer.rows, team.size / layer.rows});
   const int64_t together = layer.reads.distance > 0 ? 2 : 1;
@@ -80,7 +82,8 @@ Tiling::Tiling(const Layer& layer, const Knobs& knobs)
       stages(ceil_div(layer.chunks(), team * turns)),
       slots(passes * threads / team * columns),
       blocks(ceil_div(layer.n, slots)),
-      resident(kResidentThreads / threads),
+      // Packed weights take twice the registers: a chunk has a scale and a zero point, and meets more of the vector.
+      resident(std::max<int64_t>(kResidentThreads / (layer.packed ? 2 : 1) / threads, 1)),
       shared_bytes(size_of(DType::F32) * ceil_div(team, kWarp) * layer.rows * (2 + slots)) {}
 
 std::vector<Knobs> tilings_of(const Layer& layer, const GpuModel& gpu) {

@@ -42,12 +42,13 @@ int main() {
   for (const int count : {140, 0, 17, 1}) {
     std::vector<float> x(SELECTION_INPUT_X_ELEMENTS, -1);
     std::fill_n(x.begin(), count, 2);
-    EXPECT(cudaMemcpy(input, x.data(), SELECTION_INPUT_X_BYTES, cudaMemcpyHostToDevice) == cudaSuccess);
+    EXPECT(cudaMemcpyAsync(input, x.data(), SELECTION_INPUT_X_BYTES, cudaMemcpyDefault, nullptr) == cudaSuccess);
     EXPECT(instance.run(&input, outputs, nullptr) == SELECTION_OK);
     EXPECT(instance.output_shape(SELECTION_OUTPUT_PICKED_INDEX)[0] == SELECTION_OUTPUT_PICKED_ELEMENTS);
     EXPECT(instance.synchronize(nullptr) == SELECTION_OK);
     EXPECT(instance.output_shape(SELECTION_OUTPUT_PICKED_INDEX)[0] == count);
-    EXPECT(cudaMemcpy(x.data(), outputs[SELECTION_OUTPUT_PICKED_INDEX], SELECTION_OUTPUT_PICKED_BYTES, cudaMemcpyDeviceToHost) == cudaSuccess);
+    EXPECT(cudaMemcpyAsync(x.data(), outputs[SELECTION_OUTPUT_PICKED_INDEX], SELECTION_OUTPUT_PICKED_BYTES, cudaMemcpyDefault, nullptr) == cudaSuccess);
+    EXPECT(cudaStreamSynchronize(nullptr) == cudaSuccess);
     EXPECT(std::count(x.begin(), x.begin() + count, 2) == count && std::count(x.begin() + count, x.end(), 0) == 140 - count);
   }
   EXPECT(allocations == before);

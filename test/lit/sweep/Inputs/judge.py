@@ -59,7 +59,7 @@ results = [
     judge("fp16_off", CANCELS, differences, autocast=right, onnx_runtime=right),
     judge("fp16_hard", CANCELS, differences, autocast=far_off),
     judge("wide_heads", WIDE_HEADS, np.ones((512, 264), np.float32) * x.sum()),
-    judge("random", "y = RandomNormalLike(x)", x, onnx_runtime=right),
+    judge("text", "t = Cast<to = 8>(x) y = Cast<to = 1>(t)", x, onnx_runtime=right),
     judge("invalid", "y = Relu(nothing)", x, onnx_runtime={"failure": "no such tensor"}),
     judge("aborts", RELU, x, smelt=sys.argv[2]),
     judge("no_export", RELU, x, export={"other_input": 1.0, "failure": "no such operator\nand more"}),

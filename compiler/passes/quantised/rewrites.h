@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/passes/quantised/operand.h"
+
+/// Each gets a product, whose second operand `w` is a quantised weight, and gives nothing where it does not apply.
+namespace smelt {
+
+/// The product's result, from a product of the two operands' codes.
+std::optional<ValueId> multiply_codes(Graph& graph, const Node& node, const QuantisedOperand& x, const QuantisedOperand& w);
+
+/// Its second operand, as a PackedMatrix.
+std::optional<ValueId> pack_matrix(Graph& graph, const Node& node, const QuantisedOperand& w);
+
+}  // namespace smelt
