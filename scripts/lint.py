@@ -9,7 +9,7 @@ from tidy import tidy
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.prefix) / "bin"
-TYPED_TESTS = ("test/bench/", "test/differential/", "test/pipelines/", "test/sweep/")
+TYPED_TESTS = ("test/bench/", "test/differential/", "test/pipelines/", "test/quantised/", "test/sweep/")
 
 
 def files(*suffixes: str) -> list[str]:

@@ -60,6 +60,8 @@ struct DeclaredPort {
   std::optional<DType> type;                    ///< Nothing for a type that smelt lacks.
   std::string type_name;                        ///< "f32", but also "string", "sequence" and so on.
   std::optional<std::vector<Dimension>> shape;  ///< Nothing where not even the rank is declared.
+  /// Of 4-bit integers. `type` and `shape` are then those of their bytes, I8 or U8 by the sign, with two to each.
+  std::optional<Shape> four_bit_shape;
 
   /// "batch x 3 x ? x 640", "scalar" or "unknown shape".
   std::string shape_text() const;

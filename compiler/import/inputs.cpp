@@ -7,6 +7,7 @@
 
 #include "compiler/import/frame.h"
 #include "compiler/import/model_file.h"
+#include "compiler/import/quantised.h"
 #include "compiler/import/tensor_identity.h"
 #include "compiler/ir/tape.h"
 #include "compiler/support/text.h"
@@ -294,7 +295,8 @@ std::vector<std::string> bind_inputs(const OnnxGraph& model, ImportOptions optio
     if (!contradictions.empty()) continue;
     try {
       const ValueId value = add_input(with_frame_extents(input, options), dimensions, walker.graph());
-      scope.names[input.name] = {walker.constant_if_empty(walker.ports().enter(input.name, value))};
+      const ValueId entered = walker.constant_if_empty(walker.ports().enter(input.name, value));
+      scope.names[input.name] = input.four_bit_shape ? from_four_bits(walker.graph(), entered, *input.four_bit_shape) : Operand{entered};
     } catch (const InputError& error) {
       problems.emplace_back(error.what());
     } catch (const BehindRefusal&) {

@@ -34,7 +34,7 @@ struct OnnxTensor {
   TensorType type;
   std::variant<Tensor, ExternalData, SparseData> data;
   int number = 0;  ///< Counts a model's tensors from 1. Those in ONNX's own functions have 0.
-  /// Of an initialiser of 4-bit integers. `type` and `data` are then its bytes, as I8 or U8 by its sign.
+  /// Of an initialiser or a data file of 4-bit integers. `type` and `data` are then its bytes, as I8 or U8 by its sign.
   std::optional<Shape> four_bit_shape;
 };
 
@@ -131,6 +131,9 @@ std::optional<OnnxTensor> parse_tensor(std::string_view bytes, const fs::path& s
 
 /// The type that ONNX numbers `code`. Throws InputError where smelt lacks it.
 DType type_of_code(int64_t code);
+
+/// For the number of a 4-bit integer type, I8 or U8 by its sign.
+std::optional<DType> four_bit_type(int64_t code);
 
 /// The newest opset that libonnx knows of one of ONNX's own domains.
 int64_t newest_opset(std::string_view domain);

@@ -34,7 +34,8 @@ constexpr TypeCode kTypeCodes[] = {
     {DType::U16, TensorProto::UINT16, "uint16"},      {DType::U32, TensorProto::UINT32, "uint32"},
     {DType::U64, TensorProto::UINT64, "uint64"},      {DType::F16, TensorProto::FLOAT16, "float16"},
     {DType::BF16, TensorProto::BFLOAT16, "bfloat16"}, {DType::F32, TensorProto::FLOAT, "float"},
-    {DType::F64, TensorProto::DOUBLE, "double"}};
+    {DType::F64, TensorProto::DOUBLE, "double"},
+    {DType::E4M3, TensorProto::FLOAT8E4M3FN, "float8e4m3fn"}, {DType::E5M2, TensorProto::FLOAT8E5M2, "float8e5m2"}};
 
 constexpr std::pair<Kind, AttributeProto::AttributeType> kAttributeKinds[] = {
     {Kind::Integer, AttributeProto::INT},         {Kind::Real, AttributeProto::FLOAT},
@@ -118,6 +119,12 @@ DeclaredPort convert_port(const onnx::ValueInfoProto& proto) {
     const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
     port.shape->push_back({fixed ? std::optional(dim.dim_value()) : std::nullopt, dim.dim_param()});
   }
+  const std::optional<DType> bytes = four_bit_type(type.tensor_type().elem_type());
+  if (!bytes || !std::ranges::all_of(*port.shape, [](const auto& dim) { return dim.extent.has_value(); })) return port;
+  Shape& shape = port.four_bit_shape.emplace();
+  for (const DeclaredPort::Dimension& dim : *port.shape) shape.push_back(dim.extent.value_or(0));
+  port.type = bytes;
+  port.shape.emplace(1, DeclaredPort::Dimension{(element_count(shape) + 1) / 2});
   return port;
 }
 
@@ -133,15 +140,14 @@ struct Converter {
   fs::path source;
   mutable int tensor_count = 0;
 
-  OnnxTensor tensor(const TensorProto& proto, bool is_initialiser = false) const {
+  OnnxTensor tensor(const TensorProto& proto, bool takes_four_bits = false) const {
     OnnxTensor result{.name = proto.name(), .number = source.empty() ? 0 : ++tensor_count};
     try {
       const int code = proto.data_type();
-      const bool has_four_bits = is_initialiser && (code == TensorProto::INT4 || code == TensorProto::UINT4);
-      const DType type = !has_four_bits ? type_of_code(code) : code == TensorProto::INT4 ? DType::I8 : DType::U8;
-      result.type = {type, {proto.dims().begin(), proto.dims().end()}};
+      const std::optional<DType> bytes = takes_four_bits ? four_bit_type(code) : std::nullopt;
+      result.type = {bytes ? *bytes : type_of_code(code), {proto.dims().begin(), proto.dims().end()}};
       check_size(result.type);
-      if (has_four_bits)
+      if (bytes)
         result.four_bit_shape = std::exchange(result.type.shape, {(element_count(result.type.shape) + 1) / 2});
       if (proto.has_segment()) throw InputError("it is stored in segments, which smelt does not read");
       if (proto.data_location() == TensorProto::EXTERNAL) {
@@ -297,7 +303,12 @@ OnnxModel parse_text_model(const std::string& text, const fs::path& source) {
 std::optional<OnnxTensor> parse_tensor(std::string_view bytes, const fs::path& source) {
   TensorProto proto;
   if (!proto.ParseFromString(bytes) || !proto.has_data_type()) return std::nullopt;
-  return Converter{source}.tensor(proto);
+  return Converter{source}.tensor(proto, true);
+}
+
+std::optional<DType> four_bit_type(int64_t code) {
+  if (code != TensorProto::INT4 && code != TensorProto::UINT4) return std::nullopt;
+  return code == TensorProto::INT4 ? DType::I8 : DType::U8;
 }
 
 DType type_of_code(int64_t code) {

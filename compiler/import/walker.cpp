@@ -47,6 +47,15 @@ std::vector<Operand> as_operands(const std::vector<ValueId>& values) {
   return operands;
 }
 
+bool converts_codes(std::string_view type) {
+  return type == "Cast" || type == "CastLike" || type == "DequantizeLinear" || type == "QuantizeLinear";
+}
+
+bool only_reshapes(std::string_view type) {
+  constexpr std::string_view kTypes[] = {"Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Transpose", "Unsqueeze"};
+  return std::ranges::count(kTypes, type) > 0;
+}
+
 bool has_operator(const OnnxGraph& graph, const std::string& type) {
   return std::ranges::any_of(graph.nodes, [&](const OnnxNode& node) {
     return node.full_type() == type || std::ranges::any_of(node.attributes, [&](const OnnxAttribute& each) {
@@ -91,11 +100,9 @@ std::vector<Operand> Walker::run(const OnnxGraph& body, Scope& scope) {
     if (tensor.problem.empty()) {
       const ValueId value = constants_.add(tensor);
       if (const auto found = trained.find(tensor.name); found != trained.end()) graph_[value].trained = found->second;
-      const std::optional<Shape>& shape = tensor.four_bit_shape;
-      const ValueId elements =
-          shape ? reshaped(graph_, unpack(graph_, value, 4, element_count(*shape)), *shape) : value;
-      graph_[elements].name = tensor.name;
-      scope.names[tensor.name] = {.value = elements, .has_four_bits = shape.has_value()};
+      const Operand elements = tensor.four_bit_shape ? from_four_bits(graph_, value, *tensor.four_bit_shape) : Operand{value};
+      graph_[elements.value].name = tensor.name;
+      scope.names[tensor.name] = elements;
     } else {
       refused_tensors_[tensor.problem].push_back(tensor.name);
       scope.names[tensor.name] = {.tainted = true};
@@ -105,8 +112,10 @@ std::vector<Operand> Walker::run(const OnnxGraph& body, Scope& scope) {
   std::vector<Operand> outputs;
   for (const DeclaredPort& port : body.outputs) {
     outputs.push_back(scope.look_up(port.name));
-    require(!outputs.back().has_four_bits, "the output {} holds 4-bit integers, which is not supported",
-            quote(port.name));
+    if (!outputs.back().has_four_bits) continue;
+    require(&body == &model_.graph && !lengths_.is_bounded(outputs.back().value),
+            "the output {} holds 4-bit integers, which only one of the model itself may, with a fixed shape", quote(port.name));
+    outputs.back() = {to_four_bits(graph_, outputs.back().value)};
   }
   return outputs;
 }
@@ -167,9 +176,10 @@ std::vector<Operand> Walker::import_node(const OnnxNode& node, const Scope& scop
   check_signature(node, schema);
   if (std::ranges::any_of(inputs, is_unknown)) throw BehindRefusal();
   check_inputs(graph_, inputs, schema);
-  require(std::ranges::none_of(inputs, &Operand::has_four_bits) || node.op_type == "DequantizeLinear" ||
-              node.op_type == "GatherBlockQuantized",
-          "it reads 4-bit integers, which only DequantizeLinear and GatherBlockQuantized may");
+  require(std::ranges::none_of(inputs, &Operand::has_four_bits) || converts_codes(node.op_type) || node.op_type == "GatherBlockQuantized",
+          "it reads 4-bit integers, which may only be cast and dequantised");
+  const auto has_fp8 = [&](const Operand& input) { return input.value != kNoValue && is_fp8(graph_[input.value].type); };
+  require(std::ranges::none_of(inputs, has_fp8) || converts_codes(node.op_type) || only_reshapes(node.op_type), "it reads 8-bit floats, which may only be cast, dequantised and reshaped");
 
   NodeContext context(*this, scope, node, schema.version, inputs);
   import_with_lengths(context, *entry);

@@ -5,6 +5,33 @@
 #include <cmath>
 
 namespace smelt {
+namespace {
+
+struct Fp8Format {
+  int fraction_bits;
+  int least_exponent;  ///< Of a normal number.
+  double largest;
+};
+
+Fp8Format format_of(DType type) { return type == DType::E4M3 ? Fp8Format{3, -6, 448} : Fp8Format{2, -14, 57344}; }
+
+int64_t to_fp8(double value, DType type) {
+  const auto [fraction_bits, least_exponent, largest] = format_of(type);
+  const int64_t sign = std::signbit(value) ? -128 : 0;
+  if (std::isnan(value)) return sign | 0x7f;
+  const double magnitude = std::min(std::abs(value), largest);
+  const int exponent = std::max(std::ilogb(magnitude), least_exponent);
+  const auto steps = static_cast<int64_t>(std::nearbyint(std::ldexp(magnitude, fraction_bits - exponent)));
+  return sign | ((int64_t{exponent - least_exponent} << fraction_bits) + steps);
+}
+
+}  // namespace
+
+float fp8_to_float(int64_t bits, DType type) {
+  if (type == DType::E5M2) return f16_to_float(static_cast<uint16_t>(bits << 8));
+  if ((bits & 0x7f) == 0x7f) return NAN;
+  return 256 * f16_to_float(static_cast<uint16_t>((bits & 0x80) << 8 | (bits & 0x7f) << 7));
+}
 
 float f16_to_float(uint16_t bits) {
   const uint32_t sign = (bits & 0x8000U) << 16;
@@ -42,6 +69,7 @@ int64_t wrap_integer(int64_t value, DType type) {
 
 int64_t saturate_to_integer(double value, DType type) {
   if (type == DType::Bool) return value != 0 ? 1 : 0;
+  if (is_fp8(type)) return to_fp8(value, type);
   if (std::isnan(value)) return 0;
   const int value_bits = static_cast<int>(bits_of(type)) - (is_unsigned(type) ? 0 : 1);
   const double limit = std::ldexp(1.0, value_bits);

@@ -10,7 +10,7 @@ namespace smelt {
 namespace {
 
 /// Whether ranges say anything about a type. A U64 does not fit their ends.
-bool has_range(DType type) { return !is_float(type) && type != DType::U64; }
+bool has_range(DType type) { return !is_float(type) && !is_fp8(type) && type != DType::U64; }
 
 Range range_of_type(DType type) {
   if (!has_range(type)) return {};
@@ -37,6 +37,7 @@ size_t arity(Op op) {
 }
 
 bool accepts(Op op, DType type) {
+  if (is_fp8(type)) return op == Op::Select;
   if (op == Op::RoundF16 || op == Op::RoundBF16) return type == DType::F32;
   if (op >= Op::Floor) return is_float(type);
   if (op >= Op::ShiftLeft) return is_unsigned(type);
@@ -182,6 +183,8 @@ Scalar ExprBuilder::cast(Scalar value, DType type) {
   if (is_half(type)) return apply(type == DType::F16 ? Op::RoundF16 : Op::RoundBF16, {cast(value, DType::F32)});
   const Instr source = value.instr();
   if (source.type == type) return value;
+  if ((is_fp8(type) || is_fp8(source.type)) && type != DType::F32 && source.type != DType::F32) return cast(cast(value, DType::F32), type);
+  if (source.op == Op::Constant && is_fp8(source.type)) return real(fp8_to_float(source.integer, source.type));
   if (source.op == Op::Constant && source.type != DType::U64) {
     return is_float(source.type) ? real(source.real, type) : integer(source.integer, type);
   }

@@ -7,9 +7,10 @@ namespace smelt {
 /// Whether a node is of the kinds that tensor cores run, and for which cuDNN is asked.
 inline bool is_contraction(const Node& node) { return node.is<Conv>() || node.is<MatMul>() || node.is<Attention>(); }
 
-inline bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
+/// The types of quantised tensors.
+inline bool is_byte(DType type) { return size_of(type) == 1 && type != DType::Bool; }
 
-/// Whether a node is a Conv or MatMul of 8-bit integers.
+/// Whether a node is a Conv or MatMul of those.
 inline bool multiplies_bytes(const Graph& graph, const Node& node) {
   return is_contraction(node) && is_byte(graph[node.inputs[0]].type);
 }

@@ -38,12 +38,13 @@ void require_numbers(const Types& operands) {
 /// The type of a Conv's or MatMul's result.
 DType product_type(const Types& operands) {
   require_count(operands, 2, 3);
-  if (operands[0].type != DType::I8 && operands[0].type != DType::U8) {
+  const DType type = operands[0].type;
+  if (type != DType::I8 && type != DType::U8 && type != DType::E4M3) {
     require_numbers(operands);
-    return operands[0].type;
+    return type;
   }
-  require(operands.size() == 2 && operands[1].type == DType::I8, "a product of bytes has i8 weights, and no bias");
-  return DType::I32;
+  require(operands.size() == 2 && operands[1].type == (is_fp8(type) ? type : DType::I8), "a product of bytes has i8 or e4m3 weights, and no bias");
+  return is_fp8(type) ? DType::F32 : DType::I32;
 }
 
 void require_float(const TensorType& operand) {

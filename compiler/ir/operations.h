@@ -49,7 +49,7 @@ struct Conv {
 };
 
 /// a [batch..., M, K], b [batch..., K, N], and optionally bias [N]. Equal ranks; a batch axis of extent 1 broadcasts.
-/// Here and in Conv, I8 or U8 times I8 gives I32, and takes no bias.
+/// Here and in Conv, I8 or U8 times I8 gives I32, and E4M3 times E4M3 gives F32. Those take no bias.
 struct MatMul {};
 
 /// `softmax(logits) v`, with q [B, H, Q, D], k [B, G, S, D] and v [B, G, S, E]. Gives [B, H, Q, E].

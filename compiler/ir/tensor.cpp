@@ -101,6 +101,8 @@ double Tensor::real(int64_t index) const {
     case DType::BF16: return bf16_to_float(data<uint16_t>()[index]);
     case DType::F32: return data<float>()[index];
     case DType::F64: return data<double>()[index];
+    case DType::E4M3:
+    case DType::E5M2: return fp8_to_float(data<uint8_t>()[index], type_);
     case DType::U64: return static_cast<double>(data<uint64_t>()[index]);
     default: return static_cast<double>(integer(index));
   }

@@ -49,7 +49,7 @@ class Narrower {
 
   void run() {
     for (Node& node : graph_.nodes) {
-      if (node.is<Custom>()) continue;
+      if (node.is<Custom>() || multiplies_bytes(graph_, node)) continue;
       for (const ValueId output : node.outputs) {
         if (!is_open(output)) continue;
         passed_.clear();

@@ -127,7 +127,7 @@ std::vector<ValueId> fold_into_producer(Rewriter& rewriter, Node& node, std::opt
   const auto input = std::ranges::find_if(node.inputs, is_variable);
   const ValueId x = *input;
   const Node* found = rewriter.producer(x);
-  if (found == nullptr || !(found->is<Conv>() || found->is<MatMul>()) || !is_float(graph[x].type) ||
+  if (found == nullptr || !(found->is<Conv>() || found->is<MatMul>()) || !is_float(graph[found->inputs[0]].type) ||
       !rewriter.is_sole_reader(input - node.inputs.begin()) || !reads_elementwise(graph, node, x)) {
     return {};
   }

@@ -96,11 +96,24 @@ class Fuser {
       computed +=
           static_cast<double>(loads_of(reader, value).size()) * static_cast<double>(graph_[reader.output()].size());
     }
-    if (epilogue_[value]) return readers.size() == 1 && reads_elementwise(graph_, graph_.nodes[readers[0]], value);
+    if (epilogue_[value]) {
+      return readers.size() == 1 && reads_elementwise(graph_, graph_.nodes[readers[0]], value) &&
+             !(is_byte(graph_[value].type) && would_store_wider(graph_.nodes[readers[0]]));
+    }
     if (converts_an_input(node) && computed <= kMostConversions * static_cast<double>(graph_[value].size()))
       return true;
     if (readers.size() == 1 && computed <= 2 * static_cast<double>(graph_[value].size())) return true;
     return readers.size() <= kMostRecomputingReaders && work_of(graph_, node) <= kCheapWork;
+  }
+
+  /// Whether a quantised result would be stored in more bytes, were it computed in its reader: that gives a wider one,
+  /// or finishes another product already.
+  bool would_store_wider(const Node& reader) const {
+    const auto is_unfinished = [&](ValueId id) {
+      const int producer = uses_.producer(id);
+      return size_of(graph_[id].type) > 1 && (epilogue_[id] || (producer != Uses::kNone && is_contraction(graph_.nodes[producer])));
+    };
+    return (size_of(graph_[reader.output()].type) > 1 && !uses_.is_output(reader.output())) || std::ranges::any_of(reader.inputs, is_unfinished);
   }
 
   /// Whether a Map only converts and scales one of the caller's buffers, which a step of its own would write out again.

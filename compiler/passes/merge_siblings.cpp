@@ -41,7 +41,7 @@ class Merger {
 
  private:
   bool may_merge(const Node& node) const {
-    if (!node.is<MatMul>() || graph_[node.output()].size() == 0) return false;
+    if (!node.is<MatMul>() || multiplies_bytes(graph_, node) || graph_[node.output()].size() == 0) return false;
     const Value& weights = graph_[node.inputs[1]];
     const auto is_constant = [&](ValueId id) { return graph_[id].constant && graph_[id].type == weights.type; };
     const bool is_packed = node.inputs.size() == 2 && packing_of(node);

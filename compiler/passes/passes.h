@@ -17,7 +17,7 @@ Graph isolate_outputs(Graph graph);
 /// the codes, and leaves zero points and scales to a Map. Any other MatMul gets a PackedMatrix.
 ///
 ///   conv(dequantise(x), dequantise(w))   ->   map{(conv(x, w) - offsets) * scale}
-Graph keep_quantised(Graph graph);
+Graph keep_quantised(Graph graph, bool multiplies_fp8);
 
 /// Computes the nodes that read only constants, and those whose results are empty. A Map that would only blow a
 /// constant up is left for its readers to fuse, unless one of them is no Map. Arithmetic on 16-bit constants is

@@ -27,7 +27,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
 
   return {
       {"isolate-outputs", isolate_outputs},
-      {"keep-quantised", keep_quantised},
+      {"keep-quantised", [fp8 = options.multiplies_fp8](Graph g) { return keep_quantised(std::move(g), fp8); }},
       {"fold-constants", fold_constants},
       {"merge-duplicates", merge_duplicates},
       {"recognise-norms", recognise_norms},

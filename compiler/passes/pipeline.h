@@ -13,6 +13,7 @@ struct PipelineOptions {
   bool channels_last = true;
   NodeFilter keep_fp32;
   bool unrolls_recurrent = false;  ///< See Strategy.
+  bool multiplies_fp8 = true;      ///< Whether the target's tensor cores do.
 };
 
 struct Pass {

@@ -26,13 +26,18 @@ constexpr int64_t kFewChannels = 8;
 /// The other layout doubles the tuning, so it is tried only where this share of the time is at stake.
 constexpr double kLeastShareAtStake = 0.25;
 
+Strategy for_target(Strategy strategy, const TuningSession& session) {
+  strategy.multiplies_fp8 = session.target().model.multiplies(DType::E4M3);
+  return strategy;
+}
+
 /// Plans a graph by one strategy.
 class Planner {
  public:
   Planner(Graph graph, Strategy strategy, const CompileOptions& options, TuningSession& session)
       : options_(options),
         session_(session),
-        optimised_(std::move(graph), strategy, options),
+        optimised_(std::move(graph), for_target(strategy, session), options),
         row_dependence_(row_dependence(optimised_.graph())) {}
 
   /// Nothing where the arena cannot be made to fit.
@@ -151,7 +156,7 @@ constexpr double kQuickTimeStepMicroseconds = 3;
 
 /// Whether the records that another version of smelt made hold the unrolled steps too.
 bool was_tuned_unrolled(const Graph& graph, const CompileOptions& options, TuningSession& session) {
-  const OptimisedGraph unrolled(graph, {.unrolls_recurrent = true}, options);
+  const OptimisedGraph unrolled(graph, for_target({.unrolls_recurrent = true}, session), options);
   const std::vector<Group> groups = groups_to_measure(unrolled.lay_out({}), options.precision == Precision::TF32,
                                                       unrolled.keep_fp32(), session.target().model);
   std::vector<const Task*> tasks;

@@ -44,7 +44,7 @@ double size_in_epilogue(const Task& task, ValueId id) {
   constexpr double kTypicalTerm = 8000;
   constexpr double kSpread = 64;
   const Node* map = task.epilogue();
-  if (map == nullptr) return 1;
+  if (map == nullptr || is_fp8(task.graph[task.anchor().inputs[0]].type)) return 1;
   const Expr& expr = map->as<Map>()->expr;
   const auto is_load = [&](int arg) { return expr[arg].op == Op::Load && map->inputs[expr[arg].integer] == id; };
   const auto is_sum = [&](int arg) { return expr[arg].op == Op::Cast && expr[expr[arg].args[0]].type == DType::I32; };
@@ -85,8 +85,10 @@ Tensor random_elements(const Task& task, int input, int64_t count) {
   uint64_t state = 0x9e3779b97f4a7c15ULL * (input + 1);
   for (int64_t i = 0; i < drawn; ++i) {
     state = state * 6364136223846793005ULL + 1442695040888963407ULL;
-    if (is_float(tensor.type())) {
-      const double uniform = static_cast<double>(state >> 11) * 0x1p-52 - 1;
+    const double uniform = static_cast<double>(state >> 11) * 0x1p-52 - 1;
+    if (is_fp8(tensor.type())) {
+      tensor.set_real(i, 2 * uniform);
+    } else if (is_float(tensor.type())) {
       tensor.set_real(i, is_positive ? size * (3 + uniform) / 4 : mean + scale * uniform);
     } else if (is_any) {
       tensor.set_integer(i, static_cast<int64_t>(std::rotr(state, 32)));

@@ -21,6 +21,12 @@ constexpr int kLaunches = 10;
 constexpr int64_t kLargestCopiedWeights = int64_t{16} << 20;
 constexpr double kLongMicroseconds = 500;
 
+/// Whether a task rounds sums of floats to 8-bit integers. Their order then decides which way one near a tie goes.
+bool rounds_float_sums(const Task& task, const Value& output) {
+  const auto sums_floats = [&](const Node& node) { return !node.is<Map>() && is_float(task.graph[node.output()].type); };
+  return is_byte(output.type) && is_integer(output.type) && std::ranges::any_of(task.graph.nodes, sums_floats);
+}
+
 }  // namespace
 
 double step_tolerance(const Task& task) {
@@ -29,7 +35,11 @@ double step_tolerance(const Task& task) {
     if (value.type == DType::F32)
       tolerance = std::max(tolerance, task.allow_tf32 && is_contraction(task.anchor()) ? 1.5e-3 : 1e-5);
     if (is_half(value.type)) tolerance = std::max(tolerance, value.type == DType::F16 ? 1.5e-3 : 1.2e-2);
+    if (is_fp8(value.type)) tolerance = std::max(tolerance, 1.5e-3);
   }
+  // Some results round the other way, by an eighth or a quarter.
+  const DType result = task.operand_value(task.input_count()).type;
+  if (is_fp8(result) && !task.anchor().is<Map>()) return result == DType::E4M3 ? 2.5e-2 : 5e-2;
   return tolerance;
 }
 
@@ -94,17 +104,22 @@ std::string Trial::compare_output(size_t output) const {
   const Expected& expected = expected_[output];
   if (!actual.guards_are_intact()) return "wrote outside its output";
   const double tolerance = step_tolerance(task_);
+  const double steps = rounds_float_sums(task_, value) ? 1 : 0;
   Difference difference;
   for (int64_t done = 0; done < actual.bytes(); done += kTileBytes) {
     const int64_t bytes = std::min(kTileBytes, actual.bytes() - done);
     std::byte* tile = expected.on_device.get() + (expected.on_host.empty() ? done : 0);
     if (!expected.on_host.empty()) device_.copy(tile, expected.on_host.data() + done, bytes);
     // Gaps between the output's rows are compared too: they must still be poison.
-    inspector_.compare(value.type, kElementTolerances * tolerance, actual.data() + done, tile,
+    inspector_.compare(value.type, is_integer(value.type) ? steps : kElementTolerances * tolerance, actual.data() + done, tile,
                        bytes / size_of(value.type), difference);
   }
   if (difference.inexcusable > 0) {
     return fmt::format("gave {} elements that are unwritten, misplaced or wrong", difference.inexcusable);
+  }
+  if (is_integer(value.type)) {
+    const bool are_few = difference.squared_error <= 1 + static_cast<double>(value.size()) / 8;
+    return are_few ? "" : fmt::format("gave {} elements that are off by one", difference.squared_error);
   }
   const double typical =
       std::sqrt(difference.squared_expected /

@@ -32,6 +32,9 @@ struct f16 {
 struct bf16 {
   u16 bits;
 };
+/// 8-bit floats, as their bits.
+enum e4m3 : u8 {};
+enum e5m2 : u8 {};
 /// A bool in memory. Any byte but 0 is true.
 struct flag {
   u8 bits;
@@ -156,6 +159,34 @@ template <typename T>
 constexpr bool kIsBf16 = false;
 template <>
 inline constexpr bool kIsBf16<bf16> = true;
+
+SMELT_DEVICE f32 decode(e5m2 code) { return f16_to_float(code << 8); }
+SMELT_DEVICE f32 decode(e4m3 code) { return f16_to_float((code & 0x7f) == 0x7f ? 0x7fff : (code & 0x80) << 8 | (code & 0x7f) << 7) * 256; }
+
+template <typename T>
+constexpr bool kIsE4m3 = false;
+template <>
+inline constexpr bool kIsE4m3<e4m3> = true;
+
+/// The nearest finite 8-bit float, or NaN.
+template <typename T>
+SMELT_DEVICE T encode(f32 value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+  u16 pair;
+  if constexpr (kIsE4m3<T>) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value));
+  if constexpr (!kIsE4m3<T>) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value));
+  return T(pair & 0xff);
+#else
+  constexpr u32 kDropped = kIsE4m3<T> ? 20 : 21, kLeastNormal = (kIsE4m3<T> ? 127 - 6 : 127 - 14) << 23;
+  constexpr u32 kLargest = kIsE4m3<T> ? 0x43e00000 : 0x47600000;
+  const u32 sign = bits_of_float(value) >> 24 & 0x80, bits = bits_of_float(value) & 0x7fffffff;
+  if (value != value) return T(sign | 0x7f);
+  // The last place of this sum is that of a subnormal, so the addition does the rounding.
+  if (bits < kLeastNormal) return T(sign | (bits_of_float(float_of_bits(bits) + float_of_bits(kLeastNormal + (kDropped << 23))) & 0xf));
+  const u32 rebased = (bits < kLargest ? bits : kLargest) - kLeastNormal + (1 << 23);
+  return T(sign | (rebased + (1 << (kDropped - 1)) - 1 + (rebased >> kDropped & 1)) >> kDropped);
+#endif
+}
 
 /// Two values of a 16-bit type in one word.
 template <typename T>

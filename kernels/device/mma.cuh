@@ -1,4 +1,5 @@
-// A warp's matrix products on the tensor cores: ldmatrix and mma.sync. fp16 needs sm_75; bf16 and TF32 need sm_80.
+// A warp's matrix products on the tensor cores: ldmatrix and mma.sync. fp16 needs sm_75; bf16 and TF32 need sm_80,
+// and E4M3 sm_89.
 //
 // Lane l holds these elements of a 16 x 16 Fragment, two to a word, with g = l / 4 and c = 2 * (l % 4):
 //
@@ -8,18 +9,20 @@
 //
 // Accumulators lie the same way, as eight floats for every 16 columns, so one product's result can be the next one's A.
 // In TF32 a word is one element: a Fragment is 16 x 8, with the columns l % 4 and l % 4 + 4.
-// With 8-bit integers it is four, and a Fragment is 16 x 32.
+// With 8-bit types it is four, and a Fragment is 16 x 32.
 #pragma once
 
 #include "kernels/device/tile.cuh"
 
 namespace smelt {
 
+template <typename T>
+constexpr bool kIsInt8 = sizeof(T) == 1 && !kIsE4m3<T>;
 /// What multiplies a T, and what their products are summed in.
 template <typename T>
-using WeightOf = If<sizeof(T) == 1, i8, T>;
+using WeightOf = If<kIsInt8<T>, i8, T>;
 template <typename T>
-using SumOf = If<sizeof(T) == 1, i32, f32>;
+using SumOf = If<kIsInt8<T>, i32, f32>;
 
 /// Outside the accumulators, a float carries the bits of an integer sum.
 SMELT_DEVICE void copy_bits(f32& to, f32 from) { to = from; }
@@ -32,7 +35,7 @@ SMELT_DEVICE void copy_bits(To* run, const From* from) {
 }
 template <typename T>
 SMELT_DEVICE f32 add_sums(f32 a, f32 b) {
-  return sizeof(T) == 1 ? float_of_bits(bits_of_float(a) + bits_of_float(b)) : a + b;
+  return kIsInt8<T> ? float_of_bits(bits_of_float(a) + bits_of_float(b)) : a + b;
 }
 
 struct Fragment {
@@ -114,6 +117,7 @@ SMELT_DEVICE void mma_k8(f32* d, u32 a0, u32 a1, u32 b) {
 template <typename T>
 SMELT_DEVICE void mma(f32* d, const Fragment& a, u32 b0, u32 b1) {
 #if __CUDA_ARCH__ >= 800
+  if constexpr (kIsE4m3<T>) SMELT_MMA("k32", ".e4m3.e4m3");
   if constexpr (sizeof(T) == 4) SMELT_MMA("k8", ".tf32.tf32");
   if constexpr (kIsBf16<T>) SMELT_MMA("k16", ".bf16.bf16");
   if constexpr (sizeof(T) == 2 && !kIsBf16<T>) SMELT_MMA("k16", ".f16.f16");
@@ -170,7 +174,7 @@ struct Operands {
       if constexpr (kPerWord == 2) operands.elements[i / 2][i % 2] = half_of<T>(words[i / 2], i % 2);
       if constexpr (kPerWord == 4) {
         const u32 byte = words[i / 4] >> i % 4 * 8;
-        operands.elements[i / 4][i % 4] = i < 16 ? f32(static_cast<T>(byte)) : f32(static_cast<i8>(byte));
+        operands.elements[i / 4][i % 4] = kIsE4m3<T> ? decode(e4m3(byte & 0xff)) : i < 16 ? f32(static_cast<T>(byte & 0xff)) : f32(static_cast<i8>(byte));
       }
     }
     return operands;

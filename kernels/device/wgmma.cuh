@@ -41,18 +41,20 @@ SMELT_DEVICE int warpgroup_in_block() { return __shfl_sync(0xffffffffU, thread_i
 #define SMELT_PLACES_128 SMELT_PLACES_96 \
   ", %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113" \
   ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
-#define SMELT_WGMMA_AS(c, form, flags, columns, count)                                                        \
-  asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0;"                                                     \
+#define SMELT_WGMMA_AS(c, adds, form, flags, columns, count)                                                  \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, " #adds ", 0;"                                             \
                "wgmma.mma_async.sync.aligned.m64n" #columns form                                              \
                " {" SMELT_PLACES_##count "}, %0, %1, add" flags "; }"                                         \
                : "+l"(a), "+l"(b), SMELT_ACCUMULATORS_##count(c, 0))
-#define SMELT_WGMMA(columns, count)                                                                           \
-  if constexpr (Columns == (columns)) {                                                                       \
-    if constexpr (sizeof(T) == 4) SMELT_WGMMA_AS("+f", "k8.f32.tf32.tf32", ", 1, 1", columns, count);         \
-    else if constexpr (kIsBf16<T>) SMELT_WGMMA_AS("+f", "k16.f32.bf16.bf16", ", 1, 1, 0, 0", columns, count); \
-    else if constexpr (sizeof(T) == 2) SMELT_WGMMA_AS("+f", "k16.f32.f16.f16", ", 1, 1, 0, 0", columns, count); \
-    else if constexpr (T(-1) < 0) SMELT_WGMMA_AS("+r", "k32.s32.s8.s8", "", columns, count);                  \
-    else SMELT_WGMMA_AS("+r", "k32.s32.u8.s8", "", columns, count);                                           \
+#define SMELT_WGMMA(columns, count)                                                                                \
+  if constexpr (Columns == (columns)) {                                                                            \
+    if constexpr (sizeof(T) == 4) SMELT_WGMMA_AS("+f", 1, "k8.f32.tf32.tf32", ", 1, 1", columns, count);           \
+    else if constexpr (kIsBf16<T>) SMELT_WGMMA_AS("+f", 1, "k16.f32.bf16.bf16", ", 1, 1, 0, 0", columns, count);   \
+    else if constexpr (sizeof(T) == 2) SMELT_WGMMA_AS("+f", 1, "k16.f32.f16.f16", ", 1, 1, 0, 0", columns, count); \
+    else if constexpr (!Adds) SMELT_WGMMA_AS("+f", 0, "k32.f32.e4m3.e4m3", ", 1, 1", columns, count);              \
+    else if constexpr (kIsE4m3<T>) SMELT_WGMMA_AS("+f", 1, "k32.f32.e4m3.e4m3", ", 1, 1", columns, count);         \
+    else if constexpr (T(-1) < 0) SMELT_WGMMA_AS("+r", 1, "k32.s32.s8.s8", "", columns, count);                    \
+    else SMELT_WGMMA_AS("+r", 1, "k32.s32.u8.s8", "", columns, count);                                             \
   }
 #define SMELT_FRAGMENT_WGMMA_16(types)                                                                       \
   asm volatile("{ .reg .pred add; setp.ne.b32 add, %13, 0; wgmma.mma_async.sync.aligned.m64n16k16.f32" types \
@@ -66,8 +68,9 @@ SMELT_DEVICE int warpgroup_in_block() { return __shfl_sync(0xffffffffU, thread_i
                : SMELT_ACCUMULATORS_32("+f", 0) : SMELT_FRAGMENT("r", a), "l"(b), "r"(int{adds}), "n"(int{Transposed}))
 // clang-format on
 
-/// Starts adding the product of two tiles, over 32 bytes of K. Floats must have been rounded to TF32.
-template <typename T, int Columns>
+/// Starts adding the product of two tiles, over 32 bytes of K. Floats must have been rounded to TF32. With E4M3
+/// it may replace the sums instead.
+template <typename T, int Columns, bool Adds = true>
 SMELT_DEVICE void wgmma(SumOf<T>* d, u64 a, u64 b) {
   SMELT_WGMMA(32, 16) SMELT_WGMMA(64, 32) SMELT_WGMMA(128, 64) SMELT_WGMMA(192, 96) SMELT_WGMMA(256, 128)
 }
@@ -105,15 +108,17 @@ template <typename T>
 f32 tile_element(u64 descriptor, int row, int k) {
   const u64 address =
       16 * ((descriptor & 0x3fff) + row / 8 * (descriptor >> 32 & 0x3fff)) + row % 8 * kTileRowBytes + sizeof(T) * k;
-  const f32 value = widen(*shared_pointer<T>(tile_memory() + (address ^ (address >> 3 & 0x70))));
-  return float_of_bits(bits_of_float(value) & ~0x1fffU);
+  const T element = *shared_pointer<T>(tile_memory() + (address ^ (address >> 3 & 0x70)));
+  if constexpr (kIsE4m3<T>) return decode(element);
+  return float_of_bits(bits_of_float(widen(element)) & ~0x1fffU);
 }
 
 }  // namespace emulator
 
-template <typename T, int Columns>
+template <typename T, int Columns, bool Adds = true>
 void wgmma(SumOf<T>* d, u64 a, u64 b) {
   emulator::products().start([=] {
+    if (!Adds) memset(d, 0, Columns / 2 * sizeof(f32));
     const int row = warp_in_block() % 4 * 16 + lane_in_warp() / 4;
     emulator::multiply<T>(
         d, Columns, [&](int half, int k) { return emulator::tile_element<T>(a, row + 8 * half, k); },

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torchvision.models import detection
 from torchvision.ops import box_iou
 
+from checks import Arrays
 from seeding import calibrate, randomise
-from speech import Arrays
 
 BUILDERS: dict[str, Callable[..., nn.Module]] = {
     "ssdlite": detection.ssdlite320_mobilenet_v3_large,

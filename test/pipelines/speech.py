@@ -8,6 +8,8 @@ import onnx
 from huggingface_hub import hf_hub_download
 from onnx import helper, numpy_helper
 
+from checks import Arrays
+
 PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"
 PIPER_FRAMES = 640
@@ -16,8 +18,6 @@ SENTENCES = (
     "ðə kˈɛtəl ɪz ɔːn ðə stˈoʊv.",
     "ɐ smˈɔːl lˈaɪbɹɛɹi tˈɜːnz ðiːz fˈoʊniːmz ˌɪntʊ sˈaʊnd, wɪð nˈoʊ fɹˈeɪmwɜːk bɪhˈaɪnd ɪt.",
 )
-
-Arrays = dict[str, np.ndarray]
 
 
 def fetch(source: tuple[str, str], suffix: str = "") -> Path:

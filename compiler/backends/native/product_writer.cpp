@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "compiler/backends/native/cuda_syntax.h"
-#include "compiler/ir/node_kinds.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
@@ -100,7 +99,7 @@ void ProductWriter::define_epilogue(Holding holding, int64_t runs_in_flight) {
   const DType type = task().graph[output].type;
   // A run is eight floats, which carry integers as their bits.
   const auto integers = [](const char* name) { return fmt::format("i32 {0}[{1}];\ncopy_bits({0}, x);\n", name, kRun); };
-  const bool sums_integers = is_byte(product_.type);
+  const bool sums_integers = is_integer(product_.type);
   const Scalar nothing = sums_integers ? integer(0, DType::I32) : real(-0.0);  // Adding it changes nothing.
   // Where there are no registers to hold a bias until the end, the accumulators start with it.
   Scalar start = nothing;
@@ -114,12 +113,14 @@ void ProductWriter::define_epilogue(Holding holding, int64_t runs_in_flight) {
     known.emplace(product_.terms.back().node.output(), nothing);
     result = apply_map(*map, position, known);
   }
-  Prefetched finish = is_float(type) ? fill_prefetched("x", result, holding) : fill_prefetched("results", cast(result, DType::I32), holding);
+  // An 8-bit float is rounded as it is stored.
+  if (is_fp8(type)) result = result.instr().op == Op::Cast ? Scalar{this, result.instr().args[0]} : cast(result, DType::F32);
+  Prefetched finish = !is_integer(type) ? fill_prefetched("x", result, holding) : fill_prefetched("results", cast(result, DType::I32), holding);
   if (sums_integers) finish.arithmetic.insert(0, integers("sums"));
-  if (!is_float(type)) finish.arithmetic = fmt::format("i32 results[{}];\n{}copy_bits(x, results);\n", kRun, finish.arithmetic);
+  if (is_integer(type)) finish.arithmetic = fmt::format("i32 results[{}];\n{}copy_bits(x, results);\n", kRun, finish.arithmetic);
   op().constants({{"kBatch", finish.reads_late ? runs_in_flight : 1}});
   define_finish(finish, start.instr().op == Op::Constant ? real(0) : start,
-                is_float(type) ? store(output, position, given_lanes("x"))
+                !is_integer(type) ? store(output, position, cast(given_lanes("x"), compute_type(type)))
                                : integers("results") + store(output, position, cast(given_lanes("results", DType::I32), type)));
 }
 

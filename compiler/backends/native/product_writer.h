@@ -19,6 +19,8 @@ struct ProductTile {
   int64_t warps_across() const;
   int64_t warp_rows() const { return rows * warps_across() / warps; }
   int64_t warp_columns() const { return columns / warps_across(); }
+  /// The registers that a thread needs beside its accumulators. See warpgroup_product.cuh.
+  int64_t promotion_registers(const Product& product) const { return wgmma && is_fp8(product.type) ? columns / 2 : 0; }
   /// The runs of results that a thread finishes.
   int64_t slots() const;
   /// Whether each block of the cluster then finishes as much of the tile as the others.

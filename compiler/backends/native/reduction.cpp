@@ -8,8 +8,9 @@ namespace smelt::native {
 namespace {
 
 Reduction::Term product_term(KernelWriter& writer, Scalar a, Scalar b) {
-  const Scalar product = is_byte(a.type()) ? cast(a, DType::I32) * cast(b, DType::I32) : a * b;
-  return {product, writer.integer(1, DType::Bool), writer.integer(0)};
+  const DType type = is_fp8(a.type()) ? DType::F32 : is_byte(a.type()) ? DType::I32 : a.type();
+  const Scalar wide = cast(a, type);
+  return {wide * cast(b, type), writer.integer(1, DType::Bool), writer.integer(0)};
 }
 
 Reduction describe(const Graph& graph, const Node& node, const Conv& conv) {
@@ -98,7 +99,7 @@ std::optional<Reduction> reduction_of(const Task& task) {
   if (node.is<MatMul>()) reduction = describe_matmul(task.graph, node);
   if (const Pool* pool = node.as<Pool>()) reduction = describe(task.graph, node, *pool);
   if (const Reduce* reduce = node.as<Reduce>()) reduction = describe(task, node, *reduce);
-  if (reduction) reduction->type = multiplies_bytes(task.graph, node) ? DType::I32 : task.graph[node.inputs[0]].type;
+  if (reduction) reduction->type = task.graph[multiplies_bytes(task.graph, node) ? node.output() : node.inputs[0]].type;
   return reduction;
 }
 

@@ -130,15 +130,15 @@ ValueId import_dynamic_matmul(NodeContext& node) {
 
 constexpr std::string_view kBinary =
     "A:Q A_scale:T A_zero_point?:Q B:Q B_scale:T B_zero_point?:Q C_scale:T C_zero_point?:Q -> 1";
-constexpr std::string_view kPlainKernel = "Computed in i32, without tensor cores.";
+constexpr std::string_view kWeightsOnly = "On the tensor cores only with constant weights.";
 
 constexpr Operator kOperators[] = {
     {"DequantizeLinear", [](NodeContext& node) { return import_as(node, "DequantizeLinear"); }, "",
      "x:A x_scale:F x_zero_point?:A -> 1 | axis:int"},
-    {"DynamicQuantizeMatMul", import_dynamic_matmul, kPlainKernel, "A:T B:Q b_scale:T b_zero_point?:Q bias?:T -> 1"},
-    {"MatMulIntegerToFloat", import_matmul_to_float, kPlainKernel,
+    {"DynamicQuantizeMatMul", import_dynamic_matmul, kWeightsOnly, "A:T B:Q b_scale:T b_zero_point?:Q bias?:T -> 1"},
+    {"MatMulIntegerToFloat", import_matmul_to_float, kWeightsOnly,
      "A:Q B:Q a_scale:T b_scale:T a_zero_point?:Q b_zero_point?:Q bias?:T -> 1"},
-    {"QGemm", import_qgemm, kPlainKernel,
+    {"QGemm", import_qgemm, kWeightsOnly,
      "A:Q a_scale:T a_zero_point:Q B:Q b_scale:T b_zero_point:Q C?:I y_scale?:T y_zero_point?:Q -> 1 | alpha:float "
      "transA:int transB:int"},
     {"QLinearAdd", import_binary<Op::Add>, "", kBinary},

@@ -2,6 +2,7 @@
 
 #include "compiler/import/helpers.h"
 #include "compiler/import/operators.h"
+#include "compiler/import/quantised.h"
 
 namespace smelt::importer {
 namespace {
@@ -66,14 +67,20 @@ ValueId import_bit_shift(NodeContext& node) {
   return left ? import_binary<Op::ShiftLeft>(node) : import_binary<Op::ShiftRight>(node);
 }
 
-ValueId cast_input(NodeContext& node, DType type) {
+/// It has the attribute `to`, or else a second input.
+ValueId import_cast(NodeContext& node) {
   node.ignore({"saturate", "round_mode"});  // They concern the 8-bit floats only.
-  if (type == node.type(0)) return node.input(0);
-  return elementwise(node.graph, {node.input(0)}, [&](const Elements& x) { return cast(x[0], type); }, type);
+  const auto [type, has_four_bits] = result_type(node, "to", 1);
+  require(node.has_input(1) || node.integer("to") != 0, "it must say the type to cast to");
+  if (type == node.type(0) && !has_four_bits) return node.input(0);
+  MapBuilder map(node.graph, node.shape(0));
+  Scalar x = map.read(node.input(0));
+  if (has_four_bits) {
+    const int sign = type == DType::I8 ? 8 : 0;
+    x = binary(Op::Xor, binary(Op::And, cast(x, DType::I32), 15), sign) - sign;
+  }
+  return as_result(node, map.add(is_fp8(type) ? to_fp8(node, x, type) : cast(x, type), type), has_four_bits);
 }
-
-ValueId import_cast(NodeContext& node) { return cast_input(node, node.element_type("to")); }
-ValueId import_cast_like(NodeContext& node) { return cast_input(node, node.type(1)); }
 
 ValueId import_erf(NodeContext& node) {
   return elementwise(node.graph, node.inputs(), [](const Elements& x) {
@@ -150,7 +157,7 @@ constexpr Operator kOperators[] = {
     {"BitwiseOr", import_binary<Op::Or>},
     {"BitwiseXor", import_binary<Op::Xor>},
     {"Cast", import_cast, "A float beyond an integer type's range saturates, and NaN gives 0."},
-    {"CastLike", import_cast_like},
+    {"CastLike", import_cast},
     {"Ceil", import_unary<Op::Ceil>},
     {"Cos", import_unary<Op::Cos>},
     {"Cosh", import_unary<Op::Cosh>},

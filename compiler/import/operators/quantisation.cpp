@@ -40,18 +40,28 @@ class Granularity {
   std::optional<int64_t> axis_;
 };
 
+/// That of an 8-bit float is there to give the type, and is 0.
+bool has_zero_point(NodeContext& node) {
+  if (!node.has_input(2) || !is_fp8(node.type(2)) || !node.is_known(node.input(2))) return node.has_input(2);
+  return node.fold(node.input(2), "zero point").byte_view().find_first_not_of('\0') != std::string_view::npos;
+}
+
 ValueId import_quantize(NodeContext& node) {
   node.ignore({"saturate"});  // It concerns the 8-bit floats only.
-  const DType type = node.element_type("output_dtype", node.has_input(2) ? node.type(2) : DType::U8);
-  require(is_integer(type) && (!node.has_input(2) || node.type(2) == type),
-          "output_dtype must be the zero point's integer type");
+  const auto [type, has_four_bits] = result_type(node, "output_dtype", 2);
+  require((is_integer(type) || is_fp8(type)) && (!node.has_input(2) || (node.type(2) == type && node.operand(2).has_four_bits == has_four_bits)),
+          "output_dtype must be the zero point's type, an integer or an 8-bit float");
   const DType precision = node.element_type("precision", is_float(node.type(1)) ? node.type(1) : DType::F64);
   require(is_float(precision), "precision must be a float type");
   const Granularity granularity(node);
   MapBuilder map(node.graph, node.shape(0));
   const Scalar x = cast(map.read(node.input(0)), compute_type(precision));
   const Scalar scaled = cast(x / cast(granularity.read(map, 1), x.type()), precision);
-  return map.add(quantise(scaled, node.has_input(2) ? granularity.read(map, 2) : map.integer(0, type)), type);
+  if (is_fp8(type))
+    return map.add(to_fp8(node, has_zero_point(node) ? scaled + cast(granularity.read(map, 2), scaled.type()) : scaled, type), type);
+  Scalar code = quantise(scaled, node.has_input(2) ? granularity.read(map, 2) : map.integer(0, type));
+  if (has_four_bits) code = type == DType::I8 ? clamp(code, -8, 7) : minimum(code, 15);
+  return as_result(node, map.add(code, type), has_four_bits);
 }
 
 ValueId import_dequantize(NodeContext& node) {
@@ -60,7 +70,7 @@ ValueId import_dequantize(NodeContext& node) {
   const Granularity granularity(node);
   MapBuilder map(node.graph, node.shape(0));
   Scalar x = cast(map.read(node.input(0)), compute_type(type));
-  if (node.has_input(2)) x = x - cast(granularity.read(map, 2), x.type());
+  if (has_zero_point(node)) x = x - cast(granularity.read(map, 2), x.type());
   return map.add(x * cast(granularity.read(map, 1), x.type()), type);
 }
 
@@ -105,16 +115,14 @@ ValueId import_qlinear_matmul(NodeContext& node) {
   return requantise(node, integer_product(node, kA, kAZero, kB, kBZero), 1, 0);
 }
 
-constexpr std::string_view kIntegersOnly = "No 2- or 4-bit integers, and no 4- or 8-bit floats.";
-constexpr std::string_view kFourBitWeights =
-    "4-bit integers only as initialisers. No 2-bit integers, and no 4- or 8-bit floats.";
-constexpr std::string_view kPlainKernel = "Computed in i32, without tensor cores.";
+constexpr std::string_view kCodeTypes = "No 2-bit integers. Of narrow floats, only E4M3FN and E5M2.";
+constexpr std::string_view kWeightsOnly = "On the tensor cores only with constant weights.";
 
 constexpr Operator kOperators[] = {
-    {"ConvInteger", import_conv_integer, kPlainKernel}, {"DequantizeLinear", import_dequantize, kFourBitWeights},
-    {"DynamicQuantizeLinear", import_by_function_body}, {"MatMulInteger", import_matmul_integer, kPlainKernel},
-    {"QLinearConv", import_qlinear_conv, kPlainKernel}, {"QLinearMatMul", import_qlinear_matmul, kPlainKernel},
-    {"QuantizeLinear", import_quantize, kIntegersOnly},
+    {"ConvInteger", import_conv_integer, kWeightsOnly}, {"DequantizeLinear", import_dequantize, kCodeTypes},
+    {"DynamicQuantizeLinear", import_by_function_body}, {"MatMulInteger", import_matmul_integer, kWeightsOnly},
+    {"QLinearConv", import_qlinear_conv, kWeightsOnly}, {"QLinearMatMul", import_qlinear_matmul, kWeightsOnly},
+    {"QuantizeLinear", import_quantize, kCodeTypes},
 };
 
 }  // namespace

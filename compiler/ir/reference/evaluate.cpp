@@ -55,7 +55,7 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node, const std::ve
   }
   const std::vector<TensorType> types = graph.types_of(node.outputs);
   if (multiplies_bytes(graph, node)) {
-    const Tensors wide{inputs[0].converted(DType::I32), inputs[1].converted(DType::I32)};
+    const Tensors wide{inputs[0].converted(types[0].type), inputs[1].converted(types[0].type)};
     return node.is<Conv>() ? compute_in_lanes(*node.as<Conv>(), wide, types) : compute_in_lanes(MatMul{}, wide, types);
   }
   return std::visit(Overloaded{[&](const Map& map) { return Tensors{evaluate_map(map.expr, inputs, types[0])}; },

@@ -176,6 +176,10 @@ void run_instruction(const Expr& expr, int id, std::vector<Tensor>& registers, i
   if (instr.op == Op::Affine) return run_affine(instr, registers, registers[id].data<uint64_t>(), count);
   const Tensor& a = registers[instr.args[instr.op == Op::Select ? 1 : 0]];
   const Tensor& b = registers[instr.args.back()];
+  if (const DType from = expr[instr.args[0]].type; instr.op == Op::Cast && is_fp8(from)) {
+    std::transform(a.data<int64_t>(), a.data<int64_t>() + count, registers[id].data<float>(), [=](int64_t bits) { return fp8_to_float(bits, from); });
+    return;
+  }
   with_lane(a.type(), [&]<typename T>(T) {
     run_in_lane<T>(instr, {registers[id], a.data<T>(), b.data<T>(), count}, registers[instr.args[0]].data<int64_t>());
   });

@@ -5,13 +5,14 @@
 #include "compiler/ir/node_kinds.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/quantised/rewrites.h"
+#include "compiler/support/notice.h"
 
 namespace smelt {
 namespace {
 
 class Keeper {
  public:
-  explicit Keeper(const Graph& graph) : varies_(depends_on_inputs(graph)) {}
+  Keeper(const Graph& graph, bool multiplies_fp8) : varies_(depends_on_inputs(graph)), multiplies_fp8_(multiplies_fp8) {}
 
   std::vector<ValueId> visit(Rewriter& rewriter, Node& node) {
     Graph& graph = rewriter.graph();
@@ -31,29 +32,34 @@ class Keeper {
     Graph& graph = rewriter.graph();
     const QuantisedOperand x(rewriter, varies_, node.inputs[0]);
     const QuantisedOperand w(rewriter, varies_, node.inputs[1]);
-    const auto is_quantised = [&](const QuantisedOperand& operand) {
-      MapBuilder map(graph, operand.shape());
-      return element_count(operand.shape()) > 0 && operand.read(map, map.coords());
-    };
-    if (x.is_weight() || !w.is_weight() || graph[node.output()].size() == 0 || !is_quantised(w)) return std::nullopt;
-    if (const std::optional<ValueId> result = is_quantised(x) ? multiply_codes(graph, node, x, w) : std::nullopt) {
+    const std::optional<DType> w_type = w.is_weight() && !x.is_weight() ? w.type() : std::nullopt;
+    if (!w_type || graph[node.output()].size() == 0) return std::nullopt;
+    const std::optional<DType> x_type = x.type();
+    const bool has_kernels = is_integer(*w_type) ? x_type && is_integer(*x_type) : multiplies_fp8_ && x_type == DType::E4M3 && w_type == x_type;
+    if (const std::optional<ValueId> result = has_kernels ? multiply_codes(graph, node, x, w) : std::nullopt) {
       epilogues_.insert(*result);
       return result;
+    }
+    if (is_fp8(*w_type)) {
+      report_once("products of 8-bit floats run in the type of --precision, with widened weights\n"
+                  "the tensor cores take them from sm_89 on, where both factors are E4M3");
+      return std::nullopt;
     }
     node.inputs[1] = pack_matrix(graph, node, w).value_or(node.inputs[1]);
     return std::nullopt;
   }
 
-  /// In `cast(round(x / scale) + zero)`, the division would be half of an epilogue's instructions.
+  /// In `cast(round(x / scale) + zero)` or `cast(x / scale)`, the division would be half of an epilogue's instructions.
   static void multiply_by_reciprocal(Graph& graph, Node& node) {
     const Expr expr = node.as<Map>()->expr;
-    const auto round = std::ranges::find(expr.code, Op::Round, &Instr::op);
-    if (round == expr.code.end() || !is_byte(expr.result().type) || expr.result().op != Op::Cast) return;
-    const Instr& division = expr[round->args[0]];
-    const Instr& sum = expr[expr.result().args[0]];
-    const auto rounded = static_cast<int>(round - expr.code.begin());
-    const bool has_zero = sum.op == Op::Add && std::ranges::count(sum.args, rounded) == 1;
-    if (division.op != Op::Div || !(has_zero || &sum == &*round)) return;
+    const DType type = expr.result().type;
+    if (!is_byte(type) || expr.result().op != Op::Cast) return;
+    const Instr* inner = &expr[expr.result().args[0]];
+    const Instr* sum = !is_fp8(type) && inner->op == Op::Add ? inner : nullptr;
+    if (sum != nullptr) inner = &expr[sum->args[0]];
+    if (!is_fp8(type) && inner->op != Op::Round) return;
+    const Instr& division = is_fp8(type) ? *inner : expr[inner->args[0]];
+    if (division.op != Op::Div) return;
     const Instr& divisor = expr[division.args[1]];
     if (divisor.op != Op::Load || !graph[node.inputs[divisor.integer]].constant) return;
 
@@ -63,9 +69,9 @@ class Keeper {
     const Index old = map.splice(expr, map.coords(), [&](int64_t input, const Index& at) { return map.read(node.inputs[input], at); });
     Index index;
     for (const int arg : divisor.args) index.push_back(old[arg]);
-    Scalar result = unary(Op::Round, old[division.args[0]] * map.read(reciprocal, index));
-    if (has_zero) result = result + old[sum.args[sum.args[0] == rounded ? 1 : 0]];
-    node = map.make_node(cast(result, expr.result().type), node.output());
+    Scalar result = old[division.args[0]] * map.read(reciprocal, index);
+    if (!is_fp8(type)) result = unary(Op::Round, result);
+    node = map.make_node(cast(sum != nullptr ? result + old[sum->args[1]] : result, type), node.output());
   }
 
   /// Quantises before a Concat, which then joins bytes.
@@ -96,15 +102,16 @@ class Keeper {
   }
 
   std::vector<bool> varies_;
+  bool multiplies_fp8_;
   std::set<ValueId> epilogues_;  ///< The floats that Maps compute from an integer product.
 };
 
 }  // namespace
 
-Graph keep_quantised(Graph graph) {
+Graph keep_quantised(Graph graph, bool multiplies_fp8) {
   if (std::ranges::none_of(graph.values, is_byte, &Value::type)) return graph;
   graph = fold_around_bytes(std::move(graph));
-  Keeper keeper(graph);
+  Keeper keeper(graph, multiplies_fp8);
   return Rewriter::run(std::move(graph), [&](Rewriter& rewriter, Node& node) { return keeper.visit(rewriter, node); });
 }
 

@@ -17,8 +17,8 @@ std::optional<Scalar> widened_byte(Scalar value) {
 
 /// It must lie in the range of the codes' type.
 std::optional<Scalar> zero_point(Scalar value, DType type) {
-  if (const std::optional<Scalar> byte = widened_byte(value); byte && byte->type() == type) return cast(*byte, DType::I32);
-  if (value.instr().op != Op::Constant) return std::nullopt;
+  if (const std::optional<Scalar> byte = widened_byte(value); byte && byte->type() == type && !is_fp8(type)) return cast(*byte, DType::I32);
+  if (value.instr().op != Op::Constant || is_fp8(type)) return std::nullopt;
   const double number = is_float(value.type()) ? value.instr().real : static_cast<double>(value.instr().integer);
   const int64_t nearest = saturate_to_integer(number, type);
   if (static_cast<double>(nearest) != number) return std::nullopt;
@@ -50,6 +50,12 @@ std::optional<Element> QuantisedOperand::read(MapBuilder& map, const Index& inde
   if (element.type() == DType::I32 || element.instr().op != Op::Mul) return centred(element, map.real(1));
   const std::optional<Element> first = centred(argument(element, 0), argument(element, 1));
   return first ? first : centred(argument(element, 1), argument(element, 0));
+}
+
+std::optional<DType> QuantisedOperand::type() const {
+  MapBuilder map(rewriter_.graph(), shape_);
+  const std::optional<Element> element = element_count(shape_) > 0 ? read(map, map.coords()) : std::nullopt;
+  return element ? std::optional(element->code.type()) : std::nullopt;
 }
 
 Shape QuantisedOperand::shape_of(Part part) const {

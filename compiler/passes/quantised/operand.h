@@ -5,7 +5,7 @@
 
 namespace smelt {
 
-/// An operand of a product whose elements are `(code - zero) * scale`, with 8-bit integer codes. It sees through the
+/// An operand of a product whose elements are `(code - zero) * scale`, with codes of 8 bits. It sees through the
 /// Maps that only move those.
 class QuantisedOperand {
  public:
@@ -25,6 +25,8 @@ class QuantisedOperand {
 
   /// Nothing where the operand has another form.
   std::optional<Element> read(MapBuilder& map, const Index& index) const;
+  /// That of the codes, where it has this form.
+  std::optional<DType> type() const;
   /// The operand's shape, with 1 along the axes on which a part does not depend.
   Shape shape_of(Part part) const;
 

@@ -25,6 +25,7 @@ Tensor parse_npy(std::string contents, const std::string& subject) {
 }
 
 void write_npy(const fs::path& path, const Tensor& tensor) {
+  if (is_fp8(tensor.type())) return write_npy(path, tensor.converted(DType::F32));
   std::string contents = runtime::npy_header(static_cast<runtime::ElementType>(tensor.type()), tensor.shape());
   write_file(path, contents.append(tensor.byte_view()));
 }

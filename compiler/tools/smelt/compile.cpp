@@ -44,11 +44,22 @@ EmitOptions emit_options(const CompileFlags& flags, const Graph& graph) {
   return options;
 }
 
+/// The C API has no type for 8-bit floats.
+void check_port_types(const Graph& graph) {
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const Port& port : *ports) {
+      if (is_fp8(graph[port.value].type))
+        throw InputError("{} holds 8-bit floats, which no input or output may\nquantise and dequantise within the model", quote(port.name));
+    }
+  }
+}
+
 int compile(CompileFlags& flags) {
   const ModelFlags& model = flags.model;
   RecipeRecorder recorder;
   std::vector<VariantGraph> graphs =
       import_variants(model.path, model.import, model.variants.combinations(), &flags.emit.notes.literals);
+  check_port_types(graphs.front().graph);
   recorder.read_network(model.path, model.import);
   const fs::path output = flags.output;
   const OutputFolder folder(output);

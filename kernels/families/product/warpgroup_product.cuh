@@ -5,9 +5,30 @@
 
 namespace smelt {
 
+/// Hopper sums 8-bit floats in about 14 bits. So each stage's product is awaited, and promoted: added to the sums in f32.
+template <int Columns>
+SMELT_DEVICE void add_promoted(Accumulators<Columns>& sums, u64 a, u64 b) {
+  f32 part[Columns / 2];
+  pin(part);
+  wgmma_fence();
+  wgmma<e4m3, Columns, false>(part, a, b);
+#pragma unroll
+  for (int slice = 1; slice < 4; ++slice) wgmma<e4m3, Columns>(part, a + 2 * slice, b + 2 * slice);
+  wgmma_commit();
+  wgmma_wait<0>();
+  pin(part);
+#pragma unroll
+  for (int i = 0; i < Columns / 2; ++i) sums.values[i] += part[i];
+}
+
 /// Starts adding the product of `Tiles` times 64 rows at `a` and the tile at `b`.
 template <typename T, int Columns, int Tiles>
 SMELT_DEVICE void start_stage_product(Accumulators<Columns, SumOf<T>> (&sums)[Tiles], SharedAddress a, SharedAddress b) {
+  if constexpr (kIsE4m3<T>) {
+#pragma unroll
+    for (int tile = 0; tile < Tiles; ++tile) add_promoted(sums[tile], describe_tile(a) + tile * 64 * kTileRowBytes / kChunkBytes, describe_tile(b));
+    return;
+  }
   wgmma_fence();
 #pragma unroll
   for (int slice = 0; slice < 4; ++slice) {

@@ -2,6 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
+#include "compiler/ir/dtype.h"
+
 // clang-format off
 #include "kernels/emulator.h"
 // clang-format on
@@ -42,6 +46,24 @@ TEST(Tiles, GiveEachThreadARunOfAdjacentColumns) {
     for (int lane = 0; lane < 8; ++lane)
       EXPECT_EQ(permuted_column(32 + lane / 2 * 8 + 2 * quad + lane % 2), 32 + 8 * quad + lane);
   }
+}
+
+template <typename T>
+void check_fp8(DType type) {
+  for (u32 bits = 0; bits < 256; ++bits) {
+    const f32 expected = fp8_to_float(bits, type);
+    EXPECT_TRUE(decode(static_cast<T>(bits)) == expected || (std::isnan(expected) && std::isnan(decode(static_cast<T>(bits))))) << bits;
+  }
+  // Every tie, and the floats on either side of it.
+  for (u32 high = 0; high < 1 << 16; ++high) {
+    for (const u32 bits : {(high << 16) - 1, high << 16, (high << 16) + 1})
+      ASSERT_EQ(encode<T>(float_of_bits(bits)), static_cast<u8>(saturate_to_integer(float_of_bits(bits), type))) << bits;
+  }
+}
+
+TEST(Fp8, KernelsConvertAsTheCompilerDoes) {
+  check_fp8<e4m3>(DType::E4M3);
+  check_fp8<e5m2>(DType::E5M2);
 }
 
 }  // namespace

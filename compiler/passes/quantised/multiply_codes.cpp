@@ -21,9 +21,9 @@ constexpr int64_t kMostTerms = 33025;
 
 Tensor ones(DType type, const Shape& shape) { return Tensor::of_integers(type, shape, Dims(element_count(shape), 1)); }
 
-class IntegerProduct {
+class CodeProduct {
  public:
-  IntegerProduct(Graph& graph, const Node& node, const QuantisedOperand& x, const QuantisedOperand& w)
+  CodeProduct(Graph& graph, const Node& node, const QuantisedOperand& x, const QuantisedOperand& w)
       : graph_(graph), node_(node), conv_(node.as<Conv>()), x_(x), w_(w), shape_(graph[node.output()].shape),
         rank_(std::ssize(shape_)), type_(graph[node.output()].type) {}
 
@@ -31,7 +31,7 @@ class IntegerProduct {
   bool applies() const {
     if (conv_ != nullptr && conv_->transposed) return false;
     const int64_t terms = conv_ != nullptr ? element_count(w_.shape()) / shape_[1] : x_.shape().back();
-    return (!is_float(type_) || terms <= kMostTerms) && std::ranges::all_of(std::array{&Element::zero, &Element::scale}, [&](auto part) {
+    return (!is_float(type_) || terms <= kMostTerms || x_.type() == DType::E4M3) && std::ranges::all_of(std::array{&Element::zero, &Element::scale}, [&](auto part) {
       const Shape of_x = x_.shape_of(part);
       const Shape of_w = w_.shape_of(part);
       if (conv_ == nullptr) return of_x.back() == 1 && of_w.end()[-2] == 1;
@@ -43,7 +43,7 @@ class IntegerProduct {
     const ValueId x = make(x_, x_.shape(), [](const Element& e) { return e.code; });
     // Weights are signed, so that the kernels have half as many forms.
     const auto excess = [](const Element& e) { return e.code.type() == DType::U8 ? 128 : 0; };
-    const ValueId w = make(w_, w_.shape(), [&](const Element& e) { return cast(cast(e.code, DType::I32) - excess(e), DType::I8); });
+    const ValueId w = make(w_, w_.shape(), [&](const Element& e) { return excess(e) == 0 ? e.code : cast(cast(e.code, DType::I32) - excess(e), DType::I8); });
     const ValueId sums = graph_.add(node_.op, {x, w});
 
     std::optional<ValueId> offsets;
@@ -157,7 +157,7 @@ class IntegerProduct {
 }  // namespace
 
 std::optional<ValueId> multiply_codes(Graph& graph, const Node& node, const QuantisedOperand& x, const QuantisedOperand& w) {
-  IntegerProduct product(graph, node, x, w);
+  CodeProduct product(graph, node, x, w);
   return product.applies() ? std::optional(product.build()) : std::nullopt;
 }
 
