@@ -14,8 +14,8 @@ constexpr size_t kTensorMapBytes = 128;
 /// Writes a map per layout to `maps`, which is aligned to 64 bytes, and gives a CUresult. The driver must be running.
 /// Its header is not needed: the numbers below are values of its enumerations.
 inline int encode_tensor_maps(const TensorLayout* layouts, size_t count, void* const* operands, void* maps) {
-  constexpr int kUint8 = 0, kUint16 = 1, kTf32 = 11, kNoInterleave = 0, kSwizzle128 = 3, kPromote128 = 2, kFillZeros = 0,
-                kNotFound = 500;
+  constexpr int kUint8 = 0, kUint16 = 1, kTf32 = 11, kNoInterleave = 0, kSwizzle128 = 3, kPromote128 = 2,
+                kFillZeros = 0, kNotFound = 500;
   using Tiled = int(void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*,
                     int, int, int, int);
   using Windowed = int(void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const int*, const int*, uint32_t,

@@ -1,7 +1,6 @@
 #include "runtime/device.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace smelt::runtime {
 
@@ -26,7 +25,7 @@ DeviceMemory allocate(size_t bytes, const char* purpose) {
 MappedWords allocate_mapped(size_t count) {
   void* memory = nullptr;
   check(cudaHostAlloc(&memory, count * sizeof(int), cudaHostAllocMapped), "allocate pinned host memory");
-  std::memset(memory, 0, count * sizeof(int));
+  std::fill_n(static_cast<int*>(memory), count, 0);
   return MappedWords(static_cast<int*>(memory));
 }
 

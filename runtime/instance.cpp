@@ -18,7 +18,8 @@ void check_pointers(const char* kind, Span<Port> ports, const void* const* point
   for (size_t index = 0; index < ports.size(); ++index) {
     const Port& port = ports[index];
     if (port.bytes == 0) continue;
-    if (pointers[index] == nullptr) throw Error(Status::InvalidArgument, "%s %zu (%s) is null", kind, index, port.label);
+    if (pointers[index] == nullptr)
+      throw Error(Status::InvalidArgument, "%s %zu (%s) is null", kind, index, port.label);
     if (address_of(pointers[index]) % alignment != 0) {
       throw Error(Status::InvalidArgument, "%s %zu (%s) is at %p, which is not a multiple of %zu", kind, index,
                   port.label, pointers[index], alignment);

@@ -167,7 +167,8 @@ void Runner::run(const Variant& variant) const {
   const api::Functions& functions = model_.functions();
   api::Status status = functions.run(instance_.get(), variant.index, inputs_.data(), outputs_.data(), stream_.handle());
   if (status == api::Status::Ok) status = functions.synchronize(instance_.get(), stream_.handle());
-  if (status == api::Status::IndexOutOfRange || status == api::Status::InvalidArgument || status == api::Status::PastBound)
+  if (status == api::Status::IndexOutOfRange || status == api::Status::InvalidArgument ||
+      status == api::Status::PastBound)
     throw BadRequest(functions.instance_error(instance_.get()));
   if (status != api::Status::Ok) throw std::runtime_error(functions.instance_error(instance_.get()));
 }

@@ -117,7 +117,8 @@ class VariantTables {
   void add_report() {
     Rows checks;
     for (const auto& [otherwise, is_bound] : lengths_.checks)
-      checks.push_back(fmt::format("{{Status::{}, {}}}", is_bound ? "PastBound" : "InvalidArgument", c_string(otherwise)));
+      checks.push_back(
+          fmt::format("{{Status::{}, {}}}", is_bound ? "PastBound" : "InvalidArgument", c_string(otherwise)));
     tables_.push_back(table("Check", "kChecks", checks));
     Rows axes;
     for (const auto& [output, axis, place] : lengths_.measured_axes)

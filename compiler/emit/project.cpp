@@ -98,7 +98,8 @@ Project::Project(const std::vector<Variant>& variants, const EmitOptions& option
 }
 
 bool Project::has_seed() const {
-  return has_lengths() && std::ranges::any_of(variants, [](const Variant& each) { return each.program.lengths->has_seed; });
+  return has_lengths() &&
+         std::ranges::any_of(variants, [](const Variant& each) { return each.program.lengths->has_seed; });
 }
 
 bool Project::measures(size_t output) const {

@@ -22,8 +22,8 @@ constexpr size_t kMostTensorMaps = 4;
 double cycles_of(const Task& task, const GpuModel& gpu) {
   const DType type = task.graph[task.anchor().is<Map>() ? task.anchor().output() : task.anchor().inputs[0]].type;
   const bool on_tensor_cores = gpu.multiplies(type) && (size_of(type) < 4 || task.allow_tf32);
-  const double products =
-      on_tensor_cores ? gpu.products_per_cycle() * 2 / static_cast<double>(size_of(type)) : gpu.scalar_products_per_cycle();
+  const double products = on_tensor_cores ? gpu.products_per_cycle() * 2 / static_cast<double>(size_of(type))
+                                          : gpu.scalar_products_per_cycle();
   return static_cast<double>(task.flops()) / (2 * products);
 }
 

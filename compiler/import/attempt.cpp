@@ -34,8 +34,9 @@ std::map<std::string, int64_t> stray_bounds(const OnnxModel& model, std::map<std
 
 OnnxModel cut_to_outputs(OnnxModel model, ImportOptions& options) {
   for (const auto& [name, bound] : stray_bounds(model, options.bounds)) {
-    throw InputError("--bound names {}, which no node of the model gives\nan input's axis is bounded with --dim 'NAME<={}'",
-                     quote(name), bound);
+    throw InputError(
+        "--bound names {}, which no node of the model gives\nan input's axis is bounded with --dim 'NAME<={}'",
+        quote(name), bound);
   }
   cut_model(model.graph, options);
   for (const auto& [name, bound] : stray_bounds(model, options.bounds)) options.bounds.erase(name);
@@ -73,7 +74,8 @@ void refuse_idle_model(const Graph& graph, const ImportOptions& options, std::ve
 }
 
 bool refuses(const Attempt& attempt, const UnsupportedNode& node) {
-  return std::ranges::any_of(attempt.nodes, [&](const UnsupportedNode& each) { return each.node.name == node.node.name; });
+  return std::ranges::any_of(attempt.nodes,
+                             [&](const UnsupportedNode& each) { return each.node.name == node.node.name; });
 }
 
 }  // namespace
@@ -142,7 +144,8 @@ std::unique_ptr<Attempt> attempt_import(const OnnxModel& model, const ImportOpti
     return second;
   }
   for (UnsupportedNode& node : first->nodes)
-    node.reason += fmt::format("\nif the input {} never changes, give it with --const {}=FILE", quote(setting), printable(setting));
+    node.reason += fmt::format("\nif the input {} never changes, give it with --const {}=FILE", quote(setting),
+                               printable(setting));
   return first;
 }
 

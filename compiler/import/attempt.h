@@ -33,8 +33,8 @@ std::unique_ptr<Attempt> attempt_import(const OnnxModel& model, const ImportOpti
 /// Whether --bound is all that the refused nodes ask for.
 bool lacks_only_bounds(const Attempt& attempt);
 
-/// Looks for flags with which a failed attempt succeeds: mended names, extents for open dimensions, bounds, and a cut before
-/// the refused nodes. It has tried the edits that it gives, except for --const.
+/// Looks for flags with which a failed attempt succeeds: mended names, extents for open dimensions, bounds, and a cut
+/// before the refused nodes. It has tried the edits that it gives, except for --const.
 Cure find_cure(const Attempt& failed);
 
 }  // namespace smelt::importer

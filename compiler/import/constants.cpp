@@ -83,8 +83,8 @@ std::optional<std::string> Constants::setting_behind(ValueId value) {
     throw BehindRefusal();
   const bool is_one_of_several = std::ranges::any_of(
       graph_.inputs, [&](const Port& port) { return port.name != name && port.name != kLengthsInput; });
-  const bool is_setting = source.largest_input <= kMostSettings && name != kLengthsInput &&
-                          (is_one_of_several || has_sample(source.input));
+  const bool is_setting =
+      source.largest_input <= kMostSettings && name != kLengthsInput && (is_one_of_several || has_sample(source.input));
   return is_setting ? std::optional(name) : std::nullopt;
 }
 
@@ -98,10 +98,9 @@ void Constants::refuse_unknown(ValueId value, std::string_view role) const {
   if (graph_[input].size() <= kMostSettings && graph_.inputs.size() > 1)
     cure.edits = {{FlagEdit::Kind::Add, "--const", name + "=" + replace_all(name, "/", "_") + ".npy"}};
   throw Curable(
-      InputError(
-          "its {} is data-dependent: it needs the values of the input {}, and must be known when compiling\n"
-          "if that input never changes, give it with --const {}=FILE",
-          role, quote(name), printable(name)),
+      InputError("its {} is data-dependent: it needs the values of the input {}, and must be known when compiling\n"
+                 "if that input never changes, give it with --const {}=FILE",
+                 role, quote(name), printable(name)),
       cure);
 }
 

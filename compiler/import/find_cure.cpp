@@ -198,7 +198,8 @@ Cure find_cure(const Attempt& failed) {
     try {
       drop_contradictions(inputs, proposal);
       ShapeGuesser(inputs, side, proposal).run();
-      std::unique_ptr<Attempt> again = proposal.edits.empty() ? nullptr : attempt_import(failed.model, proposal.options);
+      std::unique_ptr<Attempt> again =
+          proposal.edits.empty() ? nullptr : attempt_import(failed.model, proposal.options);
       if (std::unique_ptr<Attempt> bounded = add_bounds(again ? *again : failed, proposal)) again = std::move(bounded);
       const Attempt& attempt = again ? *again : failed;
       if (attempt.succeeded() || add_constants(attempt, proposal)) return proposal.cure();

@@ -296,7 +296,8 @@ std::vector<std::string> bind_inputs(const OnnxGraph& model, ImportOptions optio
     try {
       const ValueId value = add_input(with_frame_extents(input, options), dimensions, walker.graph());
       const ValueId entered = walker.constant_if_empty(walker.ports().enter(input.name, value));
-      scope.names[input.name] = input.four_bit_shape ? from_four_bits(walker.graph(), entered, *input.four_bit_shape) : Operand{entered};
+      scope.names[input.name] =
+          input.four_bit_shape ? from_four_bits(walker.graph(), entered, *input.four_bit_shape) : Operand{entered};
     } catch (const InputError& error) {
       problems.emplace_back(error.what());
     } catch (const BehindRefusal&) {

@@ -27,15 +27,21 @@ struct TypeCode {
   std::string_view onnx_name;
 };
 
-constexpr TypeCode kTypeCodes[] = {
-    {DType::Bool, TensorProto::BOOL, "bool"},         {DType::I8, TensorProto::INT8, "int8"},
-    {DType::I16, TensorProto::INT16, "int16"},        {DType::I32, TensorProto::INT32, "int32"},
-    {DType::I64, TensorProto::INT64, "int64"},        {DType::U8, TensorProto::UINT8, "uint8"},
-    {DType::U16, TensorProto::UINT16, "uint16"},      {DType::U32, TensorProto::UINT32, "uint32"},
-    {DType::U64, TensorProto::UINT64, "uint64"},      {DType::F16, TensorProto::FLOAT16, "float16"},
-    {DType::BF16, TensorProto::BFLOAT16, "bfloat16"}, {DType::F32, TensorProto::FLOAT, "float"},
-    {DType::F64, TensorProto::DOUBLE, "double"},
-    {DType::E4M3, TensorProto::FLOAT8E4M3FN, "float8e4m3fn"}, {DType::E5M2, TensorProto::FLOAT8E5M2, "float8e5m2"}};
+constexpr TypeCode kTypeCodes[] = {{DType::Bool, TensorProto::BOOL, "bool"},
+                                   {DType::I8, TensorProto::INT8, "int8"},
+                                   {DType::I16, TensorProto::INT16, "int16"},
+                                   {DType::I32, TensorProto::INT32, "int32"},
+                                   {DType::I64, TensorProto::INT64, "int64"},
+                                   {DType::U8, TensorProto::UINT8, "uint8"},
+                                   {DType::U16, TensorProto::UINT16, "uint16"},
+                                   {DType::U32, TensorProto::UINT32, "uint32"},
+                                   {DType::U64, TensorProto::UINT64, "uint64"},
+                                   {DType::F16, TensorProto::FLOAT16, "float16"},
+                                   {DType::BF16, TensorProto::BFLOAT16, "bfloat16"},
+                                   {DType::F32, TensorProto::FLOAT, "float"},
+                                   {DType::F64, TensorProto::DOUBLE, "double"},
+                                   {DType::E4M3, TensorProto::FLOAT8E4M3FN, "float8e4m3fn"},
+                                   {DType::E5M2, TensorProto::FLOAT8E5M2, "float8e5m2"}};
 
 constexpr std::pair<Kind, AttributeProto::AttributeType> kAttributeKinds[] = {
     {Kind::Integer, AttributeProto::INT},         {Kind::Real, AttributeProto::FLOAT},
@@ -147,8 +153,7 @@ struct Converter {
       const std::optional<DType> bytes = takes_four_bits ? four_bit_type(code) : std::nullopt;
       result.type = {bytes ? *bytes : type_of_code(code), {proto.dims().begin(), proto.dims().end()}};
       check_size(result.type);
-      if (bytes)
-        result.four_bit_shape = std::exchange(result.type.shape, {(element_count(result.type.shape) + 1) / 2});
+      if (bytes) result.four_bit_shape = std::exchange(result.type.shape, {(element_count(result.type.shape) + 1) / 2});
       if (proto.has_segment()) throw InputError("it is stored in segments, which smelt does not read");
       if (proto.data_location() == TensorProto::EXTERNAL) {
         std::map<std::string, std::string> fields;

@@ -83,7 +83,8 @@ constexpr std::string_view kOwnOperators =
           "operators of the domain {} are not supported\n{}", quote(node.domain), kOwnOperators);
   if (node.domain != kContribDomain && !find_schema(node.domain, node.op_type, newest_opset(node.domain))) {
     const int64_t newest = newest_opset(node.domain);
-    require(opsets.contains(node.domain) && opsets.at(node.domain) > newest, "ONNX has no such operator\n{}", kOwnOperators);
+    require(opsets.contains(node.domain) && opsets.at(node.domain) > newest, "ONNX has no such operator\n{}",
+            kOwnOperators);
     throw InputError("opset {}, the newest that smelt knows, has no such operator\nexport the model for that opset",
                      newest);
   }

@@ -60,7 +60,9 @@ ValueId to_four_bits(Graph& graph, ValueId codes) {
   const int64_t count = graph[codes].size();
   const ValueId row = reshaped(graph, codes, {count});
   MapBuilder map(graph, {ceil_div(count, 2)});
-  const auto half = [&](Scalar at) { return select(at < count, binary(Op::And, cast(map.read(row, {at}), DType::I32), 15), 0); };
+  const auto half = [&](Scalar at) {
+    return select(at < count, binary(Op::And, cast(map.read(row, {at}), DType::I32), 15), 0);
+  };
   const Scalar low = half(map.coord(0) * 2);
   return map.add(low + half(map.coord(0) * 2 + 1) * 16, graph[codes].type);
 }
@@ -69,7 +71,8 @@ std::pair<DType, bool> result_type(NodeContext& node, std::string_view attribute
   const int64_t code = node.integer(attribute, 0);
   if (const std::optional<DType> type = four_bit_type(code)) return {*type, true};
   if (code != 0) return {type_of_code(code), false};
-  return node.has_input(like) ? std::pair(node.type(like), node.operand(like).has_four_bits) : std::pair(DType::U8, false);
+  return node.has_input(like) ? std::pair(node.type(like), node.operand(like).has_four_bits)
+                              : std::pair(DType::U8, false);
 }
 
 ValueId as_result(NodeContext& node, ValueId value, bool has_four_bits) {

@@ -40,9 +40,11 @@ class DemandFinder {
     for (const OnnxTensor& tensor : graph.initializers) define(tensor.name, number_in(&tensor));
     for (const OnnxNode& node : graph.nodes) {
       const OnnxAttribute* value = node.full_type() == "Constant" ? attribute(node, "value") : nullptr;
-      const bool only_moves = (node.full_type() == "Unsqueeze" || node.full_type() == "Identity") && !node.inputs.empty();
+      const bool only_moves =
+          (node.full_type() == "Unsqueeze" || node.full_type() == "Identity") && !node.inputs.empty();
       for (const std::string& output : node.outputs)
-        define(output, only_moves ? numbers_[node.inputs[0]] : number_in(value != nullptr ? value->tensor.get() : nullptr));
+        define(output,
+               only_moves ? numbers_[node.inputs[0]] : number_in(value != nullptr ? value->tensor.get() : nullptr));
       for (const OnnxAttribute& each : node.attributes) {
         if (each.graph) find_numbers(*each.graph);
       }
@@ -50,7 +52,8 @@ class DemandFinder {
   }
 
   /// The one number in an input, or in the attribute that older opsets have in its place.
-  std::optional<int64_t> setting(const OnnxNode& node, size_t input, std::string_view name, std::optional<int64_t> usual) {
+  std::optional<int64_t> setting(const OnnxNode& node, size_t input, std::string_view name,
+                                 std::optional<int64_t> usual) {
     if (input < node.inputs.size() && !node.inputs[input].empty()) return numbers_[node.inputs[input]];
     const OnnxAttribute* given = attribute(node, name);
     if (given == nullptr) return usual;
@@ -76,7 +79,8 @@ class DemandFinder {
     for (size_t at = 0; at < graph.outputs.size(); ++at)
       need(graph.outputs[at].name, at < results.size() ? demand[results[at]] : kAll);
     for (const OnnxNode& node : graph.nodes | std::views::reverse) {
-      for (size_t at = 0; at < node.inputs.size(); ++at) need(node.inputs[at], at == 0 ? demand_on_first_input(node) : kAll);
+      for (size_t at = 0; at < node.inputs.size(); ++at)
+        need(node.inputs[at], at == 0 ? demand_on_first_input(node) : kAll);
       for (const OnnxAttribute& each : node.attributes) {
         if (each.graph) visit(*each.graph, node.full_type() == "If" ? node.outputs : std::vector<std::string>());
       }

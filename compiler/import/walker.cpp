@@ -6,7 +6,6 @@
 #include "compiler/import/helpers.h"
 #include "compiler/import/limits.h"
 #include "compiler/import/model_file.h"
-#include "compiler/import/plugin/trial.h"
 #include "compiler/import/quantised.h"
 #include "compiler/import/row_demand.h"
 #include "compiler/import/schema_check.h"
@@ -41,27 +40,14 @@ Origin origin_of(const OnnxNode& node, const Scope& scope) {
   return {node.full_type(), scope.prefix + (use_output ? node.outputs.front() : node.name)};
 }
 
-std::vector<Operand> as_operands(const std::vector<ValueId>& values) {
-  std::vector<Operand> operands;
-  for (const ValueId value : values) operands.push_back({value});
-  return operands;
-}
-
 bool converts_codes(std::string_view type) {
   return type == "Cast" || type == "CastLike" || type == "DequantizeLinear" || type == "QuantizeLinear";
 }
 
 bool only_reshapes(std::string_view type) {
-  constexpr std::string_view kTypes[] = {"Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Transpose", "Unsqueeze"};
+  constexpr std::string_view kTypes[] = {"Flatten", "Identity", "Reshape",   "Shape",
+                                         "Size",    "Squeeze",  "Transpose", "Unsqueeze"};
   return std::ranges::count(kTypes, type) > 0;
-}
-
-bool has_operator(const OnnxGraph& graph, const std::string& type) {
-  return std::ranges::any_of(graph.nodes, [&](const OnnxNode& node) {
-    return node.full_type() == type || std::ranges::any_of(node.attributes, [&](const OnnxAttribute& each) {
-             return each.graph && has_operator(*each.graph, type);
-           });
-  });
 }
 
 Scope scope_within(const Scope& outer) {
@@ -82,15 +68,7 @@ Walker::Walker(const OnnxModel& model, const ImportOptions& options)
       options_(options),
       constants_(graph_, options.samples),
       lengths_(graph_, constants_, bounded_dimensions(model.graph.inputs, options), options) {
-  for (const fs::path& file : options.plugins) {
-    const Plugin plugin(file);
-    const auto is_in = [&](const auto& function) { return has_operator(function.second.body, plugin.operator_name()); };
-    require(has_operator(model.graph, plugin.operator_name()) || std::ranges::any_of(model.functions, is_in),
-            "--plugin {}: no node of the model has its operator, {}", quote(file.string()), quote(plugin.operator_name()));
-    const auto [earlier, is_new] = plugins_.emplace(plugin.operator_name(), plugin);
-    require(is_new, "the plugins {} and {} are both for {}", quote(earlier->second.file().string()), quote(file.string()),
-            quote(plugin.operator_name()));
-  }
+  load_plugins();
 }
 
 std::vector<Operand> Walker::run(const OnnxGraph& body, Scope& scope) {
@@ -100,7 +78,8 @@ std::vector<Operand> Walker::run(const OnnxGraph& body, Scope& scope) {
     if (tensor.problem.empty()) {
       const ValueId value = constants_.add(tensor);
       if (const auto found = trained.find(tensor.name); found != trained.end()) graph_[value].trained = found->second;
-      const Operand elements = tensor.four_bit_shape ? from_four_bits(graph_, value, *tensor.four_bit_shape) : Operand{value};
+      const Operand elements =
+          tensor.four_bit_shape ? from_four_bits(graph_, value, *tensor.four_bit_shape) : Operand{value};
       graph_[elements.value].name = tensor.name;
       scope.names[tensor.name] = elements;
     } else {
@@ -114,7 +93,8 @@ std::vector<Operand> Walker::run(const OnnxGraph& body, Scope& scope) {
     outputs.push_back(scope.look_up(port.name));
     if (!outputs.back().has_four_bits) continue;
     require(&body == &model_.graph && !lengths_.is_bounded(outputs.back().value),
-            "the output {} holds 4-bit integers, which only one of the model itself may, with a fixed shape", quote(port.name));
+            "the output {} holds 4-bit integers, which only one of the model itself may, with a fixed shape",
+            quote(port.name));
     outputs.back() = {to_four_bits(graph_, outputs.back().value)};
   }
   return outputs;
@@ -168,7 +148,7 @@ void Walker::visit(const OnnxNode& node, const OnnxGraph& body, Scope& scope) {
 
 std::vector<Operand> Walker::import_node(const OnnxNode& node, const Scope& scope, const std::vector<Operand>& inputs) {
   if (const auto plugin = plugins_.find(node.full_type()); plugin != plugins_.end() && !scope.is_standard)
-    return call_plugin(plugin->second, node, scope, inputs);
+    return call_plugin(plugin->second, node, origin_of(node, scope).name, inputs);
   if (const OnnxFunction* function = scope.is_standard ? nullptr : model_.function_of(node)) {
     return call(*function, node, {.prefix = origin_of(node, scope).name + "/"}, inputs);
   }
@@ -176,10 +156,14 @@ std::vector<Operand> Walker::import_node(const OnnxNode& node, const Scope& scop
   check_signature(node, schema);
   if (std::ranges::any_of(inputs, is_unknown)) throw BehindRefusal();
   check_inputs(graph_, inputs, schema);
-  require(std::ranges::none_of(inputs, &Operand::has_four_bits) || converts_codes(node.op_type) || node.op_type == "GatherBlockQuantized",
+  require(std::ranges::none_of(inputs, &Operand::has_four_bits) || converts_codes(node.op_type) ||
+              node.op_type == "GatherBlockQuantized",
           "it reads 4-bit integers, which may only be cast and dequantised");
-  const auto has_fp8 = [&](const Operand& input) { return input.value != kNoValue && is_fp8(graph_[input.value].type); };
-  require(std::ranges::none_of(inputs, has_fp8) || converts_codes(node.op_type) || only_reshapes(node.op_type), "it reads 8-bit floats, which may only be cast, dequantised and reshaped");
+  const auto has_fp8 = [&](const Operand& input) {
+    return input.value != kNoValue && is_fp8(graph_[input.value].type);
+  };
+  require(std::ranges::none_of(inputs, has_fp8) || converts_codes(node.op_type) || only_reshapes(node.op_type),
+          "it reads 8-bit floats, which may only be cast, dequantised and reshaped");
 
   NodeContext context(*this, scope, node, schema.version, inputs);
   import_with_lengths(context, *entry);
@@ -311,35 +295,6 @@ std::vector<Operand> Walker::call(const OnnxFunction& function, const OnnxNode& 
   std::vector<Operand> outputs = run_nested(body, scope);
   outputs.resize(node.outputs.size());
   return outputs;
-}
-
-std::vector<Operand> Walker::call_plugin(const Plugin& plugin, const OnnxNode& node, const Scope& scope,
-                                         const std::vector<Operand>& inputs) {
-  if (any_tainted(inputs)) throw BehindRefusal();
-  std::vector<ValueId> operands;
-  for (const Operand& input : inputs) {
-    require(input.value != kNoValue && !input.has_four_bits, "a plugin takes no omitted input, sequence or 4-bit integers");
-    require(!lengths_.is_bounded(input.value), "a plugin does not take a bounded axis");
-    operands.push_back(input.value);
-  }
-  const std::shared_ptr<const CustomKernel> kernel = plugin.plan(node, graph_.types_of(operands));
-  for (const TensorType& result : kernel->results) check_size(result);
-  Body body;
-  if (const OnnxFunction* function = model_.function_of(node)) {
-    body = [&, function](const std::vector<ValueId>& values) {
-      std::vector<ValueId> results;
-      for (const Operand& result : call(*function, node, {.prefix = origin_of(node, scope).name + "/"}, as_operands(values))) {
-        if (result.tainted) throw BehindRefusal();
-        results.push_back(result.value);
-      }
-      return results;
-    };
-  }
-  std::string shapes;
-  for (const TensorType& operand : kernel->operands) shapes += format_shape(operand.shape) + " ";
-  if (!tried_kernels_.contains(kernel->scope + shapes)) try_out(graph_, constants_, *kernel, operands, body);
-  tried_kernels_.insert(kernel->scope + shapes);
-  return as_operands(graph_.add_node(Custom{kernel}, operands));
 }
 
 std::vector<Operand> Walker::call_standard_function(const OnnxNode& node, const Scope& outer,

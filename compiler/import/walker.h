@@ -56,7 +56,8 @@ class Walker {
   std::vector<Operand> import_node(const OnnxNode& node, const Scope& scope, const std::vector<Operand>& inputs);
   std::vector<Operand> call(const OnnxFunction& function, const OnnxNode& node, Scope scope,
                             const std::vector<Operand>& inputs);
-  std::vector<Operand> call_plugin(const Plugin& plugin, const OnnxNode& node, const Scope& scope,
+  void load_plugins();
+  std::vector<Operand> call_plugin(const Plugin& plugin, const OnnxNode& node, const std::string& name,
                                    const std::vector<Operand>& inputs);
   std::vector<Operand> run_nested(const OnnxGraph& body, Scope& scope);
   void survey_subgraphs(const OnnxNode& node, const Scope& scope);
@@ -73,7 +74,7 @@ class Walker {
   Tracker lengths_;
   BoundedPorts ports_{graph_, lengths_};
   std::map<std::tuple<std::string, std::string, Opsets>, Definition> definitions_;  ///< By domain, operator and opsets.
-  std::map<std::string, Plugin> plugins_;  ///< By operator.
+  std::map<std::string, Plugin> plugins_;                                           ///< By operator.
   std::set<std::string> tried_kernels_;
   std::vector<UnsupportedNode> refused_nodes_;
   std::set<const OnnxNode*> refused_;

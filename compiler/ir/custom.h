@@ -11,7 +11,7 @@ namespace smelt {
 
 /// A plugin's kernel, as planned for one node.
 struct CustomKernel {
-  std::string name;  ///< Of the operator.
+  std::string name;   ///< Of the operator.
   std::string scope;  ///< An identifier that no other kernel has.
   /// The plugin's file in the namespace `scope`. There, `launch` takes the operands, the results and the workspace.
   std::string source;

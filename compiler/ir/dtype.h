@@ -37,8 +37,8 @@ constexpr int64_t size_of(DType type, int64_t count = 1) {
 
 constexpr bool is_float(DType type) { return traits_of(type).kind == TypeTraits::Kind::Float; }
 constexpr bool is_half(DType type) { return is_float(type) && bits_of(type) == 16; }
-/// An 8-bit float is a code, as a quantised integer is, and does not count as a float. It can only be moved, cast to and
-/// from F32, and multiplied in a Conv or MatMul. Where it is held as an integer, that is its bits.
+/// An 8-bit float is a code, as a quantised integer is, and does not count as a float. It can only be moved, cast to
+/// and from F32, and multiplied in a Conv or MatMul. Where it is held as an integer, that is its bits.
 constexpr bool is_fp8(DType type) { return traits_of(type).kind == TypeTraits::Kind::Fp8; }
 constexpr bool is_unsigned(DType type) { return traits_of(type).kind == TypeTraits::Kind::Unsigned; }
 constexpr bool is_integer(DType type) { return traits_of(type).kind == TypeTraits::Kind::Signed || is_unsigned(type); }

@@ -183,7 +183,8 @@ Scalar ExprBuilder::cast(Scalar value, DType type) {
   if (is_half(type)) return apply(type == DType::F16 ? Op::RoundF16 : Op::RoundBF16, {cast(value, DType::F32)});
   const Instr source = value.instr();
   if (source.type == type) return value;
-  if ((is_fp8(type) || is_fp8(source.type)) && type != DType::F32 && source.type != DType::F32) return cast(cast(value, DType::F32), type);
+  if ((is_fp8(type) || is_fp8(source.type)) && type != DType::F32 && source.type != DType::F32)
+    return cast(cast(value, DType::F32), type);
   if (source.op == Op::Constant && is_fp8(source.type)) return real(fp8_to_float(source.integer, source.type));
   if (source.op == Op::Constant && source.type != DType::U64) {
     return is_float(source.type) ? real(source.real, type) : integer(source.integer, type);

@@ -43,7 +43,8 @@ DType product_type(const Types& operands) {
     require_numbers(operands);
     return type;
   }
-  require(operands.size() == 2 && operands[1].type == (is_fp8(type) ? type : DType::I8), "a product of bytes has i8 or e4m3 weights, and no bias");
+  require(operands.size() == 2 && operands[1].type == (is_fp8(type) ? type : DType::I8),
+          "a product of bytes has i8 or e4m3 weights, and no bias");
   return is_fp8(type) ? DType::F32 : DType::I32;
 }
 
@@ -292,8 +293,9 @@ int64_t Recurrent::gate_count() const {
 }
 
 std::string_view name_of(const Operation& operation) {
-  static constexpr std::string_view kNames[] = {"map",  "conv",      "matmul", "attention", "pool", "reduce", "softmax",
-                                                "norm", "recurrent", "concat", "scan",      "topk", "scatter", "suppress", "region_pool", "custom"};
+  static constexpr std::string_view kNames[] = {"map",     "conv",     "matmul",      "attention", "pool", "reduce",
+                                                "softmax", "norm",     "recurrent",   "concat",    "scan", "topk",
+                                                "scatter", "suppress", "region_pool", "custom"};
   static_assert(std::size(kNames) == std::variant_size_v<Operation>);
   return kNames[operation.index()];
 }

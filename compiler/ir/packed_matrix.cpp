@@ -15,7 +15,8 @@ Scalar weight(ExprBuilder& builder, const Graph& graph, const PackedMatrix& matr
     return builder.load(id, graph[id].type, graph[id].shape, index);
   };
   Scalar code = read(matrix.codes, 8 / matrix.bits);
-  if (matrix.bits == 4) code = binary(Op::And, binary(Op::ShiftRight, code, cast(builder.remainder(k, 2) * 4, DType::U8)), 15);
+  if (matrix.bits == 4)
+    code = binary(Op::And, binary(Op::ShiftRight, code, cast(builder.remainder(k, 2) * 4, DType::U8)), 15);
   const Scalar wide = cast(code, DType::F32);
   const Scalar centred = wide - cast(read(matrix.zeros, matrix.block), DType::F32);
   return centred * read(matrix.scales, matrix.block);

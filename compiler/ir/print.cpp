@@ -107,7 +107,9 @@ std::string attributes(const Operation& operation) {
           },
           [](const TopK& op) { return fmt::format(" axis={} {}", op.axis, op.largest ? "largest" : "smallest"); },
           [](const Scatter& op) { return fmt::format(" {}", op.replaces ? "replace" : name_of(op.combiner)); },
-          [](const RegionPool& op) { return fmt::format(" {} samples={}", op.takes_maximum ? "max" : "mean", op.samples); },
+          [](const RegionPool& op) {
+            return fmt::format(" {} samples={}", op.takes_maximum ? "max" : "mean", op.samples);
+          },
           [](const Custom& op) {
             const CustomKernel& kernel = *op.kernel;
             return fmt::format(" {} {} launch={}", quote(kernel.name), fingerprint(kernel.source).substr(0, 16),

@@ -158,7 +158,8 @@ void widen(Graph& graph, const NodeFilter& keep_fp32) {
   const Uses uses(graph);
   for (const Node& node : graph.nodes) {
     for (const ValueId output : node.outputs) {
-      if (is_half(graph[output].type) && !uses.is_output(output) && !node.is<Custom>() && keep_fp32.matches(node.origins)) {
+      if (is_half(graph[output].type) && !uses.is_output(output) && !node.is<Custom>() &&
+          keep_fp32.matches(node.origins)) {
         graph[output].type = DType::F32;
       }
     }

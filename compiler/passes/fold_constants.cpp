@@ -69,10 +69,13 @@ class Folder {
 
   bool stays_narrow(const Node& node) const {
     const Value& result = graph_[node.output()];
-    const auto is_widened = [&](ValueId id) { return is_byte(graph_[id].type) && graph_[id].byte_size() < result.byte_size(); };
+    const auto is_widened = [&](ValueId id) {
+      return is_byte(graph_[id].type) && graph_[id].byte_size() < result.byte_size();
+    };
     // A zero point is no weight.
     const auto is_most = [&](ValueId id) { return 4 * graph_[id].size() >= result.size(); };
-    if (!node.is<Map>() || std::ranges::none_of(node.inputs, [&](ValueId id) { return is_widened(id) && is_most(id); })) return false;
+    if (!node.is<Map>() || std::ranges::none_of(node.inputs, [&](ValueId id) { return is_widened(id) && is_most(id); }))
+      return false;
     const auto looks_up = [&](int reader) {
       return graph_.nodes[reader].is<Map>() && graph_.nodes[reader].as<Map>()->expr.contains(Op::CheckIndex);
     };

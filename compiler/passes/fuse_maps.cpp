@@ -111,9 +111,11 @@ class Fuser {
   bool would_store_wider(const Node& reader) const {
     const auto is_unfinished = [&](ValueId id) {
       const int producer = uses_.producer(id);
-      return size_of(graph_[id].type) > 1 && (epilogue_[id] || (producer != Uses::kNone && is_contraction(graph_.nodes[producer])));
+      return size_of(graph_[id].type) > 1 &&
+             (epilogue_[id] || (producer != Uses::kNone && is_contraction(graph_.nodes[producer])));
     };
-    return (size_of(graph_[reader.output()].type) > 1 && !uses_.is_output(reader.output())) || std::ranges::any_of(reader.inputs, is_unfinished);
+    return (size_of(graph_[reader.output()].type) > 1 && !uses_.is_output(reader.output())) ||
+           std::ranges::any_of(reader.inputs, is_unfinished);
   }
 
   /// Whether a Map only converts and scales one of the caller's buffers, which a step of its own would write out again.

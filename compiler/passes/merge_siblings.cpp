@@ -45,13 +45,15 @@ class Merger {
     const Value& weights = graph_[node.inputs[1]];
     const auto is_constant = [&](ValueId id) { return graph_[id].constant && graph_[id].type == weights.type; };
     const bool is_packed = node.inputs.size() == 2 && packing_of(node);
-    return (is_packed || std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) && has_shared_weights(graph_, node) &&
-           weights.shape.back() % kColumnMultiple == 0 && (gates_ ? is_half_of_gate(node) : !may_take_epilogue(node));
+    return (is_packed || std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) &&
+           has_shared_weights(graph_, node) && weights.shape.back() % kColumnMultiple == 0 &&
+           (gates_ ? is_half_of_gate(node) : !may_take_epilogue(node));
   }
 
   std::optional<PackedMatrix> packing_of(const Node& node) const {
     const int producer = uses_.producer(node.inputs[1]);
-    std::optional<PackedMatrix> matrix = producer != Uses::kNone ? packed_matrix(graph_, nodes_[producer]) : std::nullopt;
+    std::optional<PackedMatrix> matrix =
+        producer != Uses::kNone ? packed_matrix(graph_, nodes_[producer]) : std::nullopt;
     const auto is_constant = [&](ValueId id) { return graph_[id].constant.has_value(); };
     return matrix && std::ranges::all_of(nodes_[producer].inputs, is_constant) ? matrix : std::nullopt;
   }
@@ -60,7 +62,8 @@ class Merger {
   Dims packing_key(const Node& node) const {
     const std::optional<PackedMatrix> matrix = packing_of(node);
     if (!matrix) return {};
-    return {matrix->bits, matrix->block, graph_[matrix->zeros].shape.end()[-2], static_cast<int64_t>(graph_[matrix->scales].type)};
+    return {matrix->bits, matrix->block, graph_[matrix->zeros].shape.end()[-2],
+            static_cast<int64_t>(graph_[matrix->scales].type)};
   }
 
   bool is_half_of_gate(const Node& node) const {

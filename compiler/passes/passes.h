@@ -13,8 +13,8 @@ namespace smelt {
 ///   output conv(x)   ->   output map{conv(x)}
 Graph isolate_outputs(Graph graph);
 
-/// Finds the products with quantised weights, before those fold into floats. One whose input is quantised too multiplies
-/// the codes, and leaves zero points and scales to a Map. Any other MatMul gets a PackedMatrix.
+/// Finds the products with quantised weights, before those fold into floats. One whose input is quantised too
+/// multiplies the codes, and leaves zero points and scales to a Map. Any other MatMul gets a PackedMatrix.
 ///
 ///   conv(dequantise(x), dequantise(w))   ->   map{(conv(x, w) - offsets) * scale}
 Graph keep_quantised(Graph graph, bool multiplies_fp8);
@@ -152,8 +152,8 @@ Graph unroll_recurrent(Graph graph, bool eagerly = false);
 /// Whether a Recurrent is so wide that a block which reads all its weights at each time is slower than a step per time.
 bool may_gain_from_unrolling(const Graph& graph, const Node& node);
 
-/// Converts the operands of each Conv, MatMul and Attention to the type of its result, as tensor cores need, and those of
-/// a plugin's kernel to the types that it was planned for.
+/// Converts the operands of each Conv, MatMul and Attention to the type of its result, as tensor cores need, and those
+/// of a plugin's kernel to the types that it was planned for.
 Graph unify_operand_types(Graph graph);
 
 /// Makes each input of a Concat something that can be written straight into its part of the result, by adding a copy

@@ -38,8 +38,9 @@ std::vector<ValueId> rewrite_stem(Rewriter& rewriter, Node& node) {
   const Window& window = conv->window;
   const size_t rank = window.size.size();
   const Value& x = graph[node.inputs[0]];
-  if (x.shape[1] > kFewChannels || (compute_type(x.type) != DType::F32 && !is_byte(x.type)) || window.strides == Dims(rank, 1) ||
-      window.dilations != Dims(rank, 1) || !std::ranges::equal(window.strides, window.size, std::less_equal())) {
+  if (x.shape[1] > kFewChannels || (compute_type(x.type) != DType::F32 && !is_byte(x.type)) ||
+      window.strides == Dims(rank, 1) || window.dilations != Dims(rank, 1) ||
+      !std::ranges::equal(window.strides, window.size, std::less_equal())) {
     return {};
   }
 

@@ -5,14 +5,14 @@
 
 namespace smelt {
 
-ProcessResult run_host_compiler(const fs::path& source, const fs::path& product, const std::vector<std::string>& flags) {
+ProcessResult run_host_compiler(const fs::path& source, const fs::path& product,
+                                const std::vector<std::string>& flags) {
   const std::string given = environment_variable("CXX");
   // As in CMake, it may have arguments, or be a launcher and a compiler.
   std::vector<std::string> command = fs::exists(given) ? std::vector{given} : split(given, ' ');
   std::erase(command, "");
   if (command.empty()) command = {"c++"};
-  command.insert(command.end(),
-                 {"-std=c++17", "-O1", "-I", source.parent_path(), source, "-o", product});
+  command.insert(command.end(), {"-std=c++17", "-O1", "-I", source.parent_path(), source, "-o", product});
   command.insert(command.end(), flags.begin(), flags.end());
   return run_process(command);
 }

@@ -57,8 +57,11 @@ double size_in_epilogue(const Task& task, ValueId id) {
 /// Whether integers are numbers to compute with, and so take any value of their type.
 bool spans_its_type(const Task& task, ValueId id) {
   const DType type = task.graph[id].type;
-  const auto multiplies = [&](const Node& node) { return is_contraction(node) && !node.is<Attention>() && std::ranges::count(node.inputs, id) > 0; };
-  return is_integer(type) && !task.anchor().is<Custom>() && (size_of(type) <= 2 || std::ranges::any_of(task.graph.nodes, multiplies));
+  const auto multiplies = [&](const Node& node) {
+    return is_contraction(node) && !node.is<Attention>() && std::ranges::count(node.inputs, id) > 0;
+  };
+  return is_integer(type) && !task.anchor().is<Custom>() &&
+         (size_of(type) <= 2 || std::ranges::any_of(task.graph.nodes, multiplies));
 }
 
 /// Wider integers mostly serve as indices or lengths.
@@ -68,7 +71,8 @@ int64_t integer_limit(const Task& task, ValueId id) {
   if (node.is<Scatter>() && id == node.inputs[1]) return task.graph[node.output()].shape[1];
   if (node.is<RegionPool>()) return task.graph[node.inputs[0]].shape[0];
   constexpr int64_t kOffsets = 1 << 14;
-  if (multiplies_bytes(task.graph, node) && task.graph[id].size() > 1) return task.graph[id].type == DType::Bool ? 2 : kOffsets;
+  if (multiplies_bytes(task.graph, node) && task.graph[id].size() > 1)
+    return task.graph[id].type == DType::Bool ? 2 : kOffsets;
   return task.graph[id].type == DType::Bool ? 2 : 8;
 }
 

@@ -23,7 +23,9 @@ constexpr double kLongMicroseconds = 500;
 
 /// Whether a task rounds sums of floats to 8-bit integers. Their order then decides which way one near a tie goes.
 bool rounds_float_sums(const Task& task, const Value& output) {
-  const auto sums_floats = [&](const Node& node) { return !node.is<Map>() && is_float(task.graph[node.output()].type); };
+  const auto sums_floats = [&](const Node& node) {
+    return !node.is<Map>() && is_float(task.graph[node.output()].type);
+  };
   return is_byte(output.type) && is_integer(output.type) && std::ranges::any_of(task.graph.nodes, sums_floats);
 }
 
@@ -111,8 +113,8 @@ std::string Trial::compare_output(size_t output) const {
     std::byte* tile = expected.on_device.get() + (expected.on_host.empty() ? done : 0);
     if (!expected.on_host.empty()) device_.copy(tile, expected.on_host.data() + done, bytes);
     // Gaps between the output's rows are compared too: they must still be poison.
-    inspector_.compare(value.type, is_integer(value.type) ? steps : kElementTolerances * tolerance, actual.data() + done, tile,
-                       bytes / size_of(value.type), difference);
+    inspector_.compare(value.type, is_integer(value.type) ? steps : kElementTolerances * tolerance,
+                       actual.data() + done, tile, bytes / size_of(value.type), difference);
   }
   if (difference.inexcusable > 0) {
     return fmt::format("gave {} elements that are unwritten, misplaced or wrong", difference.inexcusable);

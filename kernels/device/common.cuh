@@ -161,7 +161,9 @@ template <>
 inline constexpr bool kIsBf16<bf16> = true;
 
 SMELT_DEVICE f32 decode(e5m2 code) { return f16_to_float(code << 8); }
-SMELT_DEVICE f32 decode(e4m3 code) { return f16_to_float((code & 0x7f) == 0x7f ? 0x7fff : (code & 0x80) << 8 | (code & 0x7f) << 7) * 256; }
+SMELT_DEVICE f32 decode(e4m3 code) {
+  return f16_to_float((code & 0x7f) == 0x7f ? 0x7fff : (code & 0x80) << 8 | (code & 0x7f) << 7) * 256;
+}
 
 template <typename T>
 constexpr bool kIsE4m3 = false;
@@ -182,7 +184,8 @@ SMELT_DEVICE T encode(f32 value) {
   const u32 sign = bits_of_float(value) >> 24 & 0x80, bits = bits_of_float(value) & 0x7fffffff;
   if (value != value) return T(sign | 0x7f);
   // The last place of this sum is that of a subnormal, so the addition does the rounding.
-  if (bits < kLeastNormal) return T(sign | (bits_of_float(float_of_bits(bits) + float_of_bits(kLeastNormal + (kDropped << 23))) & 0xf));
+  if (bits < kLeastNormal)
+    return T(sign | (bits_of_float(float_of_bits(bits) + float_of_bits(kLeastNormal + (kDropped << 23))) & 0xf));
   const u32 rebased = (bits < kLargest ? bits : kLargest) - kLeastNormal + (1 << 23);
   return T(sign | (rebased + (1 << (kDropped - 1)) - 1 + (rebased >> kDropped & 1)) >> kDropped);
 #endif

@@ -174,7 +174,9 @@ struct Operands {
       if constexpr (kPerWord == 2) operands.elements[i / 2][i % 2] = half_of<T>(words[i / 2], i % 2);
       if constexpr (kPerWord == 4) {
         const u32 byte = words[i / 4] >> i % 4 * 8;
-        operands.elements[i / 4][i % 4] = kIsE4m3<T> ? decode(e4m3(byte & 0xff)) : i < 16 ? f32(static_cast<T>(byte & 0xff)) : f32(static_cast<i8>(byte));
+        operands.elements[i / 4][i % 4] = kIsE4m3<T> ? decode(e4m3(byte & 0xff))
+                                          : i < 16   ? f32(static_cast<T>(byte & 0xff))
+                                                     : f32(static_cast<i8>(byte));
       }
     }
     return operands;

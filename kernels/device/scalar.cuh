@@ -61,6 +61,14 @@ SMELT_DEVICE f32 round_bf16(f32 x) { return widen(bf16{float_to_bf16(x)}); }
 
 template <typename To, typename From>
 SMELT_DEVICE To saturate(From value) {
+#ifdef __CUDACC__
+  if constexpr (sizeof(To) == 1 && sizeof(From) == 4) {
+    int word;
+    if constexpr (To(-1) < 0) asm("cvt.rzi.sat.s8.f32 %0, %1;" : "=r"(word) : "f"(value));
+    if constexpr (To(-1) > 0) asm("cvt.rzi.sat.u8.f32 %0, %1;" : "=r"(word) : "f"(value));
+    return static_cast<To>(word);
+  }
+#endif
   if (value != value) return 0;
   if (value >= static_cast<From>(highest<To>())) return highest<To>();
   return value <= static_cast<From>(lowest<To>()) ? lowest<To>() : static_cast<To>(value);

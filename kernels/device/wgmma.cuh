@@ -122,7 +122,7 @@ void wgmma(SumOf<T>* d, u64 a, u64 b) {
     const int row = warp_in_block() % 4 * 16 + lane_in_warp() / 4;
     emulator::multiply<T>(
         d, Columns, [&](int half, int k) { return emulator::tile_element<T>(a, row + 8 * half, k); },
-        [&](int k, int column) { return emulator::tile_element<WeightOf<T>>(b, column, k); });
+        [&](int k, int column) { return emulator::tile_element<WeightOf<T> >(b, column, k); });
   });
 }
 

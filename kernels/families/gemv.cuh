@@ -87,7 +87,8 @@ class GemvShare {
       for (int own = 0; own < Op::kColumns; ++own) {
         const int column = minimum<int>(column_of(first_slot(pass) + own), Op::kN - 1);
 #pragma unroll
-        for (int turn = 0; turn < kTurns; ++turn) blocks_[own][turn] = op_.block(column, minimum(chunk_of(stage, turn), kChunks - 1));
+        for (int turn = 0; turn < kTurns; ++turn)
+          blocks_[own][turn] = op_.block(column, minimum(chunk_of(stage, turn), kChunks - 1));
       }
     }
   }
@@ -140,10 +141,12 @@ class GemvShare {
         for (int lane = 0; lane < kLanes; ++lane) {
           const f32 weight = weight_at(column, turn, lane);
 #pragma unroll
-          for (int row = 0; row < kRows; ++row) (kPacked ? unscaled[row] : sums[column * kRows + row]) += weight * x_[row][turn][lane];
+          for (int row = 0; row < kRows; ++row)
+            (kPacked ? unscaled[row] : sums[column * kRows + row]) += weight * x_[row][turn][lane];
         }
 #pragma unroll
-        for (int row = 0; kPacked && row < kRows; ++row) sums[column * kRows + row] += unscaled[row] * blocks_[column][turn].scale;
+        for (int row = 0; kPacked && row < kRows; ++row)
+          sums[column * kRows + row] += unscaled[row] * blocks_[column][turn].scale;
       }
     }
   }
@@ -182,7 +185,8 @@ class GemvShare {
   SMELT_DEVICE f32 weight_at(int column, int turn, int lane) const {
     const Words& words = weights_[column][turn];
     if constexpr (kPacked) {
-      const f32 code = kLanes == 16 ? above_2_to_23(words[lane / 4], lane % 4) : above_2_to_23(words[lane / 8] >> lane % 2 * 4 & 0x0f0f0f0f, lane / 2 % 4);
+      const f32 code = kLanes == 16 ? above_2_to_23(words[lane / 4], lane % 4)
+                                    : above_2_to_23(words[lane / 8] >> lane % 2 * 4 & 0x0f0f0f0f, lane / 2 % 4);
       return code - above_2_to_23(blocks_[column][turn].zero, 0);
     } else if constexpr (kLanes == 4) {
       return float_of_bits(words[lane]);
@@ -200,8 +204,8 @@ class GemvShare {
       const i64 offset = (i64{column} * kChunks + chunk_of(stage, 0)) * kStored;
 #pragma unroll
       for (int turn = 0; turn < kTurns; ++turn) {
-        visit(weights_[own][turn],
-              Chunk<T>{op_.matrix().first, offset + turn * Op::kTeam * kStored, column < Op::kN && exists(stage, turn)});
+        visit(weights_[own][turn], Chunk<T>{op_.matrix().first, offset + turn * Op::kTeam * kStored,
+                                            column < Op::kN && exists(stage, turn)});
       }
     }
   }

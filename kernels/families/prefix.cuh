@@ -1,5 +1,5 @@
-// Cumulative sums and the like, along long lines. A block takes a part of a line, tile by tile. Where a line has several
-// parts, a first launch stores their totals, and each block of the second starts from those before its own.
+// Cumulative sums and the like, along long lines. A block takes a part of a line, tile by tile. Where a line has
+// several parts, a first launch stores their totals, and each block of the second starts from those before its own.
 #pragma once
 
 #include "kernels/device/team.cuh"

@@ -25,7 +25,8 @@ struct BinSamples {
         count(Op::kSamples > 0 ? Real{Op::kSamples} : ceil(size)),
         // Adaptive samples are at least half a cell apart, so a huge region need not be walked whole.
         first(Op::kSamples > 0 ? 0 : maximum<Real>(floor((-1 - start) * count / size) - 1, 0)),
-        steps(extent >= 1 && count > first ? minimum<Real>(count - first, maximum<int>(Op::kSamples, 2 * room + 8)) : 0) {}
+        steps(extent >= 1 && count > first ? minimum<Real>(count - first, maximum<int>(Op::kSamples, 2 * room + 8))
+                                           : 0) {}
 
   SMELT_DEVICE Sample at(int step) const {
     const Real position = start + (first + step + Real{0.5}) * size / count;

@@ -60,7 +60,8 @@ class Suppressor {
     sync_block();
 #pragma unroll
     for (int word = 0; word < kWords; ++word)
-      overlaps_[word] = is_alive_ ? find_overlaps(own, thread_, word, threshold_, [&](int at) { return staged[at]; }) : 0;
+      overlaps_[word] =
+          is_alive_ ? find_overlaps(own, thread_, word, threshold_, [&](int at) { return staged[at]; }) : 0;
   }
 
   SMELT_DEVICE void settle_tile(int at, u32* kept_bits) {

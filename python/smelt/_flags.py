@@ -40,7 +40,11 @@ def spell(flags: Mapping[str, Any], scratch: Path) -> list[str]:
                 words.append(f"{option}={name}{'' if flag == 'dim' and text.startswith('<=') else '='}{text}")
         elif flag == "variant" and not isinstance(value, str):
             words += [f"{option}={','.join(f'{name}={size}' for name, size in each.items())}" for each in value]
-        elif flag in ("trainable", "state", "dim", "bound", "plugin") and isinstance(value, Iterable) and not isinstance(value, str):
+        elif (
+            flag in ("trainable", "state", "dim", "bound", "plugin")
+            and isinstance(value, Iterable)
+            and not isinstance(value, str)
+        ):
             words += [f"{option}={name}" for name in value]
         elif value is not None and value is not False:
             words.append(f"{option}={_text(flag, value, scratch)}")

@@ -15,7 +15,9 @@ class Job {
   virtual const HostInputs& inputs() const = 0;
   /// Makes an instance from `create_instance` ready for it: for one run or, with `repeats`, for many that are alike.
   virtual void start(Instance& /*instance*/, bool /*repeats*/) {}
-  virtual void set_seed(uint64_t /*seed*/) { throw Error(Status::InvalidArgument, "this model draws no random numbers, so it takes no --seed"); }
+  virtual void set_seed(uint64_t /*seed*/) {
+    throw Error(Status::InvalidArgument, "this model draws no random numbers, so it takes no --seed");
+  }
   /// After a run.
   virtual Span<Port> outputs(const Instance& /*instance*/) const { return inputs().ports.outputs; }
   virtual void write_state(const std::string& /*folder*/) {}

@@ -166,8 +166,8 @@ int run_executable(int argc, char** argv) {
     const Error error = current_error();
     report(error);
     if (arguments.check) std::printf("%s\n", name_of(error.status()));
-    const bool refused = is_about_input(error.status()) ||
-                         (error.status() == Status::BadWeights && arguments.weights_file);
+    const bool refused =
+        is_about_input(error.status()) || (error.status() == Status::BadWeights && arguments.weights_file);
     return refused ? kInputRefused : kBadEnvironment;
   }
 }

@@ -142,7 +142,8 @@ void BoundedInstance::report_fault(const char* which_run) {
     // Indices may be out of range just because a tensor was cut short.
     if (failed == nullptr) throw;
   }
-  if (failed != nullptr) throw Error(failed->status, "the outputs of %s mean nothing: %s", which_run, failed->otherwise);
+  if (failed != nullptr)
+    throw Error(failed->status, "the outputs of %s mean nothing: %s", which_run, failed->otherwise);
 }
 
 bool BoundedInstance::measures_outputs() const {

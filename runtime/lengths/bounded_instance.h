@@ -23,8 +23,8 @@ class BoundedInstance final : public Instance {
   }
   /// That of the next run. Each later run takes the next number.
   void set_seed(uint64_t seed) { seed_ = seed; }
-  /// The true shapes that the last `set_shapes` or run found. Null where that was refused. An extent that comes from the
-  /// data is its bound until the run has been waited for.
+  /// The true shapes that the last `set_shapes` or run found. Null where that was refused. An extent that comes from
+  /// the data is its bound until the run has been waited for.
   const Variant* true_ports() const { return is_solved_ ? &solver_.ports() : nullptr; }
   const std::shared_ptr<const Model>& model() const { return model_; }
   /// For timing: later runs leave the state's shapes and buffers as they are, so each is like the first.

@@ -84,7 +84,11 @@ def cases_in(folder: Path) -> list[Case]:
     """Each case in fp32, and again in fp16 where its row in the folder's README.md asks for that."""
     readme = folder / "README.md"
     marked = re.findall(r"`(\w+)`.*Also run in fp16", readme.read_text()) if readme.exists() else []
-    cases = [Case(model.parent) for model in sorted(folder.glob("*/model.onnx")) if not model.parent.name.startswith(ONE_DRAW)]
+    cases = [
+        Case(model.parent)
+        for model in sorted(folder.glob("*/model.onnx"))
+        if not model.parent.name.startswith(ONE_DRAW)
+    ]
     if not cases:
         sys.exit(f"{folder} holds no test cases")
     return cases + [Case(folder / name, "fp16") for name in marked]

@@ -57,7 +57,8 @@ class Case:
         place = ["--built", self.build(precision)] if self.options.gpu else ["--target", "sm_90"]
         command = [self.options.smelt, "verify", self.model, "--data", self.folder / "data.npz", *self.flags]
         report = self.run(*command, "--precision", precision, *place, *flags, statuses=statuses)
-        return f"{max(map(float, re.findall(r'L2 error ([\d.]+e.\d+)', report)), default=0):.1e}"
+        errors = re.findall(r"L2 error ([\d.]+e.\d+)", report)
+        return f"{max(map(float, errors), default=0):.1e}"
 
     def outputs(self, data: Arrays, precision: str, names: Sequence[str]) -> Arrays:
         """Whether or not they agree with the data's."""
@@ -82,7 +83,11 @@ def answers(model: Path | bytes, inputs: Arrays, optimises: bool = True) -> Arra
     return dict(zip([port.name for port in session.get_outputs()], session.run(None, inputs), strict=True))
 
 
-def run_checks(parser: argparse.ArgumentParser, checks: Mapping[str, Callable[[argparse.Namespace, str], str]], usual: Sequence[str]) -> int:
+def run_checks(
+    parser: argparse.ArgumentParser,
+    checks: Mapping[str, Callable[[argparse.Namespace, str], str]],
+    usual: Sequence[str],
+) -> int:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"of {', '.join(checks)}; default: {', '.join(usual)}")
     add("--gpu", action="store_true", help="check the executables, and time them")

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from seeding import calibrate, randomise
 from torch import Tensor, nn
 from torchvision.models import detection
 from torchvision.ops import box_iou
 
 from checks import Arrays
-from seeding import calibrate, randomise
 
 BUILDERS: dict[str, Callable[..., nn.Module]] = {
     "ssdlite": detection.ssdlite320_mobilenet_v3_large,
@@ -29,11 +29,10 @@ def picture(size: tuple[int, int], seed: int) -> Tensor:
     return 0.7 * patches + 0.3 * torch.rand(3, *size, generator=random)
 
 
-@torch.no_grad()
 def build(name: str, size: tuple[int, int]) -> nn.Module:
     torch.manual_seed(0)
     sizes = {} if name == "ssdlite" else {"min_size": min(size), "max_size": max(size)}
-    net = BUILDERS[name](weights=None, weights_backbone=None, **sizes).eval()
+    net = BUILDERS[name](weights=None, weights_backbone=None, **sizes).eval().requires_grad_(False)
     randomise(net)
     calibrate(net, [[picture(size, 0)]], [])
     for path, module in net.named_modules():
@@ -71,7 +70,6 @@ def worst_error(found: Arrays, expected: Arrays) -> float:
     return float(max(*errors, np.abs(found["scores"] - expected["scores"]).max()))
 
 
-@torch.no_grad()
 def time_in_half(net: nn.Module, image: Tensor) -> float:
     """The median in microseconds, in the faster of autocast and plain fp16. It cannot run in a CUDA graph."""
     from torch.utils.benchmark import Timer

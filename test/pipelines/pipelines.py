@@ -11,7 +11,7 @@ sys.path += [str(Path(__file__).resolve().parents[1] / folder) for folder in ("b
 
 import detectors
 import speech
-from checks import Arrays, Case, Failure, answers, run_checks
+from checks import Case, Failure, answers, run_checks
 from measure import TOLERANCES, relative_l2
 
 FEWEST_DETECTIONS = 50
@@ -53,7 +53,9 @@ def check_nms(options: argparse.Namespace, name: str) -> str:
     inputs = {"boxes": boxes.astype(np.float32), "scores": random.random((1, 1, 1000), np.float32)}
     expected = answers(case.model, inputs)
     case.verify(inputs | expected, "fp16")
-    return f"keeps the same {len(expected['kept'])} of 1,000 boxes" + (f"; {case.time(inputs):.1f} us" if options.gpu else "")
+    return f"keeps the same {len(expected['kept'])} of 1,000 boxes" + (
+        f"; {case.time(inputs):.1f} us" if options.gpu else ""
+    )
 
 
 def check_piper(options: argparse.Namespace, name: str) -> str:
@@ -90,8 +92,14 @@ def check_kokoro(options: argparse.Namespace, name: str) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser("pipelines", description=__doc__)
-    parser.add_argument("--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="default: 256 320, or with --gpu 800 1088")
-    checks = dict.fromkeys(detectors.BUILDERS, check_detector) | {"nms": check_nms, "piper": check_piper, "kokoro": check_kokoro}
+    parser.add_argument(
+        "--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="default: 256 320, or with --gpu 800 1088"
+    )
+    checks = dict.fromkeys(detectors.BUILDERS, check_detector) | {
+        "nms": check_nms,
+        "piper": check_piper,
+        "kokoro": check_kokoro,
+    }
     return run_checks(parser, checks, list(checks))
 
 

@@ -10,7 +10,9 @@ from torch import nn
 
 def read(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
     def numbers(name: str, header: int) -> np.ndarray:
-        return np.frombuffer(gzip.decompress((folder / f"{part}-{name}-ubyte.gz").read_bytes()), np.uint8, offset=header)
+        return np.frombuffer(
+            gzip.decompress((folder / f"{part}-{name}-ubyte.gz").read_bytes()), np.uint8, offset=header
+        )
 
     images = numbers("images-idx3", 16).reshape(-1, 1, 28, 28).astype(np.float32) / 255
     return (images - 0.3) / 0.35, numbers("labels-idx1", 8).astype(np.int64)

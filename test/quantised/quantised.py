@@ -13,17 +13,16 @@ import onnx
 
 sys.path += [str(Path(__file__).resolve().parents[1] / folder) for folder in ("bench", "pipelines")]
 
-import timm
-from huggingface_hub import hf_hub_download
-from torch import nn
-from transformers import AutoTokenizer
-
 import fashion
+import timm
 import weights
 from checks import Arrays, Case, Failure, answers, run_checks
 from export import export
+from huggingface_hub import hf_hub_download
 from measure import TOLERANCES, relative_l2
 from models import MODELS
+from torch import nn
+from transformers import AutoTokenizer
 
 LARGEST_GROWTH = 1.1
 SENTENCES = ["A kettle sings on the stove.", "Weights of eight bits take a quarter of the room, and less time to read."]
@@ -52,20 +51,35 @@ def quantise(net: nn.Module, samples: Iterable[Arrays], outputs: tuple[str, ...]
 def growth_of(case: Case, inputs: Arrays, *files: Path) -> str:
     shapes = [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items()]
     project = case.folder / "sized"
-    case.run(case.options.smelt, "compile", case.model, "-o", project, *shapes, "--precision=fp16", "--target=sm_90", "--no-build")
-    growth = json.loads((project / "manifest.json").read_text())["weight_bytes"] / sum(f.stat().st_size for f in (case.model, *files))
+    case.run(
+        case.options.smelt,
+        "compile",
+        case.model,
+        "-o",
+        project,
+        *shapes,
+        "--precision=fp16",
+        "--target=sm_90",
+        "--no-build",
+    )
+    growth = json.loads((project / "manifest.json").read_text())["weight_bytes"] / sum(
+        f.stat().st_size for f in (case.model, *files)
+    )
     if growth > LARGEST_GROWTH:
         raise Failure(f"the weights take {growth:.2f} times their bytes in the file")
     return f"the weights take {growth:.2f} of the file"
 
 
 def compare(case: Case, inputs: Arrays, *files: Path) -> str:
-    """smelt may be as far from the nearer of ONNX Runtime's two results as twice their distance, or as its own rounding."""
+    """smelt may be twice as far from ONNX Runtime as its two modes are apart, or else must pass `smelt verify`."""
     plain, optimised = answers(case.model, inputs, optimises=False), answers(case.model, inputs)
     key = next(iter(plain))
     case.flags = tuple(f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items())
     found = case.outputs(inputs, "fp32", [key])[key]
-    errors, own = [relative_l2(found, each[key]) for each in (plain, optimised)], relative_l2(optimised[key], plain[key])
+    errors, own = (
+        [relative_l2(found, each[key]) for each in (plain, optimised)],
+        relative_l2(optimised[key], plain[key]),
+    )
     line = f"{errors[0]:.1e} from ONNX Runtime unoptimised and {errors[1]:.1e} optimised, which are {own:.1e} apart"
     if not min(errors) <= max(2 * own, TOLERANCES["fp32"]):
         case.verify(inputs | plain, "fp32")
@@ -99,9 +113,13 @@ def check_decoder(options: argparse.Namespace, name: str) -> str:
     ids = AutoTokenizer.from_pretrained(options.genai)(SENTENCES[1], return_tensors="np").input_ids
     names = [f"{layer}.{kind}" for layer in range(config["num_hidden_layers"]) for kind in ("key", "value")]
     empty = np.zeros((1, config["num_key_value_heads"], 0, config["head_size"]), np.float32)
-    prompt = {"input_ids": ids[:, :-1], "attention_mask": np.ones_like(ids[:, :-1])} | {f"past_key_values.{each}": empty for each in names}
+    prompt = {"input_ids": ids[:, :-1], "attention_mask": np.ones_like(ids[:, :-1])} | {
+        f"past_key_values.{each}": empty for each in names
+    }
     present = answers(case.model, prompt)
-    token = {"input_ids": ids[:, -1:], "attention_mask": np.ones_like(ids)} | {f"past_key_values.{each}": present[f"present.{each}"] for each in names}
+    token = {"input_ids": ids[:, -1:], "attention_mask": np.ones_like(ids)} | {
+        f"past_key_values.{each}": present[f"present.{each}"] for each in names
+    }
     lines = []
     for title, inputs in (("prompt", prompt), ("token", token)):
         case.built.clear()
@@ -117,7 +135,10 @@ def check_fashion(options: argparse.Namespace, name: str) -> str:
     quantise(fashion.train(images, labels), [{"x": images[:1000]}], ("y",), case.model)
     images, labels = fashion.read(options.fashion, "t10k")
     expected = answers(case.model, {"x": images})
-    own, theirs = (100 * (each["y"].argmax(1) == labels).mean() for each in (case.outputs({"x": images} | expected, "fp16", ["y"]), expected))
+    own, theirs = (
+        100 * (each["y"].argmax(1) == labels).mean()
+        for each in (case.outputs({"x": images} | expected, "fp16", ["y"]), expected)
+    )
     line = f"{own:.2f}% right, against ONNX Runtime's {theirs:.2f}%"
     if abs(own - theirs) > 0.2:
         raise Failure(line)
@@ -132,7 +153,10 @@ def check_speed(options: argparse.Namespace, name: str) -> str:
     settings: dict[str, Any] = {"activation_type": QuantType.QUInt8, "per_channel": True}
     if name != "resnet50":
         products = ["MatMul", "Gemm", "Conv"]
-        settings |= {"op_types_to_quantize": products, "extra_options": {"OpTypesToExcludeOutputQuantization": products}}
+        settings |= {
+            "op_types_to_quantize": products,
+            "extra_options": {"OpTypesToExcludeOutputQuantization": products},
+        }
     floats = quantise(weights.build(model), [model.calibration_inputs()], model.outputs, case.model, **settings)
     line = compare(case, model.inputs(1))
     for batch in TIMED_BATCHES[name] if options.gpu else ():

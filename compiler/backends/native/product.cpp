@@ -53,9 +53,9 @@ bool add_term(Product& product, const Node& node) {
   const int64_t inner = conv != nullptr ? 1 : x.rank() - 1;
   const int64_t weights_inner = conv != nullptr ? (conv->transposed ? 0 : 1) : inner - 1;
   const int64_t groups = conv != nullptr ? conv->groups : 1;
-  const bool is_real = (is_half(x.type) || (x.type == DType::F32 && task.allow_tf32)) && task.graph[node.inputs[1]].type == x.type;
-  if (!(is_real || is_byte(x.type)) ||
-      y.size() == 0 || !has_whole_chunks(task, node.inputs[0], inner) ||
+  const bool is_real =
+      (is_half(x.type) || (x.type == DType::F32 && task.allow_tf32)) && task.graph[node.inputs[1]].type == x.type;
+  if (!(is_real || is_byte(x.type)) || y.size() == 0 || !has_whole_chunks(task, node.inputs[0], inner) ||
       !has_whole_chunks(task, node.inputs[1], weights_inner) ||
       (!product.terms.empty() && (x.type != product.type || inner != product.inner || groups != product.groups))) {
     return false;

@@ -114,14 +114,18 @@ void ProductWriter::define_epilogue(Holding holding, int64_t runs_in_flight) {
     result = apply_map(*map, position, known);
   }
   // An 8-bit float is rounded as it is stored.
-  if (is_fp8(type)) result = result.instr().op == Op::Cast ? Scalar{this, result.instr().args[0]} : cast(result, DType::F32);
-  Prefetched finish = !is_integer(type) ? fill_prefetched("x", result, holding) : fill_prefetched("results", cast(result, DType::I32), holding);
+  if (is_fp8(type))
+    result = result.instr().op == Op::Cast ? Scalar{this, result.instr().args[0]} : cast(result, DType::F32);
+  Prefetched finish = !is_integer(type) ? fill_prefetched("x", result, holding)
+                                        : fill_prefetched("results", cast(result, DType::I32), holding);
   if (sums_integers) finish.arithmetic.insert(0, integers("sums"));
-  if (is_integer(type)) finish.arithmetic = fmt::format("i32 results[{}];\n{}copy_bits(x, results);\n", kRun, finish.arithmetic);
+  if (is_integer(type))
+    finish.arithmetic = fmt::format("i32 results[{}];\n{}copy_bits(x, results);\n", kRun, finish.arithmetic);
   op().constants({{"kBatch", finish.reads_late ? runs_in_flight : 1}});
   define_finish(finish, start.instr().op == Op::Constant ? real(0) : start,
-                !is_integer(type) ? store(output, position, cast(given_lanes("x"), compute_type(type)))
-                               : integers("results") + store(output, position, cast(given_lanes("results", DType::I32), type)));
+                !is_integer(type)
+                    ? store(output, position, cast(given_lanes("x"), compute_type(type)))
+                    : integers("results") + store(output, position, cast(given_lanes("results", DType::I32), type)));
 }
 
 void ProductWriter::define_partial_store() {

@@ -24,7 +24,8 @@ class SkipWriter {
     for (const int64_t axis : units.axes | std::views::reverse) {
       const int64_t step = units.steps.contains(axis) ? units.steps.at(axis) : 1;
       for (const Limit& limit : output.limits) {
-        if (limit.axis != axis || limit.period == 1 || (limit.period < output.shape[axis] && limit.period % step != 0)) continue;
+        if (limit.axis != axis || limit.period == 1 || (limit.period < output.shape[axis] && limit.period % step != 0))
+          continue;
         const int64_t period = ceil_div(limit.period, step) * items_;
         if (period > items_each_) limits_.push_back({&limit, period, step, items_});
       }

@@ -142,7 +142,8 @@ Scalar LengthSpace::bound_measured(Scalar formula, std::optional<int64_t> most) 
   constexpr int64_t kGuessedBound = 1024;
   if (subject.bound) most = std::min({*subject.bound, most.value_or(INT64_MAX), bound(formula)});
   if (!most) most = largest(formula);
-  if (!most || *most > INT32_MAX) ask_for_bound("its output's size depends on the data, and has no bound", kGuessedBound);
+  if (!most || *most > INT32_MAX)
+    ask_for_bound("its output's size depends on the data, and has no bound", kGuessedBound);
   require_within_bound(formula <= *most, fmt::format("is longer than its bound of {}", *most));
   // A measure of its own keeps later formulas short, and lets steps skip what is past it.
   const bool is_plain = measures_in(formula).size() == 1 && !has_open_measure(formula) && *most > 1;
@@ -202,7 +203,8 @@ void LengthSpace::require(Scalar holds, std::string_view what) {
   const std::vector<Origin>& origins = graph_.current_origins;
   const std::string node =
       origins.empty() ? "it" : fmt::format("{} ({})", quote(origins[0].name), printable(origins[0].op_type));
-  if (is_measured(holds)) return add_check(holds, {fmt::format("the model does not take this data: {} needs {}", node, what)});
+  if (is_measured(holds))
+    return add_check(holds, {fmt::format("the model does not take this data: {} needs {}", node, what)});
 
   const Dims& found = values(holds);
   std::vector<int> left = valid_;
@@ -220,8 +222,8 @@ void LengthSpace::require(Scalar holds, std::string_view what) {
 }
 
 void LengthSpace::require_within_bound(Scalar holds, std::string_view what) {
-  const std::string message = fmt::format("{} {}\ncompile with a larger --bound {}=N", quote(subject.tensor), what,
-                                          printable(subject.tensor));
+  const std::string message =
+      fmt::format("{} {}\ncompile with a larger --bound {}=N", quote(subject.tensor), what, printable(subject.tensor));
   holds = folded(holds || !findings.is_active);
   if (number(holds) == 1 || required_.contains(holds.id)) return;
   add_check(holds, {message, true});

@@ -9,8 +9,8 @@
 
 namespace smelt::importer {
 
-/// Arithmetic on lengths. A length is a Scalar whose coordinates are the bounded dimensions, which the host knows before
-/// a run, and then the *measures*, which the device finds in the data.
+/// Arithmetic on lengths. A length is a Scalar whose coordinates are the bounded dimensions, which the host knows
+/// before a run, and then the *measures*, which the device finds in the data.
 ///
 /// Exporters compute one length in many ways, which no simplifier would all see through. So what a formula equals, and
 /// how large it gets, is found by trying it at thousands of points. Each such finding that is not proved becomes a

@@ -84,7 +84,9 @@ ValueId Tracker::final_verdict() {
 std::pair<Scalar, uint64_t> Tracker::next_stream(MapBuilder& map) {
   const int64_t first = std::ssize(space.dimensions());
   graph_[lengths_].shape = {first + 2};
-  const auto half = [&](int64_t at) { return cast(cast(map.read(lengths_, {map.integer(at)}), DType::U32), DType::U64); };
+  const auto half = [&](int64_t at) {
+    return cast(cast(map.read(lengths_, {map.integer(at)}), DType::U32), DType::U64);
+  };
   const std::string node = graph_.current_origins.empty() ? "" : graph_.current_origins[0].name;
   ++stream_count_;
   const std::string digits = fingerprint(fmt::format("{} {}", node, streams_[node]++)).substr(0, 16);

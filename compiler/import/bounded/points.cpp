@@ -101,17 +101,19 @@ void Points::add_measure(Range range, bool is_open) {
 
 Dims Points::evaluate(const Lengths::Formula& formula) const {
   std::vector<Tensor> used;
-  return evaluate_at(formula, count_, used, [&](ExprBuilder& builder, const Instr& coordinate) {
-           used.push_back(columns_[coordinate.integer]);
-           return builder.load(std::ssize(used) - 1, DType::I64, {count_}, builder.coords());
-         })
+  return evaluate_at(formula, count_, used,
+                     [&](ExprBuilder& builder, const Instr& coordinate) {
+                       used.push_back(columns_[coordinate.integer]);
+                       return builder.load(std::ssize(used) - 1, DType::I64, {count_}, builder.coords());
+                     })
       .integers();
 }
 
 bool always_holds(const Lengths::Formula& condition) {
   constexpr double kMostPoints = 1 << 20;
   double count = 1;
-  for (const Instr& instr : condition.code) count *= instr.op == Op::Coord ? static_cast<double>(instr.range.max) + 1 : 1;
+  for (const Instr& instr : condition.code)
+    count *= instr.op == Op::Coord ? static_cast<double>(instr.range.max) + 1 : 1;
   if (count > kMostPoints) return false;
   int64_t stride = 1;
   const Tensor holds = evaluate_at(condition, std::llround(count), {}, [&](ExprBuilder& builder, const Instr& instr) {

@@ -188,7 +188,8 @@ ValueId BoundedPorts::add_random_input(const std::string& tensor, DType type, co
     name = fmt::format("{}.{}", tensor, number);
   const ValueId buffer = graph_.add_input(name, type, Tracker::bounds_of(shape));
   const Index& room = buffer_shapes_[name] = room_for(buffer, shape);
-  DeclaredPort& port = random_inputs_.emplace_back(name, type, std::string(name_of(type)), std::vector<DeclaredPort::Dimension>());
+  DeclaredPort& port =
+      random_inputs_.emplace_back(name, type, std::string(name_of(type)), std::vector<DeclaredPort::Dimension>());
   for (const Scalar length : room) port.shape->push_back({LengthSpace::number(length)});
   const ValueId value = copy(graph_, spread_out(buffer, room), type);
   tracker_.accept();
@@ -214,7 +215,8 @@ ValueId BoundedPorts::pack(ValueId value) {
   // This changes no element that is stored, and shows `find_limits` which are read.
   for (int64_t axis = 0; axis < leading; ++axis) index[axis] = minimum(index[axis], lengths[axis] - 1);
   Scalar element = map.read(value, index);
-  if (is_measured) element = select(position < tracker_.in(map, tracker_.space.product(part(shape, 0, leading))), element, 0);
+  if (is_measured)
+    element = select(position < tracker_.in(map, tracker_.space.product(part(shape, 0, leading))), element, 0);
   return map.add(element, graph_[value].type);
 }
 
@@ -237,7 +239,8 @@ std::optional<Port> BoundedPorts::take_next_value(const Port& input, const std::
           "the state {} is {} {}, but its next value {} is {} {}", quote(input.name), name_of(before.type),
           format_shape(before.shape), quote(output), name_of(after.type), format_shape(after.shape));
   for (const Scalar length : tracker_.shape_of(next.value)) {
-    require(!tracker_.space.is_measured(length), "the shape of the state {} would depend on the data", quote(input.name));
+    require(!tracker_.space.is_measured(length), "the shape of the state {} would depend on the data",
+            quote(input.name));
   }
   return next;
 }
@@ -261,11 +264,14 @@ void BoundedPorts::finish() {
   std::erase_if(graph_.inputs, [&](const Port& port) { return port.value == lengths_port.value; });
   std::ranges::stable_partition(graph_.inputs, [&](const Port& port) { return !states_.contains(port.name); });
 
-  Lengths lengths{.dimensions = tracker_.space.dimensions(), .empty_input_bytes = empty_input_bytes_, .has_seed = tracker_.stream_count() > 0};
+  Lengths lengths{.dimensions = tracker_.space.dimensions(),
+                  .empty_input_bytes = empty_input_bytes_,
+                  .has_seed = tracker_.stream_count() > 0};
   std::vector<std::optional<Port>> next_values;
   for (const Port& input : graph_.inputs) {
     const auto shape = buffer_shapes_.find(input.name);
-    lengths.inputs.push_back(formulas_of(shape != buffer_shapes_.end() ? shape->second : tracker_.shape_of(input.value)));
+    lengths.inputs.push_back(
+        formulas_of(shape != buffer_shapes_.end() ? shape->second : tracker_.shape_of(input.value)));
     if (states_.contains(input.name)) next_values.push_back(take_next_value(input, states_.at(input.name)));
   }
   require(next_values.size() == states_.size(), "a state decides a shape or a branch");

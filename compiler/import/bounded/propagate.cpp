@@ -33,7 +33,9 @@ Index reduced(Index shape, const Dims& axes) {
 
 }  // namespace
 
-double sorts_last(DType type, bool largest_first) { return largest_first ? -HUGE_VAL : is_float(type) ? NAN : HUGE_VAL; }
+double sorts_last(DType type, bool largest_first) {
+  return largest_first ? -HUGE_VAL : is_float(type) ? NAN : HUGE_VAL;
+}
 
 Scalar window_count(LengthSpace& space, const Window& window, size_t axis, Scalar length) {
   const Scalar room = length + (window.pads_begin[axis] + window.pads_end[axis] - window.reach(axis));
@@ -67,7 +69,8 @@ void Propagator::append(Node node) {
     for (const ValueId output : node.outputs) tracker_.declare(output, tracker_.shape_of(output));
   }
   if (node.is<Map>() && node.as<Map>()->expr.contains(Op::CheckIndex) && is_bounded(node.output()))
-    spare_faults(graph_, node, [&](MapBuilder& map) { return tracker_.is_within(map, tracker_.shape_of(node.output())); });
+    spare_faults(graph_, node,
+                 [&](MapBuilder& map) { return tracker_.is_within(map, tracker_.shape_of(node.output())); });
   graph_.nodes.push_back(std::move(node));
 }
 
@@ -262,7 +265,8 @@ Index Propagator::visit(const Scan& scan, Node& node) {
 Index Propagator::visit(const TopK& top, Node& node) {
   Index shape = tracker_.shape_of(node.inputs[0]);
   space_.require(shape[top.axis] >= top.count, fmt::format("at least {} elements", top.count));
-  node.inputs[0] = tracker_.masked(node.inputs[0], shape, {top.axis}, sorts_last(graph_[node.inputs[0]].type, top.largest));
+  node.inputs[0] =
+      tracker_.masked(node.inputs[0], shape, {top.axis}, sorts_last(graph_[node.inputs[0]].type, top.largest));
   shape[top.axis] = space_.integer(top.count);
   return shape;
 }

@@ -57,7 +57,8 @@ std::vector<Axis> read_axes(NodeContext& node) {
     if (sizes.empty()) {
       axis.scale = fraction_of(space, scales[i]);
       // Past this, the rounding of such a scale would show in the length.
-      if (scales[i] * 1024 != std::floor(scales[i] * 1024) && LengthSpace::bound(axis.from) >= 1 << 22) axis.scale.reset();
+      if (scales[i] * 1024 != std::floor(scales[i] * 1024) && LengthSpace::bound(axis.from) >= 1 << 22)
+        axis.scale.reset();
       if (axis.scale) axis.to = space.settle(axis.from * axis.scale->numerator / axis.scale->denominator);
     } else {
       axis.to = space.settle(sizes[i]);

@@ -26,10 +26,26 @@ std::map<std::string_view, Licence> usual_operators() {
   add({attention_operators(), contrib_attention_operators(), contrib_decoder_operators(),
        contrib_normalisation_operators()},
       {.fits_tables = true});
-  for (const std::string_view name :
-       {"Affine", "Concat", "Conv", "ConvTranspose", "Dropout", "GlobalMaxPool", "GridSample", "Identity",
-        "ImageScaler", "MemcpyFromHost", "MemcpyToHost", "OneHot", "ParametricSoftplus", "RoiAlign", "Scale", "ScaledTanh",
-        "SimplifiedLayerNormalization", "Transpose", "Trilu", "Unsqueeze"}) {
+  for (const std::string_view name : {"Affine",
+                                      "Concat",
+                                      "Conv",
+                                      "ConvTranspose",
+                                      "Dropout",
+                                      "GlobalMaxPool",
+                                      "GridSample",
+                                      "Identity",
+                                      "ImageScaler",
+                                      "MemcpyFromHost",
+                                      "MemcpyToHost",
+                                      "OneHot",
+                                      "ParametricSoftplus",
+                                      "RoiAlign",
+                                      "Scale",
+                                      "ScaledTanh",
+                                      "SimplifiedLayerNormalization",
+                                      "Transpose",
+                                      "Trilu",
+                                      "Unsqueeze"}) {
     table[name] = {};
   }
   for (const std::string_view name : {"Einsum", "GlobalLpPool", "LpNormalization"}) table[name] = {.sums = true};
@@ -137,7 +153,8 @@ bool takes_sizes_from_data(NodeContext& node, const BoundedRule& rule) {
     if (rule.measures_settings || node.lengths.space.subject.bound || !node.is_setting(node.input(input))) {
       does = true;
     } else {
-      node.replace_input(input, node.graph.add_constant(node.fold(node.input(input), rule.name == "Reshape" ? "shape" : "size")));
+      node.replace_input(
+          input, node.graph.add_constant(node.fold(node.input(input), rule.name == "Reshape" ? "shape" : "size")));
     }
   }
   return does;
@@ -174,8 +191,8 @@ void import_with_lengths(NodeContext& node, const Operator& entry) {
   require(!is_bounded || takes_bounded_axes(entry), "it does not take a bounded axis\n{}",
           "give the dimension a fixed extent, or a list of them");
   const auto settings = tail(inputs, rule != nullptr ? std::min(rule->first_setting, node.input_count()) : 0);
-  const bool takes_lengths = takes_data ||
-      std::ranges::any_of(tensors_of(settings), [&](ValueId id) { return tracker.is_symbolic(id); });
+  const bool takes_lengths =
+      takes_data || std::ranges::any_of(tensors_of(settings), [&](ValueId id) { return tracker.is_symbolic(id); });
 
   tracker.licence = licence_of(entry) != nullptr ? *licence_of(entry) : Licence();
   tracker.licence.has_fixed_pads = has_fixed_pads(node, entry);

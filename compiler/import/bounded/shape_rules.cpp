@@ -230,7 +230,8 @@ ValueId import_slice(NodeContext& node, Importer /*at_bounds*/) {
 ValueId import_split(NodeContext& node, Importer at_bounds) {
   LengthSpace& space = node.lengths.space;
   const int64_t axis = node.axis("axis", 0, node.rank(0));
-  if (!node.lengths.is_bounded(node.input(0), axis) && (!node.has_input(1) || !(node.lengths.is_symbolic(node.input(1)) || node.lengths.is_measurable(node.input(1)))))
+  if (!node.lengths.is_bounded(node.input(0), axis) &&
+      (!node.has_input(1) || !(node.lengths.is_symbolic(node.input(1)) || node.lengths.is_measurable(node.input(1)))))
     return at_bounds(node);
   const int64_t count = node.output_count();
   require(node.integer("num_outputs", count) == count, "num_outputs contradicts its {} outputs", count);

@@ -20,7 +20,9 @@ Interval hull(std::initializer_list<double> numbers) {
 Interval either(Interval a, Interval b) { return hull({a.low, a.high, b.low, b.high}); }
 Interval sum(Interval a, Interval b) { return hull({a.low + b.low, a.high + b.high}); }
 Interval negative(Interval a) { return {-a.high, -a.low}; }
-Interval product(Interval a, Interval b) { return hull({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high}); }
+Interval product(Interval a, Interval b) {
+  return hull({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
+}
 Interval whole_part(Interval a) { return {std::trunc(a.low), std::trunc(a.high)}; }
 
 Interval of_type(DType type) {
@@ -54,7 +56,8 @@ Interval of_instruction(const Expr& expr, const Instr& instr, const std::vector<
       return total;
     }
     case Op::Quotient:
-      return {std::floor(a.low / static_cast<double>(instr.integer)), std::floor(a.high / static_cast<double>(instr.integer))};
+      return {std::floor(a.low / static_cast<double>(instr.integer)),
+              std::floor(a.high / static_cast<double>(instr.integer))};
     case Op::Cast: return after_cast(a, expr[instr.args[0]].type, instr.type);
     case Op::RoundBF16: return a;
     case Op::RoundF16: return std::max(-a.low, a.high) < 6e4 ? a : Interval();
@@ -74,8 +77,9 @@ Interval of_instruction(const Expr& expr, const Instr& instr, const std::vector<
     case Op::Max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
     case Op::Floor:
     case Op::Ceil:
-    case Op::Round: return {std::floor(a.low * (1 + std::copysign(kRounding, -a.low))),
-                            std::ceil(a.high * (1 + std::copysign(kRounding, a.high)))};
+    case Op::Round:
+      return {std::floor(a.low * (1 + std::copysign(kRounding, -a.low))),
+              std::ceil(a.high * (1 + std::copysign(kRounding, a.high)))};
     case Op::Sqrt: return {0, std::sqrt(std::max(a.high, 0.0))};
     case Op::Sigmoid: return {0, 1};
     case Op::Sin:
@@ -89,10 +93,10 @@ Interval of_instruction(const Expr& expr, const Instr& instr, const std::vector<
 Interval of_map(const Expr& expr, const std::vector<Interval>& inputs) {
   std::vector<Interval> intervals;
   for (const Instr& instr : expr.code) {
-    Interval interval = instr.op == Op::Load                             ? inputs[instr.integer]
+    Interval interval = instr.op == Op::Load                               ? inputs[instr.integer]
                         : instr.op == Op::Constant && is_float(instr.type) ? hull({instr.real})
-                        : instr.args.empty()                             ? Interval()
-                                                                         : of_instruction(expr, instr, intervals);
+                        : instr.args.empty()                               ? Interval()
+                                                                           : of_instruction(expr, instr, intervals);
     interval = as_held(interval, instr.type);
     if (!is_float(instr.type) && instr.type != DType::U64) {
       interval = {std::max(interval.low, static_cast<double>(instr.range.min)),
@@ -125,7 +129,8 @@ Interval ValueRanges::of_result(const Node& node, ValueId value, int depth) {
     return of_map(map->expr, inputs);
   }
   const Shape& shape = graph_[node.inputs[0]].shape;
-  if (const Reduce* op = node.as<Reduce>()) return combined(op->combiner, input(0), element_count(permute(shape, op->axes)));
+  if (const Reduce* op = node.as<Reduce>())
+    return combined(op->combiner, input(0), element_count(permute(shape, op->axes)));
   if (const Scan* op = node.as<Scan>()) return combined(op->combiner, input(0), shape[op->axis]);
   if (const TopK* op = node.as<TopK>())
     return value == node.output() ? input(0) : combined(Combiner::ArgMax, {}, shape[op->axis]);
@@ -149,7 +154,9 @@ Interval ValueRanges::of(ValueId id, int depth) {
       return known_[id] = of_constant(constants_.require(id, "size"));
     // A value that is only moved is rounded at most once more, which the next arithmetic allows for.
     const bool rounds = is_float(value.type) && !node->is<Concat>() && !is_movement(*node);
-    if (rounds) interval = {interval.low - std::abs(interval.low) * kRounding, interval.high + std::abs(interval.high) * kRounding};
+    if (rounds)
+      interval = {interval.low - std::abs(interval.low) * kRounding,
+                  interval.high + std::abs(interval.high) * kRounding};
   }
   return known_[id] = as_held(hull({interval.low, interval.high}), value.type);
 }

@@ -138,7 +138,8 @@ ValueId import_stft(NodeContext& node, Importer at_bounds) {
   require(node.rank(0) < 3 || !tracker.is_bounded(node.input(0), 2), "only its batch and its samples may be bounded");
   require(!node.has_input(2) || !tracker.is_bounded(node.input(2)), "its window must have a fixed length");
   const int64_t step = node.constant_scalar(1, "frame step").integer(0);
-  const int64_t length = node.has_input(3) ? node.constant_scalar(3, "frame length").integer(0) : element_count(node.shape(2));
+  const int64_t length =
+      node.has_input(3) ? node.constant_scalar(3, "frame length").integer(0) : element_count(node.shape(2));
   const ValueId result = at_bounds(node);
   tracker.accept();
   Index shape = tracker.shape_of(result);

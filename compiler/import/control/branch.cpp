@@ -7,13 +7,14 @@
 namespace smelt::importer {
 namespace {
 
-ValueId either_tensor(NodeContext& node, Scalar gate, ValueId first, ValueId second, std::optional<Scalar> second_gate) {
+ValueId either_tensor(NodeContext& node, Scalar gate, ValueId first, ValueId second,
+                      std::optional<Scalar> second_gate) {
   if (first == second) return first;
   Tracker& tracker = node.lengths;
   const std::vector<TensorType> types = node.graph.types_of({first, second});
   require(types[0].type == types[1].type && types[0].shape.size() == types[1].shape.size(),
-          "a result is either {} {} or {} {}, and its type and rank must not depend on the data", name_of(types[0].type),
-          format_shape(types[0].shape), name_of(types[1].type), format_shape(types[1].shape));
+          "a result is either {} {} or {} {}, and its type and rank must not depend on the data",
+          name_of(types[0].type), format_shape(types[0].shape), name_of(types[1].type), format_shape(types[1].shape));
   Index shape = tracker.shape_of(first);
   const Index other = tracker.shape_of(second);
   for (size_t axis = 0; axis < shape.size(); ++axis) {

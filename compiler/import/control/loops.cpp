@@ -39,7 +39,8 @@ class Unroller {
         taken_(space_.integer(0)) {
     require(node.has_input(0) || node.has_input(1), "it has neither a trip count nor a condition, so it never ends");
     if (node.has_input(0)) {
-      require(node.graph[node.input(0)].size() == 1, "its trip count must be one number, not {}", format_shape(node.shape(0)));
+      require(node.graph[node.input(0)].size() == 1, "its trip count must be one number, not {}",
+              format_shape(node.shape(0)));
       trips_ = integers_from(node, 0, "trip count").value()[0];
     }
     // The condition is carried like the other values.
@@ -75,7 +76,8 @@ class Unroller {
         return outputs(trip);
       }
       if (run_behind_gate(trip, is_taken)) continue;
-      space_.require(!is_taken, fmt::format("at most {} turns, since the next gives scan outputs of another shape", trip));
+      space_.require(!is_taken,
+                     fmt::format("at most {} turns, since the next gives scan outputs of another shape", trip));
       return outputs(trip);
     }
   }
@@ -113,7 +115,9 @@ class Unroller {
       iterations_.record(turn.run("body", inputs(trip)));
       goes_on_ = gate && asks_to_go_on();
     }
-    const auto changes_shape = [&](const std::vector<ValueId>& values) { return node_.graph[values.back()].shape != node_.graph[values[0]].shape; };
+    const auto changes_shape = [&](const std::vector<ValueId>& values) {
+      return node_.graph[values.back()].shape != node_.graph[values[0]].shape;
+    };
     if (std::ranges::any_of(iterations_.emitted, changes_shape)) {
       for (std::vector<ValueId>& values : iterations_.emitted) values.pop_back();
       iterations_.carried = before;
@@ -125,7 +129,8 @@ class Unroller {
       require(!has_later_measures(node_.lengths, values.back(), first_inner_measure_),
               "the shape of a scan output depends on the data of its turn");
       BoundedMap map(node_, node_.lengths.shape_of(values.back()));
-      values.back() = map.add(select(map.of(gate), map.read(values.back(), map.coords()), 0), node_.graph[values.back()].type);
+      values.back() =
+          map.add(select(map.of(gate), map.read(values.back(), map.coords()), 0), node_.graph[values.back()].type);
     }
     if (!iterations_.emitted.empty()) taken_ = node_.lengths.stored(select(gate, trip + 1, taken_), {0, trip + 1});
     return true;
@@ -133,7 +138,8 @@ class Unroller {
 
   std::vector<Operand> outputs(int64_t trips) {
     std::vector<Operand> results = tail(iterations_.carried, 1);
-    require(trips > 0 || std::ssize(results) >= node_.output_count(), "it never runs, so its scan outputs have no shape");
+    require(trips > 0 || std::ssize(results) >= node_.output_count(),
+            "it never runs, so its scan outputs have no shape");
     for (const std::vector<ValueId>& values : iterations_.emitted) {
       ValueId all = stack(node_.graph, values, 0);
       if (!LengthSpace::number(taken_)) {
@@ -170,7 +176,8 @@ Dims scan_settings(NodeContext& node, std::string_view name, size_t count) {
 
 bool has_later_measures(Tracker& tracker, ValueId value, size_t coordinates) {
   return std::ranges::any_of(tracker.shape_of(value), [&](Scalar length) {
-    return std::ranges::any_of(tracker.space.measures_in(length), [&](int64_t each) { return std::cmp_greater_equal(each, coordinates); });
+    return std::ranges::any_of(tracker.space.measures_in(length),
+                               [&](int64_t each) { return std::cmp_greater_equal(each, coordinates); });
   });
 }
 

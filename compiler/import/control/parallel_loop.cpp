@@ -1,5 +1,5 @@
-// A loop whose turns only add to its results is imported once, for a turn whose number is a measure. Then each node that
-// depends on that number gets a leading axis of all turns. Mask R-CNN pastes its masks in such a loop.
+// A loop whose turns only add to its results is imported once, for a turn whose number is a measure. Then each node
+// that depends on that number gets a leading axis of all turns. Mask R-CNN pastes its masks in such a loop.
 
 #include <algorithm>
 #include <unordered_map>
@@ -15,7 +15,8 @@ int64_t count_readers(const OnnxGraph& body, const std::string& name) {
   int64_t count = std::ranges::count(body.outputs, name, &DeclaredPort::name);
   for (const OnnxNode& node : body.nodes) {
     count += std::ranges::count(node.inputs, name);
-    for (const OnnxAttribute& each : node.attributes) count += each.graph ? std::ranges::count(each.graph->captures, name) : 0;
+    for (const OnnxAttribute& each : node.attributes)
+      count += each.graph ? std::ranges::count(each.graph->captures, name) : 0;
   }
   return count;
 }
@@ -62,7 +63,8 @@ class Batcher {
 
   /// A value for all turns.
   ValueId of(ValueId value) {
-    return batched_.contains(value) ? batched_.at(value) : broadcast(graph_, value, joined({{turns_}, graph_[value].shape}));
+    return batched_.contains(value) ? batched_.at(value)
+                                    : broadcast(graph_, value, joined({{turns_}, graph_[value].shape}));
   }
 
  private:
@@ -99,7 +101,8 @@ std::optional<Turn> import_turn(NodeContext& node, Scalar trips) {
   const size_t checks = tracker.space.checks.size();
   const int64_t streams = tracker.stream_count();
   // The formula only keeps it from being a constant: the Batcher replaces it.
-  const Scalar number = tracker.stored(tracker.stored(trips, {0, LengthSpace::bound(trips)}), {0, LengthSpace::bound(trips) - 1});
+  const Scalar number =
+      tracker.stored(tracker.stored(trips, {0, LengthSpace::bound(trips)}), {0, LengthSpace::bound(trips) - 1});
   Turn turn{tracker.space.value_of(tracker.space.measures_in(number)[0]).value()};
   Branch branch(node, number < trips);
   std::vector<Operand> inputs{{tracker.add_elements({number}, {}, DType::I64)},
@@ -148,7 +151,8 @@ std::optional<std::vector<Operand>> run_turns_at_once(NodeContext& node, Scalar 
   Tracker& tracker = node.lengths;
   if (LengthSpace::number(trips)) return std::nullopt;
   for (int index = 2; index < node.input_count(); ++index) {
-    if (node.operand(index).value == kNoValue || node.rank(index) == 0 || !only_appends(node.subgraph("body"), index - 2))
+    if (node.operand(index).value == kNoValue || node.rank(index) == 0 ||
+        !only_appends(node.subgraph("body"), index - 2))
       return std::nullopt;
   }
   tracker.catch_up();

@@ -107,7 +107,8 @@ ValueId import_gather_blocks(NodeContext& node) {
 constexpr Operator kOperators[] = {
     {"GatherBlockQuantized", import_gather_blocks, "It gathers along another axis than that of the blocks.",
      "data:Q indices:I scales:T zero_points?:Q -> 1 | bits:int block_size:int gather_axis:int quantize_axis:int"},
-    {"MatMulNBits", import_matmul_nbits, "No `g_idx`. With zero points that are floats, the weights are widened when compiling.",
+    {"MatMulNBits", import_matmul_nbits,
+     "No `g_idx`. With zero points that are floats, the weights are widened when compiling.",
      "A:T B:Q scales:T zero_points?:A g_idx?:I bias?:T -> 1 | K:int N:int accuracy_level:int bits:int block_size:int"},
 };
 

@@ -49,7 +49,8 @@ bool has_zero_point(NodeContext& node) {
 ValueId import_quantize(NodeContext& node) {
   node.ignore({"saturate"});  // It concerns the 8-bit floats only.
   const auto [type, has_four_bits] = result_type(node, "output_dtype", 2);
-  require((is_integer(type) || is_fp8(type)) && (!node.has_input(2) || (node.type(2) == type && node.operand(2).has_four_bits == has_four_bits)),
+  require((is_integer(type) || is_fp8(type)) &&
+              (!node.has_input(2) || (node.type(2) == type && node.operand(2).has_four_bits == has_four_bits)),
           "output_dtype must be the zero point's type, an integer or an 8-bit float");
   const DType precision = node.element_type("precision", is_float(node.type(1)) ? node.type(1) : DType::F64);
   require(is_float(precision), "precision must be a float type");
@@ -58,7 +59,9 @@ ValueId import_quantize(NodeContext& node) {
   const Scalar x = cast(map.read(node.input(0)), compute_type(precision));
   const Scalar scaled = cast(x / cast(granularity.read(map, 1), x.type()), precision);
   if (is_fp8(type))
-    return map.add(to_fp8(node, has_zero_point(node) ? scaled + cast(granularity.read(map, 2), scaled.type()) : scaled, type), type);
+    return map.add(
+        to_fp8(node, has_zero_point(node) ? scaled + cast(granularity.read(map, 2), scaled.type()) : scaled, type),
+        type);
   Scalar code = quantise(scaled, node.has_input(2) ? granularity.read(map, 2) : map.integer(0, type));
   if (has_four_bits) code = type == DType::I8 ? clamp(code, -8, 7) : minimum(code, 15);
   return as_result(node, map.add(code, type), has_four_bits);

@@ -15,7 +15,9 @@ namespace {
 Scalar word(Scalar like, uint64_t bits) { return like.builder->integer(static_cast<int64_t>(bits), DType::U64); }
 
 Scalar mix(Scalar x) {
-  const auto fold = [](Scalar value, int shift) { return binary(Op::Xor, value, binary(Op::ShiftRight, value, shift)); };
+  const auto fold = [](Scalar value, int shift) {
+    return binary(Op::Xor, value, binary(Op::ShiftRight, value, shift));
+  };
   x = fold(x, 30) * word(x, 0xbf58476d1ce4e5b9);
   return fold(fold(x, 27) * word(x, 0x94d049bb133111eb), 31);
 }
@@ -100,21 +102,19 @@ ValueId import_multinomial(NodeContext& node) {
   const Scalar samples = node.lengths.space.settle(node.lengths.space.integer(node.integer("sample_size", 1)));
   node.ignore({"seed"});
   if (const std::optional<ValueId> input = node.random_input(type, {logits[0], samples})) return *input;
-  const ValueId noisy = draw(node, {logits[0], samples, logits[1]}, compute_type(node.type(0)), [&](BoundedMap& map, Scalar bits) {
-    const Scalar logit = map.read(node.input(0), {map.coord(0), map.coord(2)});
-    const Scalar positive = maximum(uniform(bits), 0x1p-25);
-    return logit - cast(unary(Op::Log, -unary(Op::Log, positive)), logit.type());
-  });
+  const ValueId noisy =
+      draw(node, {logits[0], samples, logits[1]}, compute_type(node.type(0)), [&](BoundedMap& map, Scalar bits) {
+        const Scalar logit = map.read(node.input(0), {map.coord(0), map.coord(2)});
+        const Scalar positive = maximum(uniform(bits), 0x1p-25);
+        return logit - cast(unary(Op::Log, -unary(Op::Log, positive)), logit.type());
+      });
   return stored_as(node.graph, pick(node.graph, node.graph.add(Reduce{Combiner::ArgMax, {2}}, {noisy}), 2, 0), type);
 }
 
 constexpr Operator kOperators[] = {
-    {"Bernoulli", import_bernoulli},
-    {"Multinomial", import_multinomial},
-    {"RandomNormal", import_random_normal},
-    {"RandomNormalLike", import_random_normal},
-    {"RandomUniform", import_random_uniform},
-    {"RandomUniformLike", import_random_uniform},
+    {"Bernoulli", import_bernoulli},          {"Multinomial", import_multinomial},
+    {"RandomNormal", import_random_normal},   {"RandomNormalLike", import_random_normal},
+    {"RandomUniform", import_random_uniform}, {"RandomUniformLike", import_random_uniform},
 };
 
 }  // namespace

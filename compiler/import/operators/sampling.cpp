@@ -134,7 +134,9 @@ ValueId import_roi_align(NodeContext& node) {
 
   // A region past the count has no image to sample, and so costs little.
   MapBuilder map(node.graph, {LengthSpace::bound(count), 2, 3});
-  const auto corner = [&](int64_t last) { return map.read(node.input(1), {map.coord(0), last - map.coord(1)}) * scale; };
+  const auto corner = [&](int64_t last) {
+    return map.read(node.input(1), {map.coord(0), last - map.coord(1)}) * scale;
+  };
   const Scalar start = corner(1) - (half_pixel ? 0.5 : 0);
   const Scalar size = corner(3) - (half_pixel ? 0.5 : 0) - start;
   const Scalar extent = select(map.coord(0) < tracker.in(map, count),
@@ -149,7 +151,8 @@ ValueId import_roi_align(NodeContext& node) {
   const ValueId images = chooser.add(chooser.check_index(select(exists, checked, 0), node.shape(0)[0]), DType::I64);
   const ValueId result = node.graph.add(pool, {node.input(0), regions, images});
   tracker.accept();
-  return tracker.declare(result, {count, x[1], tracker.space.integer(pool.bins[0]), tracker.space.integer(pool.bins[1])});
+  return tracker.declare(result,
+                         {count, x[1], tracker.space.integer(pool.bins[0]), tracker.space.integer(pool.bins[1])});
 }
 
 /// Samples each tap into channels of its own, which a pointwise convolution then mixes.

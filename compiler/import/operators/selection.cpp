@@ -50,8 +50,9 @@ ValueId original_of(NodeContext& node, ValueId value) {
   const ValueId source = producer->inputs[0];
   if (node.graph.types_of({source}) != node.graph.types_of({value})) return value;
   MapBuilder map(node.graph, node.graph[value].shape);
-  const bool is_copy = map.inline_map(*producer, map.coords()).id == map.read(source).id &&
-                       std::ranges::equal(node.lengths.shape_of(source), node.lengths.shape_of(value), {}, &Scalar::id, &Scalar::id);
+  const bool is_copy =
+      map.inline_map(*producer, map.coords()).id == map.read(source).id &&
+      std::ranges::equal(node.lengths.shape_of(source), node.lengths.shape_of(value), {}, &Scalar::id, &Scalar::id);
   return is_copy ? original_of(node, source) : value;
 }
 
@@ -59,7 +60,8 @@ Selected select_non_zero(NodeContext& node, ValueId mask) {
   Tracker& tracker = node.lengths;
   if (node.graph[mask].size() == 0) return {mask, integer_constant(node.graph, {0}, {}), tracker.space.integer(0)};
   mask = original_of(node, mask);
-  if (const auto found = tracker.memory.selected.find(mask); found != tracker.memory.selected.end()) return found->second;
+  if (const auto found = tracker.memory.selected.find(mask); found != tracker.memory.selected.end())
+    return found->second;
   const Index shape = tracker.shape_of(mask);
   return tracker.memory.selected[mask] = select_where(node, Shape(node.graph[mask].shape), [&](MapBuilder& map) {
            return tracker.is_within(map, shape) && cast(map.read(mask), DType::Bool);
@@ -146,7 +148,8 @@ ValueId import_compress(NodeContext& node) {
 /// The positions of the first `length` keys in ascending order, and then the others.
 ValueId ascending_order(NodeContext& node, int64_t extent, Scalar length, DType type, const Element& key) {
   const ValueId keys = compute(node.graph, {extent}, type, [&](MapBuilder& map) {
-    return select(map.coord(0) < node.lengths.in(map, length), cast(key(map), compute_type(type)), sorts_last(type, false));
+    return select(map.coord(0) < node.lengths.in(map, length), cast(key(map), compute_type(type)),
+                  sorts_last(type, false));
   });
   return node.graph.add_node(TopK{0, extent, false}, {keys})[1];
 }
@@ -158,11 +161,13 @@ ValueId import_unique(NodeContext& node) {
   Tracker& tracker = node.lengths;
   const bool is_sorted = node.flag("sorted", true);
   const Along along(node);
-  for (const int64_t axis : tracker.bounded_axes(along.data)) require(axis == along.axis, "its slices must have a fixed shape");
+  for (const int64_t axis : tracker.bounded_axes(along.data))
+    require(axis == along.axis, "its slices must have a fixed shape");
   Shape slice = graph[along.data].shape;
   const int64_t extent = std::exchange(slice[along.axis], 1);
   const int64_t width = element_count(slice);
-  require(width > 0 && width <= kLargestSlice, "its slices have {} elements, and may have 1 to {}", width, kLargestSlice);
+  require(width > 0 && width <= kLargestSlice, "its slices have {} elements, and may have 1 to {}", width,
+          kLargestSlice);
   if (extent == 0) {
     for (const int output : {1, 2, 3}) node.set_output(output, integer_constant(graph, {0}, {}));
     return along.data;
@@ -174,16 +179,19 @@ ValueId import_unique(NodeContext& node) {
     return map.read(along.data, index);
   };
   const auto gathered = [&](ValueId list, ValueId places) {
-    return compute(graph, Shape(graph[places].shape), DType::I64, [&](MapBuilder& map) { return map.read(list, {map.read(places)}); });
+    return compute(graph, Shape(graph[places].shape), DType::I64,
+                   [&](MapBuilder& map) { return map.read(list, {map.read(places)}); });
   };
   const auto order_of = [&](ValueId list, Scalar count) {
-    return ascending_order(node, graph[list].shape[0], count, DType::I64, [&](MapBuilder& map) { return map.read(list); });
+    return ascending_order(node, graph[list].shape[0], count, DType::I64,
+                           [&](MapBuilder& map) { return map.read(list); });
   };
 
   ValueId order = compute(graph, {extent}, DType::I64, [](MapBuilder& map) { return map.coord(0); });
   for (int64_t column = width - 1; column >= 0; --column) {
     const auto key = [&](MapBuilder& map) { return element(map, map.read(order), map.integer(column)); };
-    order = gathered(order, ascending_order(node, extent, length, node.type(0) == DType::Bool ? DType::U8 : node.type(0), key));
+    order = gathered(
+        order, ascending_order(node, extent, length, node.type(0) == DType::Bool ? DType::U8 : node.type(0), key));
   }
   const ValueId changes = compute(graph, {extent, width}, DType::I32, [&](MapBuilder& map) {
     const auto at = [&](Scalar row) { return element(map, map.read(order, {row}), map.coord(1)); };
@@ -195,10 +203,12 @@ ValueId import_unique(NodeContext& node) {
   });
 
   ValueId firsts = gathered(order, starts);
-  ValueId sizes = compute(graph, Shape(graph[starts].shape), DType::I64, [&, starts = starts, count = count](MapBuilder& map) {
-    const Scalar next = map.coord(0) + 1;
-    return select(next < tracker.in(map, count), map.read(starts, {next}), tracker.in(map, length)) - map.read(starts);
-  });
+  ValueId sizes =
+      compute(graph, Shape(graph[starts].shape), DType::I64, [&, starts = starts, count = count](MapBuilder& map) {
+        const Scalar next = map.coord(0) + 1;
+        return select(next < tracker.in(map, count), map.read(starts, {next}), tracker.in(map, length)) -
+               map.read(starts);
+      });
   const ValueId sorted_groups = elementwise(graph, {ranks}, [](const auto& e) { return e[0] - 1; }, DType::I64);
   ValueId groups = gathered(sorted_groups, order_of(order, length));
   if (!is_sorted) {
@@ -243,7 +253,8 @@ class Suppression {
     const ValueId threshold = compute(graph_, {1}, DType::F32, [&](MapBuilder& map) {
       return has_number(kOverlap) ? read_scalar(map, node_, kOverlap) : map.real(0);
     });
-    const ValueId kept = graph_.add(Suppress{most}, {sorted_corners(order, has_centres), count_candidates(), threshold});
+    const ValueId kept =
+        graph_.add(Suppress{most}, {sorted_corners(order, has_centres), count_candidates(), threshold});
     return list(order, kept);
   }
 
@@ -269,7 +280,8 @@ class Suppression {
 
   ValueId count_candidates() const {
     if (has_number(kLeastScore)) {
-      const ValueId flags = compute(graph_, {lines_, bounds_[2]}, DType::I32, [&](MapBuilder& map) { return is_candidate(map); });
+      const ValueId flags =
+          compute(graph_, {lines_, bounds_[2]}, DType::I32, [&](MapBuilder& map) { return is_candidate(map); });
       return reshape(graph_, sum_over(graph_, flags, {1}), {lines_});
     }
     return compute(graph_, {lines_}, DType::I32, [&](MapBuilder& map) {
@@ -291,16 +303,21 @@ class Suppression {
   /// A row for each kept box: its image, its class and its number.
   ValueId list(ValueId order, ValueId kept) {
     const Shape shape = graph_[kept].shape;
-    const auto is_kept = [&](MapBuilder& map) { return map.read(kept) >= 0 && map.coord(1) < read_scalar(map, node_, kMost); };
+    const auto is_kept = [&](MapBuilder& map) {
+      return map.read(kept) >= 0 && map.coord(1) < read_scalar(map, node_, kMost);
+    };
     // A single line has no gaps to close.
     const Selected selected =
         lines_ > 1 ? select_where(node_, shape, is_kept)
-                   : Selected{kNoValue, kNoValue, length_from(node_, sum_over(graph_, compute(graph_, shape, DType::I32, is_kept), {1}), shape[1])};
+                   : Selected{kNoValue, kNoValue,
+                              length_from(node_, sum_over(graph_, compute(graph_, shape, DType::I32, is_kept), {1}),
+                                          shape[1])};
     BoundedMap map(node_, {selected.count, tracker_.space.integer(3)});
     const Scalar flat = lines_ > 1 ? map.read(selected.places, {map.coord(0)}) : map.coord(0);
     const Index at = map.unflatten(clamp(flat, 0, element_count(shape) - 1), shape);
     const Scalar box = map.read(order, {at[0], cast(map.read(kept, at), DType::I64)});
-    return map.add(one_of({map.quotient(at[0], bounds_[1]), map.remainder(at[0], bounds_[1]), box}, map.coord(1)), DType::I64);
+    return map.add(one_of({map.quotient(at[0], bounds_[1]), map.remainder(at[0], bounds_[1]), box}, map.coord(1)),
+                   DType::I64);
   }
 
   NodeContext& node_;

@@ -43,7 +43,8 @@ HostProgram::Answers HostProgram::run(std::string_view part, std::vector<std::st
   const ProcessResult result = run_process(arguments);
   if (result.status == kBySignal + SIGSEGV || result.status == kBySignal + SIGBUS)
     throw InputError("the plugin's {} reads or writes far out of bounds", part);
-  if (result.status > kBySignal) throw InputError("the plugin's {} stops with a fault: {}", part, strsignal(result.status - kBySignal));
+  if (result.status > kBySignal)
+    throw InputError("the plugin's {} stops with a fault: {}", part, strsignal(result.status - kBySignal));
   if (result.status != 0) throw InputError("the plugin's {} ends with status {}", part, result.status);
   Answers answers;
   for (const std::string& line : split(result.output, '\n')) {

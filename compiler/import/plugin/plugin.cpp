@@ -57,8 +57,8 @@ Answers ask(const std::string& source, const OnnxNode* node, const std::vector<T
 TensorType parse_output(const std::string& line) {
   const std::vector<std::string> words = split(line, ' ');
   const auto* traits = std::ranges::find(kTypeTraits, words[0], &TypeTraits::name);
-  require(traits != std::end(kTypeTraits), "the plugin gives an output the type {}\nthe types are spelled f32, f16, i64 and so on",
-          quote(words[0]));
+  require(traits != std::end(kTypeTraits),
+          "the plugin gives an output the type {}\nthe types are spelled f32, f16, i64 and so on", quote(words[0]));
   TensorType type{static_cast<DType>(traits - kTypeTraits)};
   for (size_t at = 1; at < words.size(); ++at) type.shape.push_back(parse_integer(words[at], "an extent"));
   element_count(type.shape);  // Refuses a negative or overflowing shape.
@@ -74,8 +74,8 @@ void read_plan(const Answers& answers, const OnnxNode& node, CustomKernel& kerne
             quote(attribute.name));
   }
   for (const std::string& line : said(answers, "output")) kernel.results.push_back(parse_output(line));
-  require(!kernel.results.empty() && kernel.results.size() >= node.outputs.size(), "the plugin plans {} output(s), not {}",
-          kernel.results.size(), node.outputs.size());
+  require(!kernel.results.empty() && kernel.results.size() >= node.outputs.size(),
+          "the plugin plans {} output(s), not {}", kernel.results.size(), node.outputs.size());
   require(answers.count("launch") == 1, "the plugin must plan one launch");
   const std::vector<std::string> grid = split(said(answers, "launch")[0], ' ');
   kernel.blocks = parse_integer(grid.at(0), "the blocks");
@@ -84,7 +84,8 @@ void read_plan(const Answers& answers, const OnnxNode& node, CustomKernel& kerne
               kernel.threads % kWarp == 0,
           "the plugin launches {} blocks of {} threads\nthere must be a block, with a multiple of {} threads up to {}",
           kernel.blocks, kernel.threads, kWarp, kMostThreads);
-  for (const std::string& bytes : said(answers, "workspace")) kernel.workspace_bytes = parse_integer(bytes, "the workspace");
+  for (const std::string& bytes : said(answers, "workspace"))
+    kernel.workspace_bytes = parse_integer(bytes, "the workspace");
   require(kernel.workspace_bytes >= 0, "the plugin plans a workspace of {} bytes", kernel.workspace_bytes);
 }
 
@@ -105,7 +106,8 @@ json pointers_of(const CustomKernel& kernel) {
 /// Runs a kernel on the CPU.
 class Emulated {
  public:
-  Emulated(const CustomKernel& kernel, json data, std::string source) : results_(kernel.results), source_(std::move(source)) {
+  Emulated(const CustomKernel& kernel, json data, std::string source)
+      : results_(kernel.results), source_(std::move(source)) {
     data["source"] = R"(#include "plugin.cu")";
     json main = {{"kernel", render("plugin/kernel.cu.inja", data)},
                  {"scope", kernel.scope},
@@ -117,7 +119,8 @@ class Emulated {
     }
     main["bytes"].push_back(kernel.workspace_bytes);
     for (const json& pointer : data["pointers"]) {
-      main["arguments"].push_back(fmt::format("static_cast<{}*>(buffers[{}])", pointer["type"].get<std::string>(), main["arguments"].size()));
+      main["arguments"].push_back(
+          fmt::format("static_cast<{}*>(buffers[{}])", pointer["type"].get<std::string>(), main["arguments"].size()));
     }
     main_ = render("plugin/run.cpp.inja", main);
   }
@@ -137,9 +140,12 @@ class Emulated {
         throw InputError("the plugin's kernel {}", fault);
       for (size_t at = 0; at < results_.size(); ++at) {
         const std::string bytes = read_file(arguments[1 + operands.size() + at]);
-        if (at == results.size()) std::ranges::copy(bytes, results.emplace_back(results_[at].type, results_[at].shape).data<char>());
+        if (at == results.size())
+          std::ranges::copy(bytes, results.emplace_back(results_[at].type, results_[at].shape).data<char>());
         require(bytes == results[at].byte_view(),
-                "the plugin's kernel leaves some of its output {} unwritten, or reads memory that it was not given or has not written", at);
+                "the plugin's kernel leaves some of its output {} unwritten, or reads memory that it was not given or "
+                "has not written",
+                at);
       }
     }
     return results;
@@ -159,7 +165,8 @@ Plugin::Plugin(const fs::path& file) : file_(file), source_(replace_all(read_fil
   try {
     for (const std::string& line : split(source_, '\n')) {
       static const std::regex include(R"(^\s*#\s*include)");
-      require(!std::regex_search(line, include), "a plugin cannot include other files\nCUDA's built-in functions need no header");
+      require(!std::regex_search(line, include),
+              "a plugin cannot include other files\nCUDA's built-in functions need no header");
     }
     operator_ = replace_all(said(ask(source_, nullptr, {}), "operator").at(0), "::", ".");
   } catch (const InputError& error) {

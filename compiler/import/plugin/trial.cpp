@@ -21,7 +21,9 @@ Tensor seeded(const TensorType& type, std::mt19937_64& random) {
 
 Tolerance tolerance_for(const CustomKernel& kernel) {
   const auto has = [&](DType type) {
-    return std::ranges::count(kernel.operands, type, &TensorType::type) + std::ranges::count(kernel.results, type, &TensorType::type) > 0;
+    return std::ranges::count(kernel.operands, type, &TensorType::type) +
+               std::ranges::count(kernel.results, type, &TensorType::type) >
+           0;
   };
   return {has(DType::BF16) ? 4e-2 : has(DType::F16) ? 1e-2 : 1e-4, 1e-7};
 }
@@ -44,14 +46,18 @@ void try_out(Graph& graph, Constants& constants, const CustomKernel& kernel, con
 
   std::vector<ValueId> stand_ins;
   for (const Tensor& operand : operands)
-    stand_ins.push_back(graph.add_constant(Tensor::gather(operand.type(), operand.shape(), row_major_strides(operand.shape()), operand.bytes())));
+    stand_ins.push_back(graph.add_constant(
+        Tensor::gather(operand.type(), operand.shape(), row_major_strides(operand.shape()), operand.bytes())));
   const std::vector<ValueId> outputs = body(stand_ins);
   for (size_t at = 0; at < outputs.size(); ++at) {
     if (outputs[at] == kNoValue) continue;
-    require(constants.is_known(outputs[at]), "its function body draws random numbers, so the plugin cannot be compared with it");
+    require(constants.is_known(outputs[at]),
+            "its function body draws random numbers, so the plugin cannot be compared with it");
     Graph part{.values = graph.values, .nodes = graph.nodes, .outputs = {{"", outputs[at]}}};
-    const Comparison found = compare(results[at], reference::evaluate(prune(std::move(part)), {})[0], tolerance_for(kernel));
-    require(found.agrees, "the plugin's output {} disagrees with the function body in the model: {}", at, found.summary);
+    const Comparison found =
+        compare(results[at], reference::evaluate(prune(std::move(part)), {})[0], tolerance_for(kernel));
+    require(found.agrees, "the plugin's output {} disagrees with the function body in the model: {}", at,
+            found.summary);
   }
 }
 

@@ -32,7 +32,8 @@ struct GpuModel {
   /// Whether the tensor cores take this type; F32 stands for TF32.
   bool multiplies(DType type) const {
     if (type == DType::E4M3) return sm >= 89;
-    return type == DType::F16 || type == DType::I8 || type == DType::U8 || (sm >= 80 && (type == DType::BF16 || type == DType::F32));
+    return type == DType::F16 || type == DType::I8 || type == DType::U8 ||
+           (sm >= 80 && (type == DType::BF16 || type == DType::F32));
   }
   bool has_async_copy() const { return sm >= 80; }
   bool has_clusters() const { return sm >= 90; }

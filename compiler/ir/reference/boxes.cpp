@@ -60,10 +60,9 @@ T pool_bin(const RegionPool& pool, const T* plane, int64_t width, const BinSampl
   T sum = 0;
   for (const auto& [top, bottom, down] : rows.samples) {
     for (const auto& [left, right, across] : columns.samples) {
-      for (const T term : {(1 - down) * (1 - across) * plane[top * width + left],
-                           (1 - down) * across * plane[top * width + right],
-                           down * (1 - across) * plane[bottom * width + left],
-                           down * across * plane[bottom * width + right]}) {
+      for (const T term :
+           {(1 - down) * (1 - across) * plane[top * width + left], (1 - down) * across * plane[top * width + right],
+            down * (1 - across) * plane[bottom * width + left], down * across * plane[bottom * width + right]}) {
         sum += term;
         if (term > largest || std::isnan(term)) largest = term;
       }
@@ -80,7 +79,8 @@ void compute(const Suppress& suppress, Call& call) {
   for (int64_t line = 0; line < call.inputs[1].size(); ++line) {
     const float* boxes = call.inputs[0].data<float>() + line * length * 4;
     Dims kept;
-    for (int64_t at = 0; at < std::min(call.inputs[1].integer(line), length) && std::ssize(kept) < suppress.most; ++at) {
+    for (int64_t at = 0; at < std::min(call.inputs[1].integer(line), length) && std::ssize(kept) < suppress.most;
+         ++at) {
       const auto hides = [&](int64_t earlier) { return overlap(boxes + 4 * earlier, boxes + 4 * at, threshold); };
       if (std::ranges::none_of(kept, hides)) kept.push_back(at);
     }

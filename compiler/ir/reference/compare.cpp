@@ -63,7 +63,8 @@ Comparison compare_finite(const Tensor& actual, const Tensor& expected, const To
 }  // namespace
 
 Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
-  if (is_fp8(actual.type()) && actual.type() == expected.type()) return compare(actual.converted(DType::F32), expected.converted(DType::F32), {});
+  if (is_fp8(actual.type()) && actual.type() == expected.type())
+    return compare(actual.converted(DType::F32), expected.converted(DType::F32), {});
   if (actual.type() != expected.type() || actual.shape() != expected.shape()) {
     return {.summary = fmt::format("it is {} {}, expected {} {}", name_of(actual.type()), format_shape(actual.shape()),
                                    name_of(expected.type()), format_shape(expected.shape()))};

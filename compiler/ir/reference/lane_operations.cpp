@@ -177,7 +177,8 @@ void run_instruction(const Expr& expr, int id, std::vector<Tensor>& registers, i
   const Tensor& a = registers[instr.args[instr.op == Op::Select ? 1 : 0]];
   const Tensor& b = registers[instr.args.back()];
   if (const DType from = expr[instr.args[0]].type; instr.op == Op::Cast && is_fp8(from)) {
-    std::transform(a.data<int64_t>(), a.data<int64_t>() + count, registers[id].data<float>(), [=](int64_t bits) { return fp8_to_float(bits, from); });
+    std::transform(a.data<int64_t>(), a.data<int64_t>() + count, registers[id].data<float>(),
+                   [=](int64_t bits) { return fp8_to_float(bits, from); });
     return;
   }
   with_lane(a.type(), [&]<typename T>(T) {

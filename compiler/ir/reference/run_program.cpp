@@ -165,8 +165,7 @@ struct PlacedStep {
     if (task.operands[output].kind != Operand::Kind::Arena) return;
     Tensor garbage(value.type, value.shape);
     std::fill_n(garbage.bytes(), garbage.byte_size(), value.type == DType::Bool ? std::byte{1} : kGarbage);
-    overlay(garbage, read(output), is_needed)
-        .scatter(value.layout->strides, operands[output]);
+    overlay(garbage, read(output), is_needed).scatter(value.layout->strides, operands[output]);
   }
 
   /// A kernel reads while it writes, so reading everything first would hide an output that lands on an input.
@@ -210,7 +209,8 @@ class Machine {
     for (const Address& address : placed.step.addresses) {
       if (!buffer(address).guards_are_intact()) throw InternalError("it writes outside its buffers");
     }
-    if (options.observer) options.observer(index, placed.read(placed.step.task.input_count(), placed.operands.size()), is_needed);
+    if (options.observer)
+      options.observer(index, placed.read(placed.step.task.input_count(), placed.operands.size()), is_needed);
   }
 
   std::vector<Tensor> outputs() {

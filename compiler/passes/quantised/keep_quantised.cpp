@@ -12,7 +12,8 @@ namespace {
 
 class Keeper {
  public:
-  Keeper(const Graph& graph, bool multiplies_fp8) : varies_(depends_on_inputs(graph)), multiplies_fp8_(multiplies_fp8) {}
+  Keeper(const Graph& graph, bool multiplies_fp8)
+      : varies_(depends_on_inputs(graph)), multiplies_fp8_(multiplies_fp8) {}
 
   std::vector<ValueId> visit(Rewriter& rewriter, Node& node) {
     Graph& graph = rewriter.graph();
@@ -35,14 +36,16 @@ class Keeper {
     const std::optional<DType> w_type = w.is_weight() && !x.is_weight() ? w.type() : std::nullopt;
     if (!w_type || graph[node.output()].size() == 0) return std::nullopt;
     const std::optional<DType> x_type = x.type();
-    const bool has_kernels = is_integer(*w_type) ? x_type && is_integer(*x_type) : multiplies_fp8_ && x_type == DType::E4M3 && w_type == x_type;
+    const bool has_kernels = is_integer(*w_type) ? x_type && is_integer(*x_type)
+                                                 : multiplies_fp8_ && x_type == DType::E4M3 && w_type == x_type;
     if (const std::optional<ValueId> result = has_kernels ? multiply_codes(graph, node, x, w) : std::nullopt) {
       epilogues_.insert(*result);
       return result;
     }
     if (is_fp8(*w_type)) {
-      report_once("products of 8-bit floats run in the type of --precision, with widened weights\n"
-                  "the tensor cores take them from sm_89 on, where both factors are E4M3");
+      report_once(
+          "products of 8-bit floats run in the type of --precision, with widened weights\n"
+          "the tensor cores take them from sm_89 on, where both factors are E4M3");
       return std::nullopt;
     }
     node.inputs[1] = pack_matrix(graph, node, w).value_or(node.inputs[1]);
@@ -66,7 +69,8 @@ class Keeper {
     const auto inverse = [](const auto& e) { return 1 / e[0]; };
     const ValueId reciprocal = elementwise(graph, {node.inputs[divisor.integer]}, inverse, divisor.type);
     MapBuilder map(graph, graph[node.output()].shape);
-    const Index old = map.splice(expr, map.coords(), [&](int64_t input, const Index& at) { return map.read(node.inputs[input], at); });
+    const Index old = map.splice(expr, map.coords(),
+                                 [&](int64_t input, const Index& at) { return map.read(node.inputs[input], at); });
     Index index;
     for (const int arg : divisor.args) index.push_back(old[arg]);
     Scalar result = old[division.args[0]] * map.read(reciprocal, index);

@@ -2,7 +2,8 @@
 //
 //     sum (x - zx) (w - zw)  =  sum x w  -  zx sum (w - zw)  -  zw sum x
 //
-// So the kernels pad the codes with 0, as their copies do anyway, and the result is that of padding with the zero point.
+// So the kernels pad the codes with 0, as their copies do anyway, and the result is that of padding with the zero
+// point.
 
 #include <algorithm>
 #include <array>
@@ -24,30 +25,40 @@ Tensor ones(DType type, const Shape& shape) { return Tensor::of_integers(type, s
 class CodeProduct {
  public:
   CodeProduct(Graph& graph, const Node& node, const QuantisedOperand& x, const QuantisedOperand& w)
-      : graph_(graph), node_(node), conv_(node.as<Conv>()), x_(x), w_(w), shape_(graph[node.output()].shape),
-        rank_(std::ssize(shape_)), type_(graph[node.output()].type) {}
+      : graph_(graph),
+        node_(node),
+        conv_(node.as<Conv>()),
+        x_(x),
+        w_(w),
+        shape_(graph[node.output()].shape),
+        rank_(std::ssize(shape_)),
+        type_(graph[node.output()].type) {}
 
   /// No scale or zero point may change along a sum.
   bool applies() const {
     if (conv_ != nullptr && conv_->transposed) return false;
     const int64_t terms = conv_ != nullptr ? element_count(w_.shape()) / shape_[1] : x_.shape().back();
-    return (!is_float(type_) || terms <= kMostTerms || x_.type() == DType::E4M3) && std::ranges::all_of(std::array{&Element::zero, &Element::scale}, [&](auto part) {
-      const Shape of_x = x_.shape_of(part);
-      const Shape of_w = w_.shape_of(part);
-      if (conv_ == nullptr) return of_x.back() == 1 && of_w.end()[-2] == 1;
-      return element_count(of_x) == of_x[0] && element_count(of_w) == of_w[0];
-    });
+    return (!is_float(type_) || terms <= kMostTerms || x_.type() == DType::E4M3) &&
+           std::ranges::all_of(std::array{&Element::zero, &Element::scale}, [&](auto part) {
+             const Shape of_x = x_.shape_of(part);
+             const Shape of_w = w_.shape_of(part);
+             if (conv_ == nullptr) return of_x.back() == 1 && of_w.end()[-2] == 1;
+             return element_count(of_x) == of_x[0] && element_count(of_w) == of_w[0];
+           });
   }
 
   ValueId build() {
     const ValueId x = make(x_, x_.shape(), [](const Element& e) { return e.code; });
     // Weights are signed, so that the kernels have half as many forms.
     const auto excess = [](const Element& e) { return e.code.type() == DType::U8 ? 128 : 0; };
-    const ValueId w = make(w_, w_.shape(), [&](const Element& e) { return excess(e) == 0 ? e.code : cast(cast(e.code, DType::I32) - excess(e), DType::I8); });
+    const ValueId w = make(w_, w_.shape(), [&](const Element& e) {
+      return excess(e) == 0 ? e.code : cast(cast(e.code, DType::I32) - excess(e), DType::I8);
+    });
     const ValueId sums = graph_.add(node_.op, {x, w});
 
     std::optional<ValueId> offsets;
-    if (const ValueId zero = make(x_, x_.shape_of(&Element::zero), [](const Element& e) { return e.zero; }); !is_zero(zero))
+    if (const ValueId zero = make(x_, x_.shape_of(&Element::zero), [](const Element& e) { return e.zero; });
+        !is_zero(zero))
       offsets = times(zero, sums_of_weights());
     std::optional<ValueId> input_sums;
     ValueId w_zero = make(w_, w_.shape_of(&Element::zero), [&](const Element& e) { return e.zero - excess(e); });
@@ -68,7 +79,8 @@ class CodeProduct {
       result = result - map.read(w_zero) * map.read(*input_sums, index);
     }
     if (is_float(type_)) result = cast(result, DType::F32) * map.read(scale);
-    if (node_.inputs.size() == 3) result = result + map.read(node_.inputs[2], {map.coord(conv_ != nullptr ? 1 : rank_ - 1)});
+    if (node_.inputs.size() == 3)
+      result = result + map.read(node_.inputs[2], {map.coord(conv_ != nullptr ? 1 : rank_ - 1)});
     return map.add(result, type_);
   }
 
@@ -110,7 +122,8 @@ class CodeProduct {
   std::pair<int64_t, int64_t> inner_results(int64_t axis) const {
     const Window& window = conv_->window;
     const int64_t first = ceil_div(window.pads_begin[axis], window.strides[axis]);
-    const int64_t last = floor_div(x_.shape()[axis + 2] + window.pads_begin[axis] - window.reach(axis), window.strides[axis]);
+    const int64_t last =
+        floor_div(x_.shape()[axis + 2] + window.pads_begin[axis] - window.reach(axis), window.strides[axis]);
     return {first, std::max<int64_t>(last - first, 0)};
   }
 
@@ -156,7 +169,8 @@ class CodeProduct {
 
 }  // namespace
 
-std::optional<ValueId> multiply_codes(Graph& graph, const Node& node, const QuantisedOperand& x, const QuantisedOperand& w) {
+std::optional<ValueId> multiply_codes(Graph& graph, const Node& node, const QuantisedOperand& x,
+                                      const QuantisedOperand& w) {
   CodeProduct product(graph, node, x, w);
   return product.applies() ? std::optional(product.build()) : std::nullopt;
 }

@@ -17,7 +17,8 @@ std::optional<Scalar> widened_byte(Scalar value) {
 
 /// It must lie in the range of the codes' type.
 std::optional<Scalar> zero_point(Scalar value, DType type) {
-  if (const std::optional<Scalar> byte = widened_byte(value); byte && byte->type() == type && !is_fp8(type)) return cast(*byte, DType::I32);
+  if (const std::optional<Scalar> byte = widened_byte(value); byte && byte->type() == type && !is_fp8(type))
+    return cast(*byte, DType::I32);
   if (value.instr().op != Op::Constant || is_fp8(type)) return std::nullopt;
   const double number = is_float(value.type()) ? value.instr().real : static_cast<double>(value.instr().integer);
   const int64_t nearest = saturate_to_integer(number, type);
@@ -26,7 +27,8 @@ std::optional<Scalar> zero_point(Scalar value, DType type) {
 }
 
 std::optional<Element> centred(Scalar value, Scalar scale) {
-  if (const std::optional<Scalar> code = widened_byte(value)) return Element{*code, value.builder->integer(0, DType::I32), scale};
+  if (const std::optional<Scalar> code = widened_byte(value))
+    return Element{*code, value.builder->integer(0, DType::I32), scale};
   const std::optional<Scalar> code = value.instr().op == Op::Sub ? widened_byte(argument(value, 0)) : std::nullopt;
   const std::optional<Scalar> zero = code ? zero_point(argument(value, 1), code->type()) : std::nullopt;
   if (!code || !zero) return std::nullopt;

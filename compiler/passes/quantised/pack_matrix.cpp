@@ -31,7 +31,8 @@ Range range_of(Scalar code) {
 std::optional<ValueId> pack_matrix(Graph& graph, const Node& node, const QuantisedOperand& w) {
   using Element = QuantisedOperand::Element;
   const DType type = graph[node.inputs[1]].type;
-  if (!node.is<MatMul>() || !has_shared_weights(graph, node) || !is_float(type) || element_count(w.shape()) < kFewestWeights)
+  if (!node.is<MatMul>() || !has_shared_weights(graph, node) || !is_float(type) ||
+      element_count(w.shape()) < kFewestWeights)
     return std::nullopt;
   const int64_t k = w.shape().end()[-2];
   const auto in_row = [&](MapBuilder& map, const std::function<Scalar(Scalar)>& row) {
@@ -51,7 +52,9 @@ std::optional<ValueId> pack_matrix(Graph& graph, const Node& node, const Quantis
 
   // Signed codes and their zero points are moved up until they are not negative.
   const bool is_signed = element.code.type() == DType::I8;
-  const auto has_four_bits = [&](Scalar part) { return is_signed ? range_of(part).within(-8, 7) : range_of(part).within(0, 15); };
+  const auto has_four_bits = [&](Scalar part) {
+    return is_signed ? range_of(part).within(-8, 7) : range_of(part).within(0, 15);
+  };
   const int64_t bits = k % 2 == 0 && has_four_bits(element.code) && has_four_bits(element.zero) ? 4 : 8;
   const auto moved = [&](Scalar part) { return cast(part, DType::I32) + (is_signed ? 1 << (bits - 1) : 0); };
   const auto make = [&](int64_t rows, DType stored, const std::function<Scalar(MapBuilder&)>& part) {
@@ -67,11 +70,14 @@ std::optional<ValueId> pack_matrix(Graph& graph, const Node& node, const Quantis
 
   PackedMatrix matrix{.bits = bits, .block = *block};
   matrix.codes = make(k * bits / 8, DType::U8, [&](MapBuilder& map) {
-    const auto code = [&](int64_t place) { return moved(in_row(map, [&](Scalar row) { return row * (8 / bits) + place; }).code); };
+    const auto code = [&](int64_t place) {
+      return moved(in_row(map, [&](Scalar row) { return row * (8 / bits) + place; }).code);
+    };
     const Scalar low = code(0);
     return bits == 8 ? low : low + code(1) * 16;
   });
-  matrix.zeros = make(w.shape_of(&Element::zero).end()[-2] == 1 ? 1 : blocks, DType::U8, [&](MapBuilder& map) { return moved(of_block(map).zero); });
+  matrix.zeros = make(w.shape_of(&Element::zero).end()[-2] == 1 ? 1 : blocks, DType::U8,
+                      [&](MapBuilder& map) { return moved(of_block(map).zero); });
   const bool is_stored = element.scale.instr().op == Op::Load;
   const DType scale_type = is_stored ? graph[static_cast<ValueId>(element.scale.instr().integer)].type : DType::F32;
   matrix.scales = make(blocks, scale_type, [&](MapBuilder& map) { return of_block(map).scale; });

@@ -6,7 +6,8 @@
 namespace smelt {
 
 /// The product's result, from a product of the two operands' codes.
-std::optional<ValueId> multiply_codes(Graph& graph, const Node& node, const QuantisedOperand& x, const QuantisedOperand& w);
+std::optional<ValueId> multiply_codes(Graph& graph, const Node& node, const QuantisedOperand& x,
+                                      const QuantisedOperand& w);
 
 /// Its second operand, as a PackedMatrix.
 std::optional<ValueId> pack_matrix(Graph& graph, const Node& node, const QuantisedOperand& w);

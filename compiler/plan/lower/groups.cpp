@@ -99,7 +99,8 @@ class Proposer {
       // A contraction reads each element many times over, so it takes on no arithmetic but a conversion of the input.
       // With few rows it reads each weight once.
       const Node& map = graph_.nodes[producer];
-      const bool is_cheap = is_movement(map) || converts_input(map) || (is_matrix_vector(graph_, node) && packed_matrix(graph_, map));
+      const bool is_cheap =
+          is_movement(map) || converts_input(map) || (is_matrix_vector(graph_, node) && packed_matrix(graph_, map));
       if (!must_run(graph_, map) || (is_contraction(node) && !is_cheap)) continue;
       if (std::ranges::find(prologues, producer) == prologues.end()) prologues.push_back(producer);
     }

@@ -27,8 +27,8 @@ struct CompileFlags {
 
 /// These say where and how fast a model is compiled, and not what its graph is. `smelt refit` repeats all others.
 const std::vector<std::string> kUnrecordedFlags{
-    "--output", "--name",   "--const",      "--target",        "--cudnn",   "--cudnn-root", "--tuning",
-    "--gpu",    "--locked", "--max-memory", "--deterministic", "--weights", "--no-build",   "--stand-in", "--plugin"};
+    "--output", "--name",       "--const",         "--target",  "--cudnn",    "--cudnn-root", "--tuning", "--gpu",
+    "--locked", "--max-memory", "--deterministic", "--weights", "--no-build", "--stand-in",   "--plugin"};
 
 EmitOptions emit_options(const CompileFlags& flags, const Graph& graph) {
   EmitOptions options = flags.emit;
@@ -38,7 +38,8 @@ EmitOptions emit_options(const CompileFlags& flags, const Graph& graph) {
   options.has_random_inputs = flags.model.import.random_inputs;
   for (const auto& [name, format] : flags.model.import.formats) {
     for (const Port& port : graph.inputs) {
-      if (name == port.name || (name.empty() && &port == graph.inputs.data())) options.input_formats[port.name] = format.text;
+      if (name == port.name || (name.empty() && &port == graph.inputs.data()))
+        options.input_formats[port.name] = format.text;
     }
   }
   return options;
@@ -49,7 +50,9 @@ void check_port_types(const Graph& graph) {
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {
     for (const Port& port : *ports) {
       if (is_fp8(graph[port.value].type))
-        throw InputError("{} holds 8-bit floats, which no input or output may\nquantise and dequantise within the model", quote(port.name));
+        throw InputError(
+            "{} holds 8-bit floats, which no input or output may\nquantise and dequantise within the model",
+            quote(port.name));
     }
   }
 }

@@ -104,11 +104,12 @@ class Verifier {
     const Precision precision = built_ && !options_.precision_given ? built_->precision : options_.compile.precision;
     Tolerance tolerance{options_.relative_tolerance.value_or(default_tolerance(precision, graph)),
                         options_.absolute_tolerance};
-    Verdict verdict =
-        built_ ? check_on_gpu(graph, sample, tolerance)
-               : check_on_cpu(program_ ? *program_ : compile_graph(imported, options_.compile), graph, sample, tolerance);
+    Verdict verdict = built_ ? check_on_gpu(graph, sample, tolerance)
+                             : check_on_cpu(program_ ? *program_ : compile_graph(imported, options_.compile), graph,
+                                            sample, tolerance);
     if (!verdict.agrees && !options_.relative_tolerance) allow_for_quantisation(graph, sample, tolerance, verdict);
-    if (!verdict.agrees && precision == Precision::FP16) verdict.report += advice_on_range(imported, graph, sample, tolerance);
+    if (!verdict.agrees && precision == Precision::FP16)
+      verdict.report += advice_on_range(imported, graph, sample, tolerance);
     fmt::print("{}{}: {} against {}, in {} with --rtol {:g}\n", verdict.report, verdict.agrees ? "passed" : "FAILED",
                built_                  ? "the executable"
                : options_.host_kernels ? "the kernels on the CPU"
@@ -189,7 +190,8 @@ class Verifier {
   }
 
   /// Empty where all tensors are within fp16's range. Without --built, the advice has been tried.
-  std::string advice_on_range(const Graph& imported, const Graph& graph, const Sample& sample, const Tolerance& tolerance) const {
+  std::string advice_on_range(const Graph& imported, const Graph& graph, const Sample& sample,
+                              const Tolerance& tolerance) const {
     std::vector<std::string> nodes = nodes_beyond_fp16(graph, sample.inputs);
     const NodeFilter kept(options_.compile.keep_fp32, graph);
     std::erase_if(nodes, [&](const std::string& name) { return kept.matches({{.name = name}}); });

@@ -5,7 +5,8 @@
 
 namespace smelt {
 
-/// Hopper sums 8-bit floats in about 14 bits. So each stage's product is awaited, and promoted: added to the sums in f32.
+/// Hopper sums 8-bit floats in about 14 bits. So each stage's product is awaited, and promoted: added to the sums in
+/// f32.
 template <int Columns>
 SMELT_DEVICE void add_promoted(Accumulators<Columns>& sums, u64 a, u64 b) {
   f32 part[Columns / 2];
@@ -23,10 +24,12 @@ SMELT_DEVICE void add_promoted(Accumulators<Columns>& sums, u64 a, u64 b) {
 
 /// Starts adding the product of `Tiles` times 64 rows at `a` and the tile at `b`.
 template <typename T, int Columns, int Tiles>
-SMELT_DEVICE void start_stage_product(Accumulators<Columns, SumOf<T>> (&sums)[Tiles], SharedAddress a, SharedAddress b) {
+SMELT_DEVICE void start_stage_product(Accumulators<Columns, SumOf<T>> (&sums)[Tiles], SharedAddress a,
+                                      SharedAddress b) {
   if constexpr (kIsE4m3<T>) {
 #pragma unroll
-    for (int tile = 0; tile < Tiles; ++tile) add_promoted(sums[tile], describe_tile(a) + tile * 64 * kTileRowBytes / kChunkBytes, describe_tile(b));
+    for (int tile = 0; tile < Tiles; ++tile)
+      add_promoted(sums[tile], describe_tile(a) + tile * 64 * kTileRowBytes / kChunkBytes, describe_tile(b));
     return;
   }
   wgmma_fence();

@@ -19,7 +19,8 @@ struct alignas(2 * (sizeof(typename Op::Real) > 4 ? 8 : 4)) SortEntry {
   }
 
   SMELT_DEVICE bool precedes(const SortEntry& other) const {
-    const bool is_larger = ArgMax<Real>::beats(value, other.value), is_smaller = ArgMax<Real>::beats(other.value, value);
+    const bool is_larger = ArgMax<Real>::beats(value, other.value),
+               is_smaller = ArgMax<Real>::beats(other.value, value);
     return is_larger || is_smaller ? is_larger == Op::kLargest : place < other.place;
   }
 };

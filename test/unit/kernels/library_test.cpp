@@ -21,11 +21,18 @@
 #include "kernels/families/map.cuh"
 #include "kernels/families/partials.cuh"
 #include "kernels/families/patch.cuh"
+#include "kernels/families/prefix.cuh"
 #include "kernels/families/recurrent.cuh"
 #include "kernels/families/recurrent_cluster.cuh"
+#include "kernels/families/regions.cuh"
 #include "kernels/families/rows.cuh"
 #include "kernels/families/scan.cuh"
 #include "kernels/families/scatter.cuh"
+#include "kernels/families/scatter_max.cuh"
+#include "kernels/families/sort.cuh"
+#include "kernels/families/sort_merge.cuh"
+#include "kernels/families/suppress.cuh"
+#include "kernels/families/suppress_pairs.cuh"
 #include "kernels/families/tma.cuh"
 #include "kernels/families/topk.cuh"
 #include "kernels/inspection.cuh"
@@ -52,12 +59,15 @@ template <typename T>
 void check_fp8(DType type) {
   for (u32 bits = 0; bits < 256; ++bits) {
     const f32 expected = fp8_to_float(bits, type);
-    EXPECT_TRUE(decode(static_cast<T>(bits)) == expected || (std::isnan(expected) && std::isnan(decode(static_cast<T>(bits))))) << bits;
+    EXPECT_TRUE(decode(static_cast<T>(bits)) == expected ||
+                (std::isnan(expected) && std::isnan(decode(static_cast<T>(bits)))))
+        << bits;
   }
   // Every tie, and the floats on either side of it.
   for (u32 high = 0; high < 1 << 16; ++high) {
     for (const u32 bits : {(high << 16) - 1, high << 16, (high << 16) + 1})
-      ASSERT_EQ(encode<T>(float_of_bits(bits)), static_cast<u8>(saturate_to_integer(float_of_bits(bits), type))) << bits;
+      ASSERT_EQ(encode<T>(float_of_bits(bits)), static_cast<u8>(saturate_to_integer(float_of_bits(bits), type)))
+          << bits;
   }
 }
 

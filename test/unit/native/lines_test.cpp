@@ -10,8 +10,10 @@ void check_family(const std::string& family, const Operation& operation, const s
                   const std::string& wanted_knob) {
   Graph graph;
   std::vector<ValueId> inputs;
-  for (const auto& [type, shape] : operands) inputs.push_back(graph.add_input("x" + std::to_string(inputs.size()), type, shape));
-  for (const ValueId output : graph.add_node(operation, inputs)) graph.outputs.push_back({"y" + std::to_string(output), output});
+  for (const auto& [type, shape] : operands)
+    inputs.push_back(graph.add_input("x" + std::to_string(inputs.size()), type, shape));
+  for (const ValueId output : graph.add_node(operation, inputs))
+    graph.outputs.push_back({"y" + std::to_string(output), output});
   const Task task = task_around<Operation>(graph);
   const std::vector<Candidate> candidates = offered_by(family, task);
   EXPECT_TRUE(std::ranges::any_of(candidates, [&](const Candidate& each) { return each.knobs.contains(wanted_knob); }));
@@ -20,7 +22,8 @@ void check_family(const std::string& family, const Operation& operation, const s
 
 TEST(Lines, SumsPrefixesInTilesAndParts) {
   check_family("scan", Scan{Combiner::Sum, 1}, {{DType::I32, {2, 17001}}}, "parts");
-  check_family("scan", Scan{.combiner = Combiner::Sum, .axis = 0, .exclusive = true, .reverse = true}, {{DType::F32, {2100, 3}}}, "threads");
+  check_family("scan", Scan{.combiner = Combiner::Sum, .axis = 0, .exclusive = true, .reverse = true},
+               {{DType::F32, {2100, 3}}}, "threads");
 }
 
 TEST(Lines, SortsAndMergesWithTiesInOrder) {

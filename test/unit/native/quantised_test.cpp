@@ -22,7 +22,8 @@ Task byte_conv(DType type, const Shape& shape, int64_t size, bool requantises) {
   if (requantises) {
     const ValueId scales = graph.add_constant(Tensor(DType::F32, {kColumns, 1, 1}));
     const DType narrow = is_fp8(type) ? type : DType::I8;
-    y = elementwise(graph, {y, scales}, [&](const Index& e) { return cast(cast(e[0], DType::F32) * e[1], narrow); }, narrow);
+    y = elementwise(
+        graph, {y, scales}, [&](const Index& e) { return cast(cast(e[0], DType::F32) * e[1], narrow); }, narrow);
   }
   graph.outputs = {{"y", graph.add(Concat{0}, {y, graph.add_input("more", graph[y].type, Shape(graph[y].shape))})}};
   return task_around<Conv>(graph);
@@ -63,14 +64,17 @@ TEST(Quantised, TestDataSpansTheTypeAndDoesNotSaturate) {
   EXPECT_EQ(distinct(inputs[1]), 256);
   const Tensor result = reference::evaluate(task.graph, inputs)[0];
   EXPECT_GT(distinct(result), 200);
-  EXPECT_LT(std::ranges::count_if(result.integers(), [](int64_t code) { return code == 127 || code == -128; }), result.size() / 4);
+  EXPECT_LT(std::ranges::count_if(result.integers(), [](int64_t code) { return code == 127 || code == -128; }),
+            result.size() / 4);
 }
 
 TEST(Quantised, GemvUnpacksWeights) {
-  for (const auto [rows, k, bits, block, zero_rows] : {std::array<int64_t, 5>{1, 2112, 4, 64, 33}, {4, 416, 4, 32, 1}, {2, 144, 8, 144, 1}}) {
+  for (const auto [rows, k, bits, block, zero_rows] :
+       {std::array<int64_t, 5>{1, 2112, 4, 64, 33}, {4, 416, 4, 32, 1}, {2, 144, 8, 144, 1}}) {
     Graph graph;
     const auto weights = [&](DType type, int64_t count) { return graph.add_constant(Tensor(type, {count, 136})); };
-    const PackedMatrix matrix{weights(DType::U8, k * bits / 8), weights(DType::U8, zero_rows), weights(DType::F16, k / block), bits, block};
+    const PackedMatrix matrix{weights(DType::U8, k * bits / 8), weights(DType::U8, zero_rows),
+                              weights(DType::F16, k / block), bits, block};
     const ValueId x = graph.add_input("x", DType::F16, {rows, k});
     graph.outputs = {{"y", graph.add(MatMul{}, {x, add_unpacking(graph, matrix, DType::F16)})}};
     const Task task = task_around<MatMul>(graph);

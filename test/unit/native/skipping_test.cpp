@@ -98,7 +98,8 @@ class Bounded {
 
  private:
   Tensor within_limits(ValueId id, const Tensor& inside, const Tensor& outside) const {
-    return reference::overlay(outside, inside, reference::mask_of_limits(graph, graph[id], [&](ValueId) { return lengths_; }));
+    return reference::overlay(outside, inside,
+                              reference::mask_of_limits(graph, graph[id], [&](ValueId) { return lengths_; }));
   }
 
   bool leaves_some_out(const HostKernels& host, const Group& group, const native::Kernel& kernel) const {
@@ -180,7 +181,8 @@ TEST(Limits, LeaveNothingOutAtTheBounds) {
   const Bounded model(kPicture, {{"batch", 2}, {"height", 9}, {"width", 8}}, {2, 9, 8});
   const Tensor bounds = Tensor::of_integers(DType::I32, {3}, {2, 9, 8});
   for (const Value& value : model.graph.values)
-    EXPECT_EQ(reference::mask_of_limits(model.graph, value, [&](ValueId) { return bounds; }).byte_view().find('\0'), std::string_view::npos);
+    EXPECT_EQ(reference::mask_of_limits(model.graph, value, [&](ValueId) { return bounds; }).byte_view().find('\0'),
+              std::string_view::npos);
 }
 
 TEST(Skipping, AnEncoderLeavesOutRowsAndSamples) {

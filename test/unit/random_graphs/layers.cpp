@@ -338,7 +338,8 @@ void suppression(GraphPool& pool) {
   const ValueId numbers = pool.input({lines, length, 4});
   MapBuilder map(graph, {lines, length, 4});
   const Scalar low = map.read(numbers, {map.coord(0), map.coord(1), map.remainder(map.coord(2), 2)});
-  const ValueId boxes = map.add(select(map.coord(2) < 2, low, low + unary(Op::Abs, map.read(numbers)) + 0.5), DType::F32);
+  const ValueId boxes =
+      map.add(select(map.coord(2) < 2, low, low + unary(Op::Abs, map.read(numbers)) + 0.5), DType::F32);
   const auto to_count = [](const Elements& x) { return cast(x[0], DType::I32); };
   const ValueId counts = elementwise(graph, {pool.indices({lines}, length + 1)}, to_count, DType::I32);
   const ValueId threshold = graph.add_constant(Tensor::of_reals(DType::F32, {1}, {0.3712}));
@@ -392,7 +393,7 @@ void add_random_layer(GraphPool& pool) {
                convolution,     convolution,     convolution,        convolution,   pooling,       matrix_product,
                matrix_product,  attention,       reduction,          normalisation, scanning,      scattering,
                recurrence,      ranking,         integer_arithmetic, selection,     branches,      branches,
-               branches, suppression, region_pooling})(pool);
+               branches,        suppression,     region_pooling})(pool);
 }
 
 }  // namespace smelt

@@ -29,7 +29,8 @@ class RunProgram : public testing::Test {
 
 TEST_F(RunProgram, ShowsEachStepToTheObserver) {
   std::vector<double> seen;
-  EXPECT_THAT(run({.observer = [&](int, const std::vector<Tensor>& outputs, const auto&) { seen.push_back(outputs[0].real(1)); }}),
+  EXPECT_THAT(run({.observer = [&](int, const std::vector<Tensor>& outputs,
+                                   const auto&) { seen.push_back(outputs[0].real(1)); }}),
               ElementsAre(0, 8, 16, 24));
   EXPECT_THAT(seen, ElementsAre(2, 4, 8));
 }

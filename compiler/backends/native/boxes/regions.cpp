@@ -54,8 +54,10 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
                 writer.returning(writer.read(node.inputs[1], {at[0], axis, writer.variable("part")})));
   writer.define("int bin", {"item", "axis"}, writer.returning(select(equal(axis, 0), at[2], at[3])));
   const Index source{writer.read(node.inputs[2], {at[0]}), at[1], writer.variable("row"), writer.variable("column")};
-  writer.define("void read", {"Real* x", "item", "row", "column"}, writer.fill("x", writer.read(node.inputs[0], source)));
-  writer.define("void store", {"const Real* x", "item"}, writer.store(node.output(), at, writer.given_lanes("x", type)));
+  writer.define("void read", {"Real* x", "item", "row", "column"},
+                writer.fill("x", writer.read(node.inputs[0], source)));
+  writer.define("void store", {"const Real* x", "item"},
+                writer.store(node.output(), at, writer.given_lanes("x", type)));
   const Launch launch = writer.share_out(element_count(items));
   define_skipping(writer, {order, launch.threads, {{1, lanes}}});
   return writer.finish("regions", launch);

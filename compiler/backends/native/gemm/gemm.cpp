@@ -33,7 +33,8 @@ class GemmKernel {
     for (size_t i = 0; i < product_.terms.size(); ++i) {
       const std::string term = fmt::format("Number<{}>", i);
       writer_.define("Chunk<T> input_chunk", {term, "group", "row", "chunk"}, input_chunk(product_.terms[i]));
-      writer_.define("Chunk<WeightOf<T>> weight_chunk", {term, "group", "column", "chunk"}, weight_chunk(product_.terms[i]));
+      writer_.define("Chunk<WeightOf<T>> weight_chunk", {term, "group", "column", "chunk"},
+                     weight_chunk(product_.terms[i]));
     }
     if (product_.prologue) define_prologue(*product_.prologue);
     tiling_.has_partials ? writer_.define_partial_store()

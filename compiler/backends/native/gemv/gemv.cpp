@@ -61,7 +61,8 @@ void define_block(KernelWriter& writer, const Layer& layer, const PackedMatrix& 
   index.end()[-2] = writer.quotient(writer.variable("chunk"), matrix.block / layer.lanes());
   index.back() = writer.variable("matrix_column");
   const Scalar scale = writer.read(matrix.scales, index);
-  writer.define("CodeBlock block", {"matrix_column", "chunk"}, writer.compute({scale, writer.read(matrix.zeros, index)}, "return {{{}, {}}};"));
+  writer.define("CodeBlock block", {"matrix_column", "chunk"},
+                writer.compute({scale, writer.read(matrix.zeros, index)}, "return {{{}, {}}};"));
 }
 
 void define_vector(KernelWriter& writer, const Layer& layer) {
@@ -133,8 +134,11 @@ Kernel generate(const Task& original, const Knobs& knobs, const GpuModel& /*gpu*
   std::swap(order.back(), order.end()[-2]);
   arrange_weight(task, matrix, order);
 
-  KernelWriter writer(
-      task, {{"row", layer.rows}, {"column", layer.reads.columns}, {"chunk", layer.chunks()}, {"lane", layer.lanes()}, {"matrix_column", layer.n}});
+  KernelWriter writer(task, {{"row", layer.rows},
+                             {"column", layer.reads.columns},
+                             {"chunk", layer.chunks()},
+                             {"lane", layer.lanes()},
+                             {"matrix_column", layer.n}});
   writer.op()
       .alias("T", storage_name(task.graph[matrix].type))
       .constants({{"kLanes", layer.lanes()},

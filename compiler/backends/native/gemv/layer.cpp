@@ -61,8 +61,9 @@ std::optional<Layer> layer_of(const Task& task) {
       return std::nullopt;
     }
   }
-  if (!(layer.packed || is_weight(task, matrix)) || !is_real(graph[matrix]) || !is_real(x) || layer.k % layer.lanes() != 0 ||
-      std::max(layer.k, layer.n) >= INT32_MAX / 4 || (layer.norm != nullptr && !follow_norm(task, layer))) {
+  if (!(layer.packed || is_weight(task, matrix)) || !is_real(graph[matrix]) || !is_real(x) ||
+      layer.k % layer.lanes() != 0 || std::max(layer.k, layer.n) >= INT32_MAX / 4 ||
+      (layer.norm != nullptr && !follow_norm(task, layer))) {
     return std::nullopt;
   }
   if (layer.epilogue == nullptr) return layer;

@@ -48,7 +48,8 @@ Knobs one_pass(const Layer& layer, const GpuModel& gpu, Team team, int64_t in_fl
   Knobs knobs{{"team", team.size}, {"turns", team.turns}, {"columns", 1}};
   const int64_t teams = Tiling(layer, knobs).slots;
   // A norm's scales take as many registers as the vector.
-  if (layer.packed ? team.size > kResidentThreads / 2 || layer.rows > 2 : layer.norm != nullptr && 2 * team.turns * layer.lanes() * layer.rows > kMostVectorElements)
+  if (layer.packed ? team.size > kResidentThreads / 2 || layer.rows > 2
+                   : layer.norm != nullptr && 2 * team.turns * layer.lanes() * layer.rows > kMostVectorElements)
     in_flight = std::min(in_flight, kMostChunksInFlight / 2);
   const int64_t most = std::min({in_flight / team.turns, kMostSums / layer.rows, team.size / layer.rows});
   const int64_t together = layer.reads.distance > 0 ? 2 : 1;

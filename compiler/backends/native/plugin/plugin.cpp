@@ -26,12 +26,13 @@ Kernel generate(const Task& task, const Knobs& /*knobs*/, const GpuModel& /*gpu*
   if (kernel.workspace_bytes > 0) parameters.emplace_back("void* workspace");
   arguments.emplace_back(kernel.workspace_bytes > 0 ? "workspace" : "nullptr");
 
-  const std::string rest = fmt::format("({}) {{\n  SCOPE::launch({});\n}}\n", join(parameters, ", "), join(arguments, ", "));
+  const std::string rest =
+      fmt::format("({}) {{\n  SCOPE::launch({});\n}}\n", join(parameters, ", "), join(arguments, ", "));
   const std::string name = fmt::format("{}_{}", kernel.scope, fingerprint(rest).substr(0, 4));
   // Two steps may pass their operands to one plugin in different ways, and share a file.
-  const std::string source =
-      fmt::format("namespace {0}_source {{\n{1}}}  // namespace {0}_source\n\nSMELT_KERNEL({2}) {0}{3}", name, kernel.source,
-                  kernel.threads, replace_all(rest, "SCOPE", fmt::format("{}_source::{}", name, kernel.scope)));
+  const std::string source = fmt::format(
+      "namespace {0}_source {{\n{1}}}  // namespace {0}_source\n\nSMELT_KERNEL({2}) {0}{3}", name, kernel.source,
+      kernel.threads, replace_all(rest, "SCOPE", fmt::format("{}_source::{}", name, kernel.scope)));
   return {task,
           {{.name = name,
             .source = source,

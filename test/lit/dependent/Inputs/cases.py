@@ -55,7 +55,10 @@ CASES = {
             for spread, least in ((30, 1), (30, 0.999), (0.1, 0), (12, 0.3), (5000, 0))
         ],
     ),
-    "sizes": (["--bound", "steps=6"], [{"x": noise(2, 9), "lengths": np.array(n)} for n in ([0, 0], [1, 0], [2, 4], [3, 3])]),
+    "sizes": (
+        ["--bound", "steps=6"],
+        [{"x": noise(2, 9), "lengths": np.array(n)} for n in ([0, 0], [1, 0], [2, 4], [3, 3])],
+    ),
     "branch": ([], [{"x": with_positives(count, 3, 4)} for count in (0, 1, 2, 12)]),
     "halving": (["--bound", "small=5"], [{"x": floats(0.25, value, -0.5)} for value in (0.5, 1.5, 7, 31)]),
     "rows": ([], [{"x": with_positives(count, 5, 1) * floats(1, 2, 3)} for count in (1, 3, 5)]),

@@ -35,7 +35,8 @@ int main() {
   smelt::selection::Instance instance(model);
   void* input = on_device(SELECTION_INPUT_X_BYTES);
   void* outputs[SELECTION_OUTPUT_COUNT];
-  for (int index = 0; index < SELECTION_OUTPUT_COUNT; ++index) outputs[index] = on_device(selection_get_output(0, index)->bytes);
+  for (int index = 0; index < SELECTION_OUTPUT_COUNT; ++index)
+    outputs[index] = on_device(selection_get_output(0, index)->bytes);
   const int before = allocations;
   EXPECT(before > 1 + SELECTION_OUTPUT_COUNT);
 
@@ -47,9 +48,11 @@ int main() {
     EXPECT(instance.output_shape(SELECTION_OUTPUT_PICKED_INDEX)[0] == SELECTION_OUTPUT_PICKED_ELEMENTS);
     EXPECT(instance.synchronize(nullptr) == SELECTION_OK);
     EXPECT(instance.output_shape(SELECTION_OUTPUT_PICKED_INDEX)[0] == count);
-    EXPECT(cudaMemcpyAsync(x.data(), outputs[SELECTION_OUTPUT_PICKED_INDEX], SELECTION_OUTPUT_PICKED_BYTES, cudaMemcpyDefault, nullptr) == cudaSuccess);
+    EXPECT(cudaMemcpyAsync(x.data(), outputs[SELECTION_OUTPUT_PICKED_INDEX], SELECTION_OUTPUT_PICKED_BYTES,
+                           cudaMemcpyDefault, nullptr) == cudaSuccess);
     EXPECT(cudaStreamSynchronize(nullptr) == cudaSuccess);
-    EXPECT(std::count(x.begin(), x.begin() + count, 2) == count && std::count(x.begin() + count, x.end(), 0) == 140 - count);
+    EXPECT(std::count(x.begin(), x.begin() + count, 2) == count &&
+           std::count(x.begin() + count, x.end(), 0) == 140 - count);
   }
   EXPECT(allocations == before);
   std::puts("no run allocates");

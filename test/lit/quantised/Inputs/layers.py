@@ -1,6 +1,7 @@
 """layers.py FOLDER TYPE [SEED]: writes quantised layers in shapes that fill no tile, with NumPy's exact results.
 
-TYPE is that of the activations: int8, uint8 or float8_e4m3fn. Integer zero points are not 0, so padding with the wrong value shows.
+TYPE is that of the activations: int8, uint8 or float8_e4m3fn. Integer zero points are not 0, so padding with
+the wrong value shows.
 """
 
 import sys
@@ -49,12 +50,20 @@ def requantised(x, size=0.03):
 
 
 def conv(x, *shape, **attributes):
-    weights = node("DequantizeLinear", codes(narrow if is_fp8 else "i1", *shape), scales(0.015 / np.prod(shape[1:]) ** 0.5, shape[0]), axis=0)
+    weights = node(
+        "DequantizeLinear",
+        codes(narrow if is_fp8 else "i1", *shape),
+        scales(0.015 / np.prod(shape[1:]) ** 0.5, shape[0]),
+        axis=0,
+    )
     return requantised(node("Conv", x, weights, scales(0.2, shape[0]), **attributes))
 
 
 def save(name, inputs, outputs):
-    ports = [helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for key, x in inputs.items()]
+    ports = [
+        helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for key, x in inputs.items()
+    ]
     graph = helper.make_graph(nodes, name, ports, list(map(helper.make_empty_tensor_value_info, outputs)), constants)
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
@@ -80,7 +89,10 @@ folder.mkdir(exist_ok=True)
 
 stem = conv(requantised("x"), 24, 3, 7, 7, strides=[2, 2], pads=[3] * 4)
 pooled = requantised(node("MaxPool", stem, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4))
-main, shortcut = conv(conv(pooled, 128, 24, 3, 3, pads=[1] * 4), 96, 128, 3, 3, pads=[1] * 4), conv(pooled, 96, 24, 1, 1)
+main, shortcut = (
+    conv(conv(pooled, 128, 24, 3, 3, pads=[1] * 4), 96, 128, 3, 3, pads=[1] * 4),
+    conv(pooled, 96, 24, 1, 1),
+)
 block = requantised(node("Relu", node("Add", main, shortcut)))
 joined = requantised(node("Concat", conv(block, 32, 96, 1, 1), block, axis=1))
 with_data("net", {"x": random.normal(size=(3, 3, 77, 69)).astype("f")}, [conv(joined, 40, 128, 1, 1)])
