@@ -41,6 +41,11 @@ Graph fold_affine(Graph graph, std::optional<DType> storage = {});
 ///   t = matmul(x, w), map{t[0,j]}   ->   u = map{x[0,k]}, matmul(u, w)
 Graph narrow_to_demand(Graph graph);
 
+/// Runs a 3x3 Conv before the nearest upsampling that it follows, with 4/9 of the products.
+///
+///   upsample by 2, conv 3x3 to C   ->   conv 2x2 to 4C, map that interleaves those
+Graph convolve_before_upsampling(Graph graph);
+
 /// Turns the bias of a transposed Conv into a Map, since few of cuDNN's engines for it take one.
 Graph detach_transposed_bias(Graph graph);
 
@@ -61,6 +66,11 @@ Graph pad_channels(Graph graph, int64_t multiple);
 ///
 ///   attention with heads of 36   ->   pad, attention with heads of 40, crop
 Graph pad_heads(Graph graph);
+
+/// Fills the weights of a large MatMul up to a multiple of 8 columns, which the tensor cores need.
+///
+///   matmul 1024 -> 91   ->   matmul 1024 -> 96, crop
+Graph pad_columns(Graph graph);
 
 /// Takes long reductions in stages, and spells out a Norm or Softmax over long rows with them. That keeps float sums
 /// accurate, and gives the GPU enough independent work.

@@ -1,9 +1,12 @@
 """Llama-style decoders in the shapes of published models, with seeded weights."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
+BLOCK = 32
 FIELDS = (
     "vocab_size",
     "hidden_size",
@@ -30,6 +33,24 @@ def seeded_decoder(shape: str, device: str) -> LlamaForCausalLM:
         if "norm" in name:  # Scales of 1 would be compiled away.
             parameter.uniform_(0.5, 1.5)
     return net
+
+
+def round_to_four_bits(net: LlamaForCausalLM) -> None:
+    """As ONNX Runtime's symmetric quantiser does, which then finds nothing left to round."""
+    for module in net.modules():
+        if isinstance(module, torch.nn.Linear):
+            blocks = module.weight.view(-1, BLOCK)
+            scales = blocks.gather(1, blocks.abs().argmax(1, keepdim=True)) / -8
+            blocks.copy_((blocks / scales).round().clamp(-8, 7) * scales)
+
+
+def pack_to_four_bits(file: Path) -> None:
+    import onnx
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    quantiser = MatMulNBitsQuantizer(onnx.load(file), block_size=BLOCK, is_symmetric=True)
+    quantiser.process()
+    quantiser.model.save_model_to_file(str(file), True)
 
 
 def seeded_tokens(shape: str, count: int) -> np.ndarray:

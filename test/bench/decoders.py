@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from decoder_baseline import PromptPass, TokenStep, empty_cache
-from decoder_shapes import SHAPES, seeded_decoder, seeded_tokens
+from decoder_shapes import SHAPES, pack_to_four_bits, round_to_four_bits, seeded_decoder, seeded_tokens
 from gpu_lock import GpuLock
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -41,8 +41,8 @@ class Job:
     """The work on one shape, in a process of its own."""
 
     def __init__(self, shape: str, options: argparse.Namespace) -> None:
-        self.shape, self.options = shape, options
-        self.folder = options.work / shape
+        self.shape, self.options = shape + ("-4-bits" if options.four_bits else ""), options
+        self.folder = options.work / self.shape
         self.folder.mkdir(parents=True, exist_ok=True)
         self.device = "cpu" if options.cpu else "cuda"
         self.lock = GpuLock(
@@ -52,6 +52,8 @@ class Job:
         self.tokens = seeded_tokens(shape, CAPACITY)
         with self.sharing():
             self.net = seeded_decoder(shape, self.device)
+            if options.four_bits:
+                round_to_four_bits(self.net)
             self.wanted = self.net(torch.from_numpy(self.tokens).to(self.device)).logits[0].cpu().numpy()
 
     def sharing(self) -> AbstractContextManager[None]:
@@ -103,6 +105,8 @@ class SmeltJob(Job):
             with self.sharing():
                 self.net.cpu()
             export(self.net, self.folder / "decoder.onnx")
+            if self.options.four_bits:
+                pack_to_four_bits(self.folder / "decoder.onnx")
             done.touch()
             self.say(f"exported in {time.monotonic() - start:.0f} s")
         del self.net
@@ -278,6 +282,7 @@ def main() -> int:
     add("--work", type=Path, default=Path("build/decoders"), help="keeps the exports for the next run")
     add("--results", type=Path, help="gets the compiler's messages and the profiles; default: the --work folder")
     add("--prompt", action="store_true", help=f"also compile, check and time a prompt of {CAPACITY} tokens")
+    add("--four-bits", action="store_true", help="quantise the products' weights, with ONNX Runtime")
     add("--baseline", action="store_true", help="also time PyTorch")
     add("--cpu", action="store_true", help="keep PyTorch on the CPU and time nothing, as for the mock GPU")
     options = parser.parse_args()

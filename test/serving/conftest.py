@@ -27,6 +27,7 @@ SAMPLES = {
 # By name, the flags for a file of the folder `models`.
 COMPILED = {
     "chat": ["--dim", "seq<=1,4", "--dim", "past<=12", "--state", "past=present"],
+    "kept": ["--bound", "positive=5"],
     "stream": ["--state", "total=next_total"],
     "text": ["--dim", "batch<=8", "--dim", "seq<=16"],
 }

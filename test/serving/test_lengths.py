@@ -1,4 +1,4 @@
-"""Models with bounded dimensions, and with state."""
+"""Models with bounded dimensions, with lengths from the data, and with state."""
 
 import json
 import shutil
@@ -13,11 +13,11 @@ from tritonclient.utils import InferenceServerException
 @pytest.fixture(scope="module")
 def server(server):
     triton = server.client(http).triton
-    for name, flags in ("chat", []), ("stream", []), ("text", ["--force-batching"]):
+    for name, flags in ("chat", []), ("kept", []), ("stream", []), ("text", ["--force-batching"]):
         (server.bundle(name, *flags, output=f"{name}-repository") / name).rename(server.repository / name)
         triton.load_model(name)
     yield server
-    for name in "chat", "stream", "text":
+    for name in "chat", "kept", "stream", "text":
         triton.unload_model(name)
         shutil.rmtree(server.repository / name)
 
@@ -119,3 +119,14 @@ def test_a_length_past_its_bound_is_refused(server, protocol):
     with pytest.raises(InferenceServerException, match='"x" is 2x17, which takes "seq" past its bound of 16') as caught:
         server.client(protocol).infer("text", x=np.ones((2, 17), np.float32))
     assert caught.value.status() in ("400", "StatusCode.INVALID_ARGUMENT")
+
+
+def test_a_response_has_the_length_that_the_data_gave(server, protocol):
+    def ask(count):
+        x = np.where(np.arange(6) < count, np.arange(1, 7), -1).astype(np.float32)
+        return server.client(protocol).infer("kept", x=x).as_numpy("positive").tolist()
+
+    assert [ask(5), ask(0), ask(2)] == [[1, 2, 3, 4, 5], [], [1, 2]]
+    with pytest.raises(InferenceServerException, match="--bound positive"):
+        ask(6)
+    assert ask(1) == [1]

@@ -164,7 +164,8 @@ Scalar LengthSpace::settle(Scalar formula, std::optional<int64_t> most) {
   if (is_measured(formula)) {
     length = bound_measured(formula, most);
   } else {
-    most = largest(formula).value();
+    most = largest(formula);
+    SMELT_CHECK(most.has_value());
     if (*most > kMostTensorBytes) throw InputError("an axis would have a length of up to {}", *most);
     if (*most == 1) {
       require(equal(formula, 1), "an axis that is not empty");

@@ -30,7 +30,7 @@ class Points {
   std::vector<Tensor> columns_;
   int count_;
   Dims favourites_;
-  std::mt19937_64 random_{1};
+  std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed): compiles must repeat.
 };
 
 /// Whether a condition holds for all values of its coordinates. False too where those are too many to try.

@@ -116,7 +116,8 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
     return assign_precision(std::move(g), storage_type(options.precision), options.keep_fp32, false);
   };
   for (const char* later : {"share-key-heads", "derive-key-ranges", "inline-halves", "merge-gates", "merge-rotations",
-                            "view-offsets", "split-searches", "pad-heads", "invert-scatters", "keep-quantised"})
+                            "view-offsets", "split-searches", "pad-heads", "invert-scatters", "keep-quantised",
+                            "pad-columns", "convolve-before-upsampling"})
     passes.erase(named(later));
   return passes;
 }

@@ -1,4 +1,4 @@
-// Prefix sums and sorts, against their plain kernels.
+// Prefix sums, sorts, scatters, suppression and region pools, against their plain kernels.
 #include "compiler/ir/map_builder.h"
 #include "test/unit/native/candidates.h"
 
@@ -7,7 +7,7 @@ namespace {
 
 template <typename Operation>
 void check_family(const std::string& family, const Operation& operation, const std::vector<TensorType>& operands,
-                  const std::string& wanted_knob) {
+                  const std::string& wanted_knob = "") {
   Graph graph;
   std::vector<ValueId> inputs;
   for (const auto& [type, shape] : operands)
@@ -16,7 +16,8 @@ void check_family(const std::string& family, const Operation& operation, const s
     graph.outputs.push_back({"y" + std::to_string(output), output});
   const Task task = task_around<Operation>(graph);
   const std::vector<Candidate> candidates = offered_by(family, task);
-  EXPECT_TRUE(std::ranges::any_of(candidates, [&](const Candidate& each) { return each.knobs.contains(wanted_knob); }));
+  EXPECT_TRUE(std::ranges::any_of(
+      candidates, [&](const Candidate& each) { return wanted_knob.empty() || each.knobs.contains(wanted_knob); }));
   check_on_host(task, candidates);
 }
 
@@ -30,6 +31,17 @@ TEST(Lines, SortsAndMergesWithTiesInOrder) {
   check_family("topk", TopK{1, 1100, true}, {{DType::F16, {2, 1100}}}, "chunk");
   check_family("topk", TopK{0, 7, false}, {{DType::I64, {4500}}}, "chunk");
   check_family("topk", TopK{0, 130, false}, {{DType::U8, {131, 3}}}, "chunk");
+}
+
+TEST(Lines, SuppressesWithAndWithoutATableOfOverlaps) {
+  check_family("suppress", Suppress{40}, {{DType::F32, {2, 1100, 4}}, {DType::I32, {2}}, {DType::F32, {1}}}, "head");
+}
+
+TEST(Lines, ScattersAndPoolsRegions) {
+  check_family("scatter", Scatter{false, Combiner::Max},
+               {{DType::I32, {2, 50, 1}}, {DType::I64, {2, 3000, 1}}, {DType::I32, {2, 3000, 1}}});
+  check_family("regions", RegionPool{{3, 2}},
+               {{DType::F32, {2, 16, 9, 11}}, {DType::F32, {5, 2, 3}}, {DType::I64, {5}}});
 }
 
 }  // namespace

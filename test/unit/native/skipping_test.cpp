@@ -179,10 +179,9 @@ TEST(Limits, AreTheSameInEveryLayer) {
 
 TEST(Limits, LeaveNothingOutAtTheBounds) {
   const Bounded model(kPicture, {{"batch", 2}, {"height", 9}, {"width", 8}}, {2, 9, 8});
-  const Tensor bounds = Tensor::of_integers(DType::I32, {3}, {2, 9, 8});
+  const auto bounds = [](ValueId) { return Tensor::of_integers(DType::I32, {3}, {2, 9, 8}); };
   for (const Value& value : model.graph.values)
-    EXPECT_EQ(reference::mask_of_limits(model.graph, value, [&](ValueId) { return bounds; }).byte_view().find('\0'),
-              std::string_view::npos);
+    EXPECT_EQ(reference::mask_of_limits(model.graph, value, bounds).byte_view().find('\0'), std::string_view::npos);
 }
 
 TEST(Skipping, AnEncoderLeavesOutRowsAndSamples) {
