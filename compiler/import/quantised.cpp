@@ -1,5 +1,6 @@
 #include "compiler/import/quantised.h"
 
+#include "compiler/import/bounded/tracker.h"
 #include "compiler/import/helpers.h"
 #include "compiler/import/onnx_model.h"
 
@@ -77,6 +78,7 @@ std::pair<DType, bool> result_type(NodeContext& node, std::string_view attribute
 
 ValueId as_result(NodeContext& node, ValueId value, bool has_four_bits) {
   if (!has_four_bits) return value;
+  require(!node.lengths.is_bounded(node.input(0)), "4-bit integers cannot have a bounded axis");
   node.set_output(0, {.value = value, .has_four_bits = true});
   return kNoValue;
 }

@@ -12,6 +12,12 @@ void check_family(const std::string& family, const Operation& operation, const s
   std::vector<ValueId> inputs;
   for (const auto& [type, shape] : operands)
     inputs.push_back(graph.add_input("x" + std::to_string(inputs.size()), type, shape));
+  // A convolution leaves its result channels last.
+  if (std::is_same_v<Operation, RegionPool>) {
+    const int64_t channels = operands[0].shape[1];
+    inputs[0] = graph.add(Conv{{{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}},
+                          {inputs[0], graph.add_constant(Tensor(DType::F32, {channels, channels, 1, 1}))});
+  }
   for (const ValueId output : graph.add_node(operation, inputs))
     graph.outputs.push_back({"y" + std::to_string(output), output});
   const Task task = task_around<Operation>(graph);
