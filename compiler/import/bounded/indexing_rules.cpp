@@ -111,6 +111,7 @@ ValueId import_scatter_elements(NodeContext& node, Importer at_bounds) {
 }
 
 ValueId import_scatter_nd(NodeContext& node, Importer at_bounds) {
+  if (const std::optional<ValueId> assigned = assign_through_mask(node)) return *assigned;
   return scatter_by(node, at_bounds, tuples(node, 0));
 }
 

@@ -34,6 +34,9 @@ bool takes_bounded_axes(const Operator& entry);
 
 // For the rules.
 
+/// A ScatterND at the positions that NonZero found in a mask, as one Map. Nothing for any other.
+std::optional<ValueId> assign_through_mask(NodeContext& node);
+
 /// The integers in an input, or in the attribute that older opsets have in its place.
 std::optional<Index> integers_from(NodeContext& node, int index, std::string_view name);
 

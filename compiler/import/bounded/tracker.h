@@ -35,6 +35,7 @@ class Tracker {
   struct Memory {
     std::unordered_map<ValueId, Index> measured;
     std::unordered_map<ValueId, Selected> selected;
+    std::unordered_map<ValueId, ValueId> masks;  ///< By the result of a NonZero.
   };
 
   /// It is active from the start where the options have bounded dimensions or state.

@@ -98,7 +98,9 @@ ValueId import_non_zero(NodeContext& node) {
   BoundedMap map(node, {node.lengths.space.integer(node.rank(0)), node.lengths.length(places, 0)});
   if (element_count(map.domain()) == 0) return map.add(map.integer(0), DType::I64);
   const Scalar place = clamp(map.read(places, {map.coord(1)}), 0, element_count(shape) - 1);
-  return map.add(one_of(map.unflatten(place, shape), map.coord(0)), DType::I64);
+  const ValueId positions = map.add(one_of(map.unflatten(place, shape), map.coord(0)), DType::I64);
+  node.lengths.memory.masks[positions] = node.input(0);
+  return positions;
 }
 
 /// The node's first input along its axis, or all of it in a row where it has none.
@@ -338,6 +340,42 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+std::optional<ValueId> assign_through_mask(NodeContext& node) {
+  Tracker& tracker = node.lengths;
+  const Node* turn = node.producer(node.input(1));
+  if (turn == nullptr || !turn->is<Map>() || turn->inputs.size() != 1 || node.rank(1) != 2 || node.has("reduction") ||
+      tracker.is_bounded(node.input(0))) {
+    return std::nullopt;
+  }
+  const auto found = tracker.memory.masks.find(turn->inputs[0]);
+  if (found == tracker.memory.masks.end() || tracker.is_bounded(found->second)) return std::nullopt;
+  const ValueId mask = found->second;
+  const Shape masked = node.graph[mask].shape;
+  const auto axes = std::ssize(masked);
+  const auto selected = tracker.memory.selected.find(original_of(node, mask));
+  MapBuilder probe(node.graph, node.shape(1));
+  if (selected == tracker.memory.selected.end() || axes > node.rank(0) || part(node.shape(0), 0, axes) != masked ||
+      node.shape(1) != Shape{element_count(masked), axes} ||
+      probe.inline_map(*turn, probe.coords()).id != probe.read(found->first, {probe.coord(1), probe.coord(0)}).id ||
+      node.shape(2) != joined({{node.shape(1)[0]}, tail(node.shape(0), axes)}) ||
+      tracker.bounded_axes(node.input(2)) != Dims{0} ||
+      tracker.length(node.input(2), 0).id != selected->second.count.id ||
+      tracker.length(node.input(1), 0).id != selected->second.count.id) {
+    return std::nullopt;
+  }
+  BoundedMap map(node, tracker.shape_of(node.input(0)));
+  const Index place = part(map.coords(), 0, axes);
+  Index update = tail(map.coords(), axes);
+  const Scalar rank = map.read(selected->second.ranks, {map.flatten(place, row_major_strides(masked))});
+  update.insert(update.begin(), cast(rank, DType::I64) - 1);
+  const Scalar is_set = cast(map.read(mask, place), DType::Bool);
+  // One number that was expanded does not depend on the rank, which then is never computed.
+  const Node* source = node.producer(node.input(2));
+  const bool is_expanded = source != nullptr && source->is<Map>() && !source->as<Map>()->expr.contains(Op::Coord);
+  const Scalar fresh = is_expanded ? map.inline_map(*source, update) : map.read(node.input(2), update);
+  return map.add(select(is_set, fresh, map.read(node.input(0))), node.type(0));
+}
 
 Family selection_operators() { return {"Selecting by the data", kOperators}; }
 
