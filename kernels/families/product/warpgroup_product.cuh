@@ -9,7 +9,9 @@ namespace smelt {
 /// f32.
 template <int Columns>
 SMELT_DEVICE void add_promoted(Accumulators<Columns>& sums, u64 a, u64 b) {
-  f32 part[Columns / 2];
+  // The zeros are never read. Without them two calls share registers in the PTX, and ptxas 13.0 takes the sums of the
+  // second for those of the first.
+  f32 part[Columns / 2] = {};
   pin(part);
   wgmma_fence();
   wgmma<e4m3, Columns, false>(part, a, b);
