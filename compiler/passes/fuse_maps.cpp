@@ -80,10 +80,10 @@ class Fuser {
     return all_inlined;
   }
 
-  /// Whether a Map only selects what `reader` adds to a state. It can be a view, or join the product that it reads.
+  /// Whether a Map gives what `reader` adds to a state. It can be a view, or join the product that it reads.
   bool is_entry_of_cache(const Node& node, const Node& reader) const {
-    return uses_.is_output(reader.output()) && is_state(graph_, reader.output()) && is_movement(node) &&
-           !is_movement(reader) && graph_[node.output()].size() < graph_[reader.output()].size();
+    return uses_.is_output(reader.output()) && is_state(graph_, reader.output()) && !is_movement(reader) &&
+           graph_[node.output()].size() < graph_[reader.output()].size();
   }
 
   bool pays_to_inline(const Node& node, const std::vector<int>& readers) const {

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/few_rows.h"
 #include "compiler/ir/map_builder.h"
+#include "compiler/ir/paired_reads.h"
 #include "compiler/passes/passes.h"
 
 namespace smelt {
@@ -20,9 +21,9 @@ class Merger {
     std::vector<bool> is_taken(nodes_.size());
     std::map<int, Merge> merges;  // By their first readers.
     for (const Node& node : nodes_) {
-      if (!is_matrix_vector(graph_, node)) continue;
+      if (!node.is<MatMul>() || !has_shared_weights(graph_, node)) continue;
       const std::vector<int>& readers = uses_.consumers(node.output());
-      std::optional<Merge> merge = plan(node.output());
+      std::optional<Merge> merge = plan(node);
       if (!merge || std::ranges::any_of(readers, [&](int reader) -> bool { return is_taken[reader]; })) continue;
       for (const int reader : readers) is_taken[reader] = true;
       merges.emplace(readers.front(), std::move(*merge));
@@ -43,7 +44,8 @@ class Merger {
     std::vector<Part> parts;  ///< In the order of their columns, which they cover.
   };
 
-  std::optional<Merge> plan(ValueId product) const {
+  std::optional<Merge> plan(const Node& node) const {
+    const ValueId product = node.output();
     const std::vector<int>& readers = uses_.consumers(product);
     if (readers.empty() || readers.size() > kMostParts || uses_.is_output(product)) return std::nullopt;
     Merge merge{product};
@@ -66,7 +68,8 @@ class Merger {
         return std::nullopt;
       covered += part.reads.columns;
     }
-    const bool gains = distance > 0 && readers.size() > 1 && covered == graph_[product].shape.back();
+    const bool has_kernel = is_matrix_vector(graph_, node) || distance % kColumnSet == 0;
+    const bool gains = has_kernel && distance > 0 && readers.size() > 1 && covered == graph_[product].shape.back();
     return gains ? std::optional(merge) : std::nullopt;
   }
 
@@ -83,7 +86,7 @@ class Merger {
       paired.back() = partner_of(column, part.reads.partners.at(loads++), part.reads.distance);
       return whole.read(product, paired);
     };
-    const Index position = whole.unflatten(row * part.reads.columns + own, graph_[part.map->output()].shape);
+    const Index position = part.reads.index_of(row * part.reads.columns + own, graph_[part.map->output()].shape);
     return whole.splice(part.map->as<Map>()->expr, position, read).back();
   }
 
@@ -102,7 +105,7 @@ class Merger {
     graph_.current_origins.clear();
     for (const Part& part : merge.parts) {
       MapBuilder slice(graph_, graph_[part.map->output()].shape);
-      const Scalar own = slice.flatten(slice.coords(), row_major_strides(slice.domain()));
+      const Scalar own = part.reads.element_at(slice, slice.coords(), slice.domain());
       const Scalar position = slice.quotient(own, part.reads.columns) * shape.back() + part.reads.first +
                               slice.remainder(own, part.reads.columns);
       graph_.nodes.push_back(slice.make_node(slice.read(merged, slice.unflatten(position, shape)), part.map->output()));

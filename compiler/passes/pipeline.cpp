@@ -34,6 +34,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"recognise-norms", recognise_norms},
       {"recognise-attention", recognise_attention},
       {"share-key-heads", share_key_heads},
+      {"solve-masks", solve_masks},
       {"fold-constants", fold_constants},
       {"derive-key-ranges", derive_key_ranges},
       {"fold-affine", [=](Graph g) { return fold_affine(std::move(g), type); }},

@@ -8,8 +8,8 @@
 namespace smelt {
 namespace {
 
-/// After a larger result, a launch of its own hardly counts, and has the wider stores.
-constexpr int64_t kLargestSource = 65536;
+/// After a larger result, a launch of its own hardly counts, and cuDNN may take the product.
+constexpr int64_t kLargestSource = int64_t{1} << 23;
 
 class AppendPlacer {
  public:

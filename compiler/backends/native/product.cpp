@@ -105,18 +105,34 @@ std::optional<ValueId> adjusted_input(const Task& task) {
   return suits ? std::optional(*found) : std::nullopt;
 }
 
+/// How the Map after a MatMul reads its columns, if that is in pairs that a thread can hold.
+std::optional<PairedReads> pairs_of(const Task& task) {
+  const Graph& graph = task.graph;
+  const Node& node = graph.nodes[0];
+  if (graph.nodes.size() != 2 || !node.is<MatMul>() || !is_float(graph[node.output()].type)) return std::nullopt;
+  const std::optional<PairedReads> reads = paired_reads(graph, graph.nodes[1], node.output());
+  Shape shape = graph[node.output()].shape;
+  if (!reads || reads->distance == 0 || reads->distance % kColumnSet != 0 ||
+      !reads->covers(std::exchange(shape.back(), reads->columns))) {
+    return std::nullopt;
+  }
+  const bool keeps_rows = graph[graph.nodes[1].output()].shape == shape && std::ranges::is_sorted(reads->order);
+  return keeps_rows ? reads : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Product> product_of(const Task& task, const GpuModel& gpu) {
   const Node& anchor = task.anchor();
   const std::optional<ValueId> adjusted = adjusted_input(task);
   const bool is_single = task.graph.nodes.size() == (adjusted ? 1 : 0) + (task.epilogue() != nullptr ? 2 : 1);
+  const std::optional<PairedReads> pairs = pairs_of(task);
   const DType result = task.operand_value(task.input_count()).type;
-  if (!is_contraction(anchor) || !(is_single || is_sum_of_two(task)) ||
+  if (!is_contraction(anchor) || !(is_single || pairs || is_sum_of_two(task)) ||
       !(compute_type(result) == DType::F32 || result == DType::I32 || is_byte(result))) {
     return std::nullopt;
   }
-  Product product{task};
+  Product product{.task = task, .pairs = pairs};
   if (adjusted) product.prologue = task.graph.nodes[0];
   for (Node node : task.graph.nodes) {
     if (node.is<Map>()) continue;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "compiler/backends/native/kernel_writer.h"
+#include "compiler/ir/paired_reads.h"
 
 namespace smelt::native {
 
@@ -17,6 +18,9 @@ namespace smelt::native {
 ///
 /// A transposed convolution whose windows lie side by side is a product without taps: its rows are the input's pixels,
 /// and its columns run over the places in a window and then channels.
+///
+/// A MatMul's epilogue may read its columns in pairs. The kernels then take the columns in sets of 32, each set of low
+/// ones followed by its partners, so that a thread holds both of a pair.
 struct Product {
   /// The bytes of a tile's row, which is one step along K.
   static constexpr int64_t kRowBytes = 128;
@@ -35,8 +39,11 @@ struct Product {
   int64_t rows = 1;
   int64_t columns = 1;
   int64_t groups = 1;
-  Shape cell;  ///< The window of such a transposed convolution, or else empty.
+  Shape cell;                        ///< The window of such a transposed convolution, or else empty.
+  std::optional<PairedReads> pairs;  ///< Of the task's last node.
 
+  /// A gate has one result for each pair.
+  int64_t columns_per_result() const { return pairs ? columns / pairs->columns : 1; }
   int64_t k_per_step() const { return kRowBytes / size_of(type); }
   int64_t sum_over_terms(int64_t (*of_term)(const Product&, const Term&)) const;
 };

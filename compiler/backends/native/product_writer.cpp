@@ -45,6 +45,16 @@ Index ProductWriter::cell_position(Scalar column) {
   return spread(column, shape);
 }
 
+Scalar ProductWriter::column_at(Scalar place) {
+  if (!product_.pairs) return place;
+  const int64_t distance = product_.pairs->distance;
+  const Scalar set = quotient(place, kColumnSet);
+  const Scalar pair_of_sets = quotient(set, 2);
+  const int64_t sets = distance / kColumnSet;
+  return quotient(pair_of_sets, sets) * (2 * distance) + remainder(pair_of_sets, sets) * kColumnSet +
+         remainder(set, 2) * distance + remainder(place, kColumnSet);
+}
+
 Index ProductWriter::result_position(Scalar row, Scalar column) {
   Shape shape = task().operand_value(task().input_count()).shape;
   shape.erase(shape.begin() + product_.inner);
@@ -84,17 +94,36 @@ void ProductWriter::define_finish(const Prefetched& finish, Scalar start, const 
   op().constants({{"kGroups", product_.groups},
                   {"kRowCount", product_.rows},
                   {"kRunCount", product_.columns / kRun},
-                  {"kSplit", tile_.split}})
+                  {"kSplit", tile_.split},
+                  {"kResultsOfPair", product_.pairs ? 2 / product_.columns_per_result() : 0}})
       .nested("Held", finish.held);
   define("void start", {"f32* x", "group", "run"}, fill("x", start));
   define("void load_weights", {"Held& held", "group", "result_row", "run"}, finish.weights);
   define("void load_activations", {"Held& held", "group", "result_row", "run"}, finish.activations);
-  define("void finish", {"f32* x", "const Held& held", "group", "result_row", "run"}, finish.arithmetic);
+  std::vector<std::string> parameters{"f32* x", "const Held& held", "group", "result_row", "run"};
+  if (product_.pairs) parameters.insert(parameters.begin() + 1, {"const f32* low", "const f32* high"});
+  define("void finish", parameters, finish.arithmetic);
   define("void store", {"const f32* x", "group", "result_row", "run"}, store);
 }
 
+Scalar ProductWriter::finish_pairs(const PairedReads& pairs, const Index& position) {
+  constexpr const char* kRuns[] = {"x", "low", "high"};
+  const Node& map = task().graph.nodes.back();
+  size_t loads = 0;
+  const auto read_input = [&](int64_t input, const Index& index) {
+    const bool is_sum = map.inputs[input] == product_.terms[0].node.output();
+    return is_sum ? given_lanes(kRuns[static_cast<int>(pairs.partners.at(loads++))]) : read(map.inputs[input], index);
+  };
+  return splice(map.as<Map>()->expr, position, read_input).back();
+}
+
 void ProductWriter::define_epilogue(Holding holding, int64_t runs_in_flight) {
-  const Index position = result_position(variable("result_row"), variable("run") * kRun + variable("lane"));
+  const Scalar column = column_at(variable("run") * kRun + variable("lane"));
+  const Index channel = result_position(variable("result_row"), column);
+  // A gate's result lies where the low column of its pair does.
+  const Index position = product_.columns_per_result() == 1
+                             ? channel
+                             : result_position(variable("result_row"), remainder(column, product_.pairs->distance));
   const ValueId output = task().graph.outputs[0].value;
   const DType type = task().graph[output].type;
   // A run is eight floats, which carry integers as their bits.
@@ -105,10 +134,12 @@ void ProductWriter::define_epilogue(Holding holding, int64_t runs_in_flight) {
   Scalar start = nothing;
   Scalar result = given_lanes(sums_integers ? "sums" : "x", nothing.type());
   for (const Product::Term& term : product_.terms) {
-    Scalar& sum = holding.weights || tile_.split > 1 ? result : start;
-    if (term.node.inputs.size() == 3) sum = sum + read(term.node.inputs[2], {position[product_.inner]});
+    Scalar& sum = (holding.weights && !product_.pairs) || tile_.split > 1 ? result : start;
+    if (term.node.inputs.size() == 3) sum = sum + read(term.node.inputs[2], {channel[product_.inner]});
   }
-  if (const Node* map = task().epilogue()) {
+  if (product_.pairs) {
+    result = finish_pairs(*product_.pairs, position);
+  } else if (const Node* map = task().epilogue()) {
     std::map<ValueId, Scalar> known{{product_.terms.front().node.output(), result}};
     known.emplace(product_.terms.back().node.output(), nothing);
     result = apply_map(*map, position, known);

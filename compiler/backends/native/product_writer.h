@@ -21,8 +21,12 @@ struct ProductTile {
   int64_t warp_columns() const { return columns / warps_across(); }
   /// The registers that a thread needs beside its accumulators. See warpgroup_product.cuh.
   int64_t promotion_registers(const Product& product) const { return wgmma && is_fp8(product.type) ? columns / 2 : 0; }
-  /// The runs of results that a thread finishes.
+  /// The runs of sums that a thread finishes.
   int64_t slots() const;
+  /// Whether a thread has both columns of each of the product's pairs.
+  bool holds_pairs(const Product& product) const {
+    return !product.pairs || (split == 1 && warp_columns() % (2 * kColumnSet) == 0);
+  }
   /// Whether each block of the cluster then finishes as much of the tile as the others.
   bool shares_out_evenly() const { return rows * columns / (32 * kRun) % cluster() == 0; }
   int64_t stage_bytes() const { return (rows + columns) * Product::kRowBytes; }
@@ -40,6 +44,8 @@ class ProductWriter : public KernelWriter {
   Index spread(Scalar position, Shape shape);
   /// The place in `Product::cell` of a column, and then its channel.
   Index cell_position(Scalar column);
+  /// The product's column at a place in the order in which the kernels take them.
+  Scalar column_at(Scalar place);
   /// The position in the result of a row and a column of the group in hand.
   Index result_position(Scalar row, Scalar column);
   /// The tiles of rows.
@@ -52,6 +58,8 @@ class ProductWriter : public KernelWriter {
   void define_partial_store();
 
  private:
+  /// What the task's last Map gives for the pairs of runs `low` and `high`, of which `x` is one.
+  Scalar finish_pairs(const PairedReads& pairs, const Index& position);
   void define_finish(const Prefetched& finish, Scalar start, const std::string& store);
 
   const Product& product_;

@@ -30,6 +30,12 @@ Graph recognise_attention(Graph graph);
 ///   attention(q, map{k[b,h/4,s,d]}, map{v[b,h/4,s,d]})   =>   attention(q, k, v)
 Graph share_key_heads(Graph graph);
 
+/// Solves a mask that compares positions for the key, which gives key ranges without any reduction. Only what else the
+/// mask says stays a term. The mask must hide with -infinity, since a row of finite fills would keep all its keys.
+///
+///   bias = key <= past + query && valid[key] ? 0 : -infinity   =>   bias = valid[key] ? 0 : -infinity, and ranges
+Graph solve_masks(Graph graph);
+
 /// Gives a long Attention the range of keys that its masks leave each query, so that kernels skip the others. A key is
 /// hidden where the terms put its logit more than 60,000 below the query's best, so a wholly masked row keeps all keys.
 ///

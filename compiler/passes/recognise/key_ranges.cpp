@@ -3,11 +3,9 @@
 #include <map>
 
 #include "compiler/ir/logit.h"
-#include "compiler/ir/map_builder.h"
-#include "compiler/ir/print.h"
 #include "compiler/ir/tape.h"
 #include "compiler/passes/recognise/attention.h"
-#include "compiler/passes/rewriter.h"
+#include "compiler/passes/recognise/masks.h"
 
 namespace smelt {
 namespace {
@@ -53,18 +51,11 @@ std::optional<ValueId> as_constant(Rewriter& rewriter, ValueId value) {
   Graph& graph = rewriter.graph();
   if (graph[value].constant) return value;
   MapBuilder map(graph, graph[value].shape);
-  int maps_left = 64;
   bool is_constant = true;
-  const std::function<Scalar(ValueId, const Index&)> read = [&](ValueId id, const Index& index) {
-    const Node* node = rewriter.producer(id);
-    if (node == nullptr || !node->is<Map>() || maps_left-- <= 0) {
-      is_constant = is_constant && graph[id].constant;
-      return map.read(id, index);
-    }
-    const auto read_input = [&](int64_t input, const Index& at) { return read(node->inputs[input], at); };
-    return map.splice(node->as<Map>()->expr, index, read_input).back();
-  };
-  const Scalar element = read(value, map.coords());
+  const Scalar element = read_through_maps(rewriter, map, value, map.coords(), [&](ValueId id, const Index& index) {
+    is_constant = is_constant && graph[id].constant;
+    return map.read(id, index);
+  });
   return is_constant ? std::optional(fold_now(graph, map.add(element, graph[value].type))) : std::nullopt;
 }
 
@@ -194,25 +185,17 @@ class Deriver {
   bool is_constant_ = false;
 };
 
-/// Text that is equal for layers which treat their scores alike.
-std::string masking_of(const Graph& graph, Node node) {
-  node.as<Attention>()->scale = 1;
-  node.inputs.erase(node.inputs.begin(), node.inputs.begin() + Attention::kFirstTerm);
-  const std::string text = print(graph, node);
-  return text.substr(text.find(':'));
-}
-
 }  // namespace
 
 Graph derive_key_ranges(Graph graph) {
-  std::map<std::pair<std::string, int64_t>, std::optional<Derived>> known;
+  std::map<std::string, std::optional<Derived>> known;
   return Rewriter::run(std::move(graph), [&](Rewriter& rewriter, Node& node) -> std::vector<ValueId> {
     Graph& current = rewriter.graph();
     Attention* attention = node.as<Attention>();
     if (attention == nullptr || current[node.output()].size() == 0) return {};
     const int64_t keys = current[node.inputs[1]].shape[2];
     if (!may_pay(current[node.output()].shape[2], keys, attention->has_key_ranges)) return {};
-    const auto [entry, is_new] = known.try_emplace({masking_of(current, node), keys});
+    const auto [entry, is_new] = known.try_emplace(masking_of(current, node));
     if (is_new) entry->second = Deriver(rewriter, node).derive();
     const std::optional<Derived>& derived = entry->second;
     if (!derived) return {};

@@ -118,7 +118,7 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
   passes.erase(named("merge-duplicates"));  // The first of the two.
   for (const char* later : {"share-key-heads", "derive-key-ranges", "inline-halves", "merge-gates", "merge-rotations",
                             "view-offsets", "split-searches", "pad-heads", "invert-scatters", "keep-quantised",
-                            "pad-columns", "convolve-before-upsampling"})
+                            "pad-columns", "solve-masks", "convolve-before-upsampling"})
     passes.erase(named(later));
   return passes;
 }

@@ -43,6 +43,9 @@ struct TilePlace {
 ///
 /// and `start(x, group, run)`, the first value of the accumulators. With `kSplit` blocks to a tile, they either reduce
 /// their parts in a cluster, or with `kPartials` store them in the workspace for `partials_kernel`.
+///
+/// Unless `kResultsOfPair` is 0, a thread's runs pair up with their neighbours, and it is `finish(x, low, high, held,
+/// ...)`. Where it is 1, only the low run gives results.
 template <typename Op>
 class ResultTile {
  public:
@@ -90,16 +93,24 @@ class ResultTile {
         op_, [&](int slot, auto visit) { locate(slot, visit); },
         [&](int slot, f32* x, auto... position) {
           if constexpr (kCluster > 1) gather_parts(exchange, slot, x);
-          if constexpr (kCluster == 1) get(sums, slot, x);
-          op_.finish(x, held_[slot], position...);
+          if constexpr (kCluster == 1) get(sums, slot * kRunsPerSlot, x);
+          if constexpr (Op::kResultsOfPair == 0) {
+            op_.finish(x, held_[slot], position...);
+          } else {
+            f32 low[8], high[8];
+            get(sums, slot * kRunsPerSlot & ~1, low);
+            get(sums, slot * kRunsPerSlot | 1, high);
+            op_.finish(x, low, high, held_[slot], position...);
+          }
         });
   }
 
  private:
   static constexpr int kRunsAcross = kWidth / 32, kRuns = kTiles * 2 * kRunsAcross;
+  static constexpr int kRunsPerSlot = Op::kResultsOfPair == 1 ? 2 : 1;
   /// The runs that a thread finishes. Run i of all threads of a warp is a unit, and a cluster's blocks take turns at
   /// the units.
-  static constexpr int kSlots = ceil_div(kRuns, kCluster);
+  static constexpr int kSlots = ceil_div(kRuns / kRunsPerSlot, kCluster);
 
   SMELT_DEVICE static void get(Sums (&sums)[kTiles], int i, f32* x) {
     sums[i / (2 * kRunsAcross)].get(i / kRunsAcross % 2, i % kRunsAcross, x);
@@ -111,7 +122,7 @@ class ResultTile {
 
   template <typename Visit>
   SMELT_DEVICE void locate(int slot, Visit visit) const {
-    int i = slot, warp = warp_in_block();
+    int i = slot * kRunsPerSlot, warp = warp_in_block();
     if constexpr (kCluster > 1) {
       const int unit = (slot * kWarps + warp) * kCluster + TilePlace<Op>::part();
       i = unit / kWarps, warp = unit % kWarps;

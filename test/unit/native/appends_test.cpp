@@ -48,8 +48,8 @@ TEST(Appends, EveryKernelForAFewTokensPassesTheTunersChecks) {
   }
 }
 
-TEST(Appends, AreStepsOfTheirOwnForAPrompt) {
-  for (const Group& group : groups_for(1024)) EXPECT_EQ(group.task.graph.outputs.size(), 1);
+TEST(Appends, AreStepsOfTheirOwnAfterAHugeProduct) {
+  for (const Group& group : groups_for(131072)) EXPECT_EQ(group.task.graph.outputs.size(), 1);
 }
 
 }  // namespace

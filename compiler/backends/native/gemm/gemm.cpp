@@ -127,7 +127,7 @@ class GemmKernel {
     const Scalar exists = writer_.variable("column") < product_.columns;
     const Scalar group = writer_.variable("group");
     Index step = taps_and_channel(term);
-    Scalar column = writer_.variable("column");
+    Scalar column = writer_.column_at(writer_.variable("column"));
     if (!product_.cell.empty()) {
       const Index place = writer_.cell_position(column);
       std::copy(place.begin(), place.end() - 1, step.begin());

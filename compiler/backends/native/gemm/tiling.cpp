@@ -25,7 +25,7 @@ ProductTile tile_of(const Knobs& knobs) {
 }
 
 bool is_wasteful(const Product& product, const GemmTiling& tiling) {
-  return (tiling.rows > 64 && tiling.rows >= 2 * product.rows) ||
+  return !tiling.holds_pairs(product) || (tiling.rows > 64 && tiling.rows >= 2 * product.rows) ||
          (tiling.columns > 32 && tiling.columns >= 2 * product.columns) || tiling.blocks > INT32_MAX ||
          (tiling.split > 1 && (!tiling.is_latency_bound() || tiling.steps * (tiling.split - 1) >= all_steps(product)));
 }

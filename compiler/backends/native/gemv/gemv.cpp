@@ -102,7 +102,8 @@ void define_epilogue(KernelWriter& writer, const Layer& layer) {
                              : sum + held.read(inputs[2], {partner_of(column, partner, layer.reads.distance)}, false);
   };
   const ValueId output = writer.task().graph.outputs[0].value;
-  const Index position = position_in(writer, output, layer, column);
+  const Index position =
+      layer.reads.index_of(writer.variable("row") * layer.reads.columns + column, writer.task().graph[output].shape);
   size_t loads = 0;
   const auto read = [&](int64_t input, const Index& index) {
     const ValueId id = layer.epilogue->inputs[input];

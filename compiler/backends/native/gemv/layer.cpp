@@ -54,6 +54,7 @@ std::optional<Layer> layer_of(const Task& task) {
   layer.rows = x.size() / layer.k;
   layer.n = graph[matrix].shape.back();
   layer.reads.columns = layer.n;
+  layer.reads.order = identity_order(graph[layer.product->output()].rank());
   if (const Node* map = task.operand_of(matrix) < 0 ? task.prologue(matrix) : nullptr) {
     layer.packed = packed_matrix(graph, *map);
     if (!layer.packed || layer.packed->block % layer.lanes() != 0 ||
@@ -68,11 +69,7 @@ std::optional<Layer> layer_of(const Task& task) {
   }
   if (layer.epilogue == nullptr) return layer;
   const std::optional<PairedReads> reads = paired_reads(graph, *layer.epilogue, layer.product->output());
-  // A gate gives one result for each pair of the two halves. Any other slice would leave columns unread.
-  if (!reads || reads->first != 0 ||
-      !(reads->columns == layer.n || (reads->columns == reads->distance && 2 * reads->distance == layer.n))) {
-    return std::nullopt;
-  }
+  if (!reads || !reads->covers(layer.n)) return std::nullopt;
   layer.reads = *reads;
   return layer;
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/few_rows.h"
 #include "compiler/ir/packed_matrix.h"
+#include "compiler/ir/paired_reads.h"
 #include "compiler/ir/program/task.h"
 
 namespace smelt::native::gemv {

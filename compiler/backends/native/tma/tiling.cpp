@@ -43,8 +43,8 @@ std::optional<Knobs> make_tiling(const Product& product, const ProductTile& tile
       (tile.rows > 64 && tile.rows >= 2 * product.rows) || (tile.columns > 32 && tile.columns >= 2 * product.columns) ||
       (tile.split > 1 &&
        (tiling.pieces > gpu.multiprocessors || all_steps(product) % tile.split != 0 || tiling.steps < 3));
-  if (wasteful || tiling.spare_registers() - tile.promotion_registers(product) < kWorkingRegisters ||
-      tiling.pieces > INT32_MAX / 2)
+  if (wasteful || !tile.holds_pairs(product) ||
+      tiling.spare_registers() - tile.promotion_registers(product) < kWorkingRegisters || tiling.pieces > INT32_MAX / 2)
     return std::nullopt;
   const int64_t room =
       (gpu.shared_bytes / resident - (resident > 1 ? 1024 : 0) - tiling.shared_bytes()) / tile.stage_bytes();

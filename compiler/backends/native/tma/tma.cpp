@@ -19,8 +19,6 @@ constexpr int64_t kLargestWindowStep = 8;
 constexpr int64_t kLargestCorner[] = {0, 32767, 127, 15};
 /// Some drivers make faulty maps with windows for a smaller tensor.
 constexpr int64_t kLeastWindowedBytes = int64_t{128} << 10;
-/// The weights' rows are permuted within sets of this many. See permuted_column in kernels/device/mma.cuh.
-constexpr int64_t kColumnSet = 32;
 
 TensorLayout start_layout(const Product& product, ValueId id, int rank) {
   TensorLayout layout{product.task.operand_of(id), static_cast<int>(size_of(product.type)), rank};
@@ -28,6 +26,7 @@ TensorLayout start_layout(const Product& product, ValueId id, int rank) {
   return layout;
 }
 
+/// The weights' rows are permuted within each set of columns. See permuted_column in kernels/device/mma.cuh.
 TensorLayout weights_layout(const Product& product, const Product::Term& term, int64_t columns) {
   const int64_t k = term.channels * term.taps;
   TensorLayout layout = start_layout(product, term.node.inputs[1], 5);
@@ -149,10 +148,9 @@ class TmaKernel {
     return (writer_.variable("step") - tap(term) * steps_per_tap(term)) * product_.k_per_step();
   }
 
-  /// A call that takes a new map, and then each list of coordinates as an array.
-  std::string copy(const char* function, const TensorLayout& layout, const std::vector<Index>& lists) {
-    std::string call = fmt::format("{}(to, barrier, map", function);
-    maps_.push_back(layout);
+  /// A call that takes the map, and then each list of coordinates as an array.
+  std::string copy(const char* function, const std::vector<Index>& lists, int64_t offset = 0) {
+    std::string call = fmt::format("{}(to{}, barrier, map", function, offset > 0 ? fmt::format(" + {}", offset) : "");
     Index values;
     for (const Index& list : lists) {
       call += fmt::format(", {{{{{}}}}}", fmt::join(std::vector<std::string>(list.size(), "int({})"), ", "));
@@ -163,7 +161,8 @@ class TmaKernel {
 
   std::string copy_rows(const Product::Term& term) {
     const TensorLayout layout = rows_layout(product_, term, tiling_.rows).value();
-    if (!layout.has_windows) return copy("copy_box", layout, {{channel(term), writer_.variable("row")}});
+    maps_.push_back(layout);
+    if (!layout.has_windows) return copy("copy_box", {{channel(term), writer_.variable("row")}});
     const Window& window = term.node.as<Conv>()->window;
     const Index position = writer_.result_position(writer_.variable("row"), writer_.integer(0));
     const Index taps = writer_.unflatten(tap(term), window.size);
@@ -174,15 +173,24 @@ class TmaKernel {
       offsets.push_back(taps[axis] * window.dilations[axis]);
     }
     start.push_back(position[0]);
-    return copy("copy_windows", layout, {start, offsets});
+    return copy("copy_windows", {start, offsets});
   }
 
   /// Where a tap's last step runs on into the next tap's weights, they meet zeros.
   std::string copy_weights(const Product::Term& term) {
     const Scalar zero = writer_.integer(0);
-    return copy("copy_box", weights_layout(product_, term, tiling_.columns),
-                {{tap(term) * term.channels + channel(term), zero, zero, zero,
-                  writer_.quotient(writer_.variable("column"), kColumnSet)}});
+    // Sets that are not neighbours in the weights take a copy each.
+    const int64_t columns = product_.pairs && product_.pairs->distance > kColumnSet ? kColumnSet : tiling_.columns;
+    maps_.push_back(weights_layout(product_, term, columns));
+    std::string copies;
+    for (int64_t first = 0; first < tiling_.columns; first += columns) {
+      const Scalar column = writer_.column_at(writer_.variable("column") + first);
+      const Index corner{tap(term) * term.channels + channel(term), zero, zero, zero,
+                         writer_.quotient(column, kColumnSet)};
+      const std::string one = copy("copy_box", {corner}, first * Product::kRowBytes);
+      copies += columns == tiling_.columns ? one : fmt::format("{{\n{}}}\n", one);
+    }
+    return copies;
   }
 
   const Product& product_;
