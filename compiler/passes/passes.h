@@ -121,14 +121,14 @@ Graph invert_scatters(Graph graph);
 ///   matmul(x, wq), matmul(x, wk)   ->   t = matmul(x, [wq wk]), map{t[i,j]}, map{t[i,j+n]}
 Graph merge_siblings(Graph graph);
 
-/// The same for two matrix-vector products that one Map joins, as in a gated MLP. The gemv kernels take that Map as
-/// their epilogue.
+/// The same for two products of a decoder that one Map joins, as in a gated MLP. The product's kernel takes that Map
+/// as its epilogue.
 ///
 ///   a = matmul(x, v), b = matmul(x, w), map{silu(a[j]) * b[j]}   ->   t = matmul(x, [v w]), map{silu(t[j]) * t[j+n]}
 Graph merge_gates(Graph graph);
 
-/// Makes one Map of those that each read a slice of a matrix-vector product, some in pairs of columns, as the rotary
-/// embeddings of queries and keys do. The gemv kernels take it as their epilogue, and the results become slices.
+/// Makes one Map of those that each read a slice of a MatMul, some in pairs of columns, as the rotary embeddings of
+/// queries and keys do. The product's kernel takes it as its epilogue, and the results become slices.
 ///
 ///   map{rotate(t[j])}, map{t[j+n]}   ->   u = map{j < n ? rotate(t[j]) : t[j]}, map{u[j]}, map{u[j+n]}
 Graph merge_rotations(Graph graph);
@@ -187,7 +187,7 @@ Graph assign_layouts(Graph graph, bool channels_last);
 ///   map{x[7,j] + h[j]}   ->   v = view{x[7,j]}, map{v[j] + h[j]}
 Graph view_offsets(Graph graph);
 
-/// Where a few rows are copied from a step's result to the end of a cache, has that step store them there too.
+/// Where rows are copied from a step's result to the end of a cache, has that step store them there too.
 ///
 ///   qkv = matmul(x, w), k = map{qkv[t-past]} where {...}   ->   qkv = matmul(x, w) append(k), k = placed{...}
 Graph place_appends(Graph graph);
