@@ -63,6 +63,11 @@ bool reads_elementwise(const Graph& graph, const Node& map, ValueId value) {
   });
 }
 
+bool uses_axis(const Expr& expr, int64_t axis) {
+  return std::ranges::any_of(expr.code,
+                             [&](const Instr& instr) { return instr.op == Op::Coord && instr.integer == axis; });
+}
+
 bool is_movement(const Node& node) {
   const Map* map = node.as<Map>();
   return map != nullptr && map->expr.result().op == Op::Load &&

@@ -27,6 +27,9 @@ bool reads_elementwise(const Graph& graph, const Node& map, ValueId value);
 /// The Loads with which a Map node reads `value`.
 std::vector<const Instr*> loads_of(const Node& map, ValueId value);
 
+/// Whether an expression uses the coordinate of an axis.
+bool uses_axis(const Expr& expr, int64_t axis);
+
 /// Whether a node is a Map that only moves the elements of one input about: a reshape, transpose, slice or broadcast.
 bool is_movement(const Node& node);
 

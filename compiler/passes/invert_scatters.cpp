@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/ir/access.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
@@ -16,9 +17,7 @@ ValueId without_repeats(Rewriter& rewriter, ValueId indices) {
   Graph& graph = rewriter.graph();
   const Node* producer = rewriter.producer(indices);
   const Shape shape = graph[indices].shape;
-  const auto is_last_axis = [](const Instr& instr) { return instr.op == Op::Coord && instr.integer == 2; };
-  if (producer == nullptr || !producer->is<Map>() || shape[2] == 1 ||
-      std::ranges::any_of(producer->as<Map>()->expr.code, is_last_axis)) {
+  if (producer == nullptr || !producer->is<Map>() || shape[2] == 1 || uses_axis(producer->as<Map>()->expr, 2)) {
     return indices;
   }
   MapBuilder map(graph, {shape[0], shape[1], 1});

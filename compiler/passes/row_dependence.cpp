@@ -19,11 +19,7 @@ struct RowAxis {
   auto operator<=>(const RowAxis&) const = default;
 };
 
-bool depends_on(Scalar value, Scalar coord) {
-  return std::ranges::any_of(value.builder->finish(value).code, [&](const Instr& instr) {
-    return instr.op == Op::Coord && instr.integer == coord.instr().integer;
-  });
-}
+bool depends_on(Scalar value, Scalar coord) { return uses_axis(value.builder->finish(value), coord.instr().integer); }
 
 /// By how much an index grows with `term`, where that is one of its terms; else 0.
 int64_t factor_of(Scalar index, Scalar term) {

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 
+#include "compiler/ir/access.h"
 #include "compiler/ir/logit.h"
 #include "compiler/passes/recognise/attention.h"
 #include "compiler/passes/recognise/masks.h"
@@ -25,10 +26,7 @@ bool counts_up(const Value& value) {
   return true;
 }
 
-bool depends_on(Scalar scalar, int64_t axis) {
-  return std::ranges::any_of(scalar.builder->finish(scalar).code,
-                             [&](const Instr& instr) { return instr.op == Op::Coord && instr.integer == axis; });
-}
+bool depends_on(Scalar scalar, int64_t axis) { return uses_axis(scalar.builder->finish(scalar), axis); }
 
 Scalar argument(Scalar of, size_t which) { return {of.builder, of.instr().args[which]}; }
 

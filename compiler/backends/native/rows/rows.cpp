@@ -10,6 +10,7 @@
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/reduction.h"
 #include "compiler/backends/native/skipping.h"
+#include "compiler/ir/access.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/text.h"
 
@@ -70,7 +71,6 @@ Scalar apply_epilogue(KernelWriter& writer, Scalar result, const Index& position
   const Node* map = task.epilogue();
   OpStruct held;
   std::vector<std::string> early;
-  const auto varies_by_row = [](const Instr& instr) { return instr.op == Op::Coord && instr.integer == 0; };
   const auto read = [&](int64_t input, const Index& index) {
     const ValueId id = map->inputs[input];
     if (id == task.anchor().output()) return result;
@@ -78,7 +78,7 @@ Scalar apply_epilogue(KernelWriter& writer, Scalar result, const Index& position
     const Expr expr = writer.ExprBuilder::finish(element);
     if (std::ssize(early) >= most || task.operands[task.operand_of(id)].kind != Operand::Kind::Weight ||
         element.type() != result.type() || std::ranges::count(expr.code, Op::Load, &Instr::op) != 1 ||
-        std::ranges::any_of(expr.code, varies_by_row)) {
+        uses_axis(expr, 0)) {
       return element;
     }
     const std::string name = fmt::format("weights{}", early.size());
