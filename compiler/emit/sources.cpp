@@ -11,6 +11,7 @@
 #include "compiler/emit/weights_file.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/templates/embedded.h"
+#include "compiler/support/templates/kernel_headers.h"
 #include "compiler/support/templates/render.h"
 #include "compiler/support/text.h"
 #include "compiler/support/version.h"
@@ -203,14 +204,10 @@ std::string link_flags(const Project& project) {
 }
 
 /// Copies a header of kernels/ as it is, with those that it includes.
-void add_kernel_header(const std::string& path, json& data, FileTree& files) {
-  constexpr std::string_view kInclude = "#include \"";
-  if (path.empty() || files.contains(path)) return;
-  files[path] = embedded_files().at(path);
-  data["kernel_headers"].push_back(path);
-  for (const std::string& line : split(embedded_files().at(path), '\n')) {
-    if (line.starts_with(kInclude))
-      add_kernel_header(line.substr(kInclude.size(), line.rfind('"') - kInclude.size()), data, files);
+void add_kernel_header(const std::string& header, json& data, FileTree& files) {
+  if (files.contains(header)) return;
+  for (const std::string& path : with_included_headers(header)) {
+    if (files.try_emplace(path, embedded_files().at(path)).second) data["kernel_headers"].push_back(path);
   }
 }
 

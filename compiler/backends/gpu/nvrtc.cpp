@@ -10,6 +10,7 @@
 #include "compiler/support/error.h"
 #include "compiler/support/hash.h"
 #include "compiler/support/templates/embedded.h"
+#include "compiler/support/templates/kernel_headers.h"
 #include "compiler/support/text.h"
 
 namespace smelt {
@@ -23,8 +24,6 @@ struct KernelCompiler::Api {
   SMELT_ROUTINE(nvrtcGetProgramLog);
   SMELT_ROUTINE(nvrtcGetCUBINSize);
   SMELT_ROUTINE(nvrtcGetCUBIN);
-  std::vector<std::string> header_names;
-  std::vector<std::string> header_texts;
 };
 
 namespace {
@@ -68,26 +67,22 @@ KernelCompiler::KernelCompiler(const GpuModel& gpu, const fs::path& cudnn_direct
     : options_{"--gpu-architecture=sm_" + gpu.virtual_architecture(), "--std=c++17",
                "--device-as-default-execution-space", "--ptxas-options=-v"} {
   if (gpu.stand_in != 0) options_.push_back("--ptxas-options=-arch=sm_" + gpu.real_architecture());
-  auto api = std::make_shared<Api>(Api{SharedLibrary(preload_nvrtc(cudnn_directory))});
-  std::string context = version_of(api->library) + join(options_, " ");
-  for (const auto& [name, text] : embedded_files()) {
-    if (!name.starts_with("kernels/") || !name.ends_with(".cuh")) continue;
-    api->header_names.emplace_back(name);
-    api->header_texts.emplace_back(text);
-    context += text;
-  }
-  context_ = fingerprint(context);
-  api_ = std::move(api);
+  api_ = std::make_shared<Api>(Api{SharedLibrary(preload_nvrtc(cudnn_directory))});
+  context_ = version_of(api_->library) + join(options_, " ");
 }
 
 CompiledKernel KernelCompiler::compile(const KernelCode& kernel) const {
   const std::string source = fmt::format("#include \"{}\"\nnamespace smelt {{\n{}}}\n", kernel.header, kernel.source);
-  const fs::path cached = cache_directory() / "kernels" / (fingerprint(context_ + source) + ".kernel");
+  const std::vector<std::string> names = with_included_headers(kernel.header);
+  std::vector<std::string> texts;
+  for (const std::string& name : names) texts.emplace_back(embedded_files().at(name));
+  const fs::path cached =
+      cache_directory() / "kernels" / (fingerprint(context_ + join(texts, "") + source) + ".kernel");
   if (std::error_code absent; fs::exists(cached, absent)) return from_log_and_cubin(read_file(cached));
 
   nvrtcProgram program = nullptr;
-  api_->nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(api_->header_names.size()),
-                           c_strings(api_->header_texts).data(), c_strings(api_->header_names).data());
+  api_->nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
+                           c_strings(texts).data(), c_strings(names).data());
   const std::unique_ptr<nvrtcProgram, decltype(api_->nvrtcDestroyProgram)> owner(&program, api_->nvrtcDestroyProgram);
   const nvrtcResult status =
       api_->nvrtcCompileProgram(program, static_cast<int>(options_.size()), c_strings(options_).data());

@@ -33,7 +33,7 @@ class KernelCompiler {
 
   std::shared_ptr<const Api> api_;
   std::vector<std::string> options_;
-  std::string context_;  ///< All that affects a result besides the kernel's own source.
+  std::string context_;  ///< All that affects a result besides the kernel's source and its headers.
 };
 
 }  // namespace smelt
