@@ -25,6 +25,10 @@ SMELT_DEVICE void store_remote(SharedAddress to, f32 value) {
   asm volatile("st.shared::cluster.f32 [%0], %1;" ::"r"(to), "f"(value) : "memory");
 }
 
+SMELT_DEVICE void mbarrier_arrive_remote(SharedAddress barrier) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
 /// Stores in another block, where the bytes then count at an mbarrier.
 SMELT_DEVICE void store_async(SharedAddress to, SharedAddress barrier, f32 value) {
   asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %2, [%1];" ::"r"(to), "r"(barrier),
@@ -60,6 +64,7 @@ inline SharedAddress in_block(SharedAddress address, int block) {
 }
 
 inline void store_remote(SharedAddress to, f32 value) { *shared_pointer<f32>(to) = value; }
+inline void mbarrier_arrive_remote(SharedAddress barrier) { mbarrier_arrive(barrier); }
 
 template <typename Value>
 void store_async(SharedAddress to, SharedAddress barrier, Value value) {

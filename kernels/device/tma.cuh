@@ -1,8 +1,8 @@
 // The Tensor Memory Accelerator of sm_90, which copies a whole tile for one instruction. See tensor_layout.h.
 #pragma once
 
+#include "kernels/device/cluster.cuh"
 #include "kernels/device/copy.cuh"
-#include "kernels/device/mbarrier.cuh"
 #ifndef __CUDACC__
 #include "kernels/device/mma.cuh"
 #include "kernels/tensor_layout.h"
@@ -42,7 +42,16 @@ SMELT_DEVICE void copy_box(SharedAddress to, SharedAddress barrier, const Tensor
                                            "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]));
 }
 
-/// The same in im2col mode: windows from the one that starts `at`, taking of each the element that is `tap` further on.
+/// The same for all blocks of a cluster at once, each at its own `to` and `barrier`. They must be known to have started.
+template <int Blocks>
+SMELT_DEVICE void multicast_box(SharedAddress to, SharedAddress barrier, const TensorMap* map, const int (&at)[5]) {
+  asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               " [%0], [%2, {%3, %4, %5, %6, %7}], [%1], %8;"
+               ::"r"(to), "r"(barrier), "l"(map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]),
+                 "h"(static_cast<u16>((1 << Blocks) - 1)) : "memory");
+}
+
+/// As copy_box, in im2col mode: windows from the one that starts `at`, taking of each the element that is `tap` further on.
 template <int Rank>
 SMELT_DEVICE void copy_windows(SharedAddress to, SharedAddress barrier, const TensorMap* map, const int (&at)[Rank],
                                const int (&tap)[Rank - 2]) {
@@ -112,6 +121,11 @@ void copy_box(SharedAddress to, SharedAddress barrier, TensorMap map, const int 
     if (rest > 0) return;
     map.copy_row(to, barrier, row, at);
   }
+}
+
+template <int Blocks>
+void multicast_box(SharedAddress to, SharedAddress barrier, TensorMap map, const int (&corner)[5]) {
+  for (int block = 0; block < Blocks; ++block) copy_box(in_block(to, block), in_block(barrier, block), map, corner);
 }
 
 template <int Rank>

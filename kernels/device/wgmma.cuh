@@ -26,14 +26,16 @@ SMELT_DEVICE int warpgroup_in_block() { return __shfl_sync(0xffffffffU, thread_i
 #define SMELT_ACCUMULATORS_8(c, i) SMELT_ACCUMULATORS_4(c, i), SMELT_ACCUMULATORS_4(c, (i) + 4)
 #define SMELT_ACCUMULATORS_16(c, i) SMELT_ACCUMULATORS_8(c, i), SMELT_ACCUMULATORS_8(c, (i) + 8)
 #define SMELT_ACCUMULATORS_32(c, i) SMELT_ACCUMULATORS_16(c, i), SMELT_ACCUMULATORS_16(c, (i) + 16)
+#define SMELT_ACCUMULATORS_48(c, i) SMELT_ACCUMULATORS_32(c, i), SMELT_ACCUMULATORS_16(c, (i) + 32)
 #define SMELT_ACCUMULATORS_64(c, i) SMELT_ACCUMULATORS_32(c, i), SMELT_ACCUMULATORS_32(c, (i) + 32)
 #define SMELT_ACCUMULATORS_96(c, i) SMELT_ACCUMULATORS_64(c, i), SMELT_ACCUMULATORS_32(c, (i) + 64)
 #define SMELT_ACCUMULATORS_128(c, i) SMELT_ACCUMULATORS_64(c, i), SMELT_ACCUMULATORS_64(c, (i) + 64)
 #define SMELT_PLACES_16 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
 #define SMELT_PLACES_32 SMELT_PLACES_16 \
   ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
-#define SMELT_PLACES_64 SMELT_PLACES_32 \
-  ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49" \
+#define SMELT_PLACES_48 SMELT_PLACES_32 \
+  ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
+#define SMELT_PLACES_64 SMELT_PLACES_48 \
   ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
 #define SMELT_PLACES_96 SMELT_PLACES_64 \
   ", %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81" \
@@ -72,7 +74,8 @@ SMELT_DEVICE int warpgroup_in_block() { return __shfl_sync(0xffffffffU, thread_i
 /// it may replace the sums instead.
 template <typename T, int Columns, bool Adds = true>
 SMELT_DEVICE void wgmma(SumOf<T>* d, u64 a, u64 b) {
-  SMELT_WGMMA(32, 16) SMELT_WGMMA(64, 32) SMELT_WGMMA(128, 64) SMELT_WGMMA(192, 96) SMELT_WGMMA(256, 128)
+  SMELT_WGMMA(32, 16)
+  SMELT_WGMMA(64, 32) SMELT_WGMMA(96, 48) SMELT_WGMMA(128, 64) SMELT_WGMMA(192, 96) SMELT_WGMMA(256, 128)
 }
 
 /// The same with A in registers, for 16-bit types and 16 or 64 columns. A `Transposed` tile has a row for each k.

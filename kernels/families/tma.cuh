@@ -1,6 +1,9 @@
 // Convolutions and matrix products on sm_90, warp-specialised and persistent. Two producer warps fill a ring of stages
 // by TMA, one with weights and one with inputs, and the consumer warpgroups multiply. A block stays for several tiles,
 // so the next one's stages fill during an epilogue.
+//
+// With multicast, the blocks of a cluster take tiles that lie above each other. Each loads a share of their common
+// weights for all, so a stage is empty only when the consumers of all have released it.
 #pragma once
 
 #include "kernels/device/tma.cuh"
@@ -34,7 +37,19 @@ class StageRing {
   /// For a whole consumer warp.
   SMELT_DEVICE void release(int which) const {
     sync_warp();
-    if (lane_in_warp() == 0) mbarrier_arrive(empty(which));
+    if constexpr (Op::kMulticast > 1) {
+      if (lane_in_warp() < Op::kMulticast) mbarrier_arrive_remote(in_block(empty(which), lane_in_warp()));
+    } else {
+      if (lane_in_warp() == 0) mbarrier_arrive(empty(which));
+    }
+  }
+
+  /// Keeps the block alive for the releases that others have yet to send it.
+  SMELT_DEVICE void drain() {
+    for (int count = 0; count < Op::kStages; ++count) {
+      wait_until_empty();
+      advance();
+    }
   }
 
  private:
@@ -43,17 +58,22 @@ class StageRing {
   int parity_ = 0;
 };
 
+/// Calls `visit(place, is_own)`. Where no tile is left for a block of a multicast, it repeats its neighbour's.
 template <typename Op, typename Visit>
 SMELT_DEVICE void each_tile([[maybe_unused]] const Op& op, Visit visit) {
+  constexpr int kAcross = TilePlace<Op>::kAcross, kDown = TilePlace<Op>::kCount / kAcross;
+  constexpr int kCluster = Op::kSplit * Op::kMulticast, kTurns = ceil_div(kDown, Op::kMulticast) * kAcross;
 #pragma unroll 1
-  for (int turn = block_in_grid() / Op::kSplit; turn < TilePlace<Op>::kCount; turn += Op::kBlocks / Op::kSplit) {
-    TilePlace<Op> place = TilePlace<Op>::of(turn);
+  for (int turn = block_in_grid() / kCluster; turn < kTurns; turn += Op::kBlocks / kCluster) {
+    const int down = turn / kAcross * Op::kMulticast + block_in_grid() % Op::kMulticast;
+    TilePlace<Op> place =
+        TilePlace<Op>::of(Op::kMulticast > 1 ? minimum<int>(down, kDown - 1) * kAcross + turn % kAcross : turn);
     if constexpr (Skipping<Op>::kIsOn) {
       const int unit = op.unit_in_turn(place.first_row / Op::kRows);
       place.first_row = unit * Op::kRows;
       if (place.first_row >= Op::kRowCount || op.skips(unit)) continue;
     }
-    visit(place);
+    visit(place, kDown % Op::kMulticast == 0 || down < kDown);
   }
 }
 
@@ -62,13 +82,15 @@ template <int Term, int First, int End, typename Op, typename Maps>
 SMELT_DEVICE void produce_term(const Op& op, const Maps& maps, StageRing<Op>& ring, TilePlace<Op> place,
                                bool of_weights) {
   const int begin = TilePlace<Op>::part() * Op::kSteps;
+  const int share = block_in_grid() % Op::kMulticast * (Op::kColumns / Op::kMulticast);
 #pragma unroll 1
   for (int step = maximum<int>(begin - First, 0); step < minimum<int>(begin + Op::kSteps, End) - First; ++step) {
     const SharedAddress to = of_weights ? ring.b_tile() : ring.a_tile(), barrier = ring.full(ring.stage());
     ring.wait_until_empty();
     mbarrier_arrive_expecting(barrier, (of_weights ? Op::kColumns : Op::kRows) * kTileRowBytes);
     if (of_weights) {
-      op.copy_weights(Number<Term>(), to, barrier, maps[2 * Term + 1], place.first_column, step);
+      op.copy_weights(Number<Term>(), to + share * kTileRowBytes, barrier, maps[2 * Term + 1],
+                      place.first_column + share, step);
     } else {
       op.copy_inputs(Number<Term>(), to, barrier, maps[2 * Term], place.first_row, step);
     }
@@ -80,7 +102,7 @@ template <typename Op>
 SMELT_DEVICE void consume(const Op& op, StageRing<Op>& ring) {
   using Tile = ResultTile<Op>;
   const int first_row = warpgroup_in_block() * Tile::kTiles * 64;
-  each_tile(op, [&](TilePlace<Op> place) {
+  each_tile(op, [&](TilePlace<Op> place, bool is_own) {
     Tile tile(op, place);
     wait_for_inputs();
     typename Tile::Sums sums[Tile::kTiles];
@@ -97,7 +119,7 @@ SMELT_DEVICE void consume(const Op& op, StageRing<Op>& ring) {
     }
     wait_for_products<0>(sums);
     ring.release(previous);
-    tile.store(sums, ring.exchange());
+    if (is_own) tile.store(sums, ring.exchange());
   });
 }
 
@@ -112,7 +134,7 @@ SMELT_DEVICE void tma_kernel(const Op& op, const Maps& maps) {
     for (int map = 0; map < 2 * Op::kTerms; ++map) prefetch_map(maps[map]);
     for (int stage = 0; stage < Op::kStages; ++stage) {
       mbarrier_init(ring.full(stage), 2);
-      mbarrier_init(ring.empty(stage), Op::kWarps);
+      mbarrier_init(ring.empty(stage), Op::kWarps * Op::kMulticast);
     }
     fence_mbarrier_init();
   }
@@ -120,18 +142,22 @@ SMELT_DEVICE void tma_kernel(const Op& op, const Maps& maps) {
   if constexpr (Op::kSplit > 1) {
     expect_async_stores(ring.exchange_barrier(), ResultTile<Op>::kExchangeBytes);
     cluster_wait();
+  } else if constexpr (Op::kMulticast > 1) {
+    cluster_arrive_relaxed();
+    cluster_wait();
   }
 
   if (thread >= kConsumers) {
     const bool of_weights = thread < kConsumers + 32;
     of_weights ? launch_dependents() : wait_for_inputs();
     if (lane_in_warp() != 0) return;
-    each_tile(op, [&](TilePlace<Op> place) {
+    each_tile(op, [&](TilePlace<Op> place, bool /*is_own*/) {
       produce_term<0, 0, Op::kFirstTermSteps>(op, maps, ring, place, of_weights);
       if constexpr (Op::kTerms > 1) {
         produce_term<1, Op::kFirstTermSteps, Op::kSteps * Op::kSplit>(op, maps, ring, place, of_weights);
       }
     });
+    if constexpr (Op::kMulticast > 1) ring.drain();
     return;
   }
   consume(op, ring);

@@ -81,6 +81,22 @@ TEST(Tma, StaysForSeveralTiles) {
   check_on_host(task, {{BackendId::Native, "tma", {{"rows", 64}, {"columns", 32}, {"warpgroups", 1}, {"stages", 1}}}});
 }
 
+TEST(Tma, MulticastsToABlockThatRunsOutOfTiles) {
+  Network net({1, 96, 134 * 64 + 5});
+  const ValueId x = net.inner();
+  const Task task = net.largest_task(net.add(net.conv(x, 96, {1}), x));
+  const std::map<std::string, int64_t> knobs{
+      {"rows", 64}, {"columns", 64}, {"warpgroups", 1}, {"stages", 3}, {"multicast", 2}};
+  check_on_host(task, {{BackendId::Native, "tma", knobs}});
+}
+
+TEST(Tma, SplitsATileOf96Columns) {
+  Network net({1, 512, 70});
+  const std::map<std::string, int64_t> knobs{
+      {"rows", 64}, {"columns", 96}, {"warpgroups", 1}, {"stages", 2}, {"split", 4}};
+  check_on_host(net.largest_task(net.activate(net.conv(net.inner(), 192, {1}))), {{BackendId::Native, "tma", knobs}});
+}
+
 TEST(Patch, RunsAStemFromTheCallersTensor) {
   Network net({2, 3, 37, 30});
   const Task task = net.largest_task(net.pool(net.activate(net.conv(net.caller, 40, {7, 7}, 2)), 3, 2, 1));

@@ -45,8 +45,10 @@ TEST(Pairs, ARotationHasAll) {
   for (const int64_t distance : {32, 64}) {
     const Task task = paired_task(72, 384, distance, 384, rotation);
     ASSERT_TRUE(task.is_chain());
-    const std::map<std::string, int64_t> tile{{"rows", 64}, {"columns", 256}, {"warpgroups", 1}, {"stages", 2}};
+    std::map<std::string, int64_t> tile{{"rows", 64}, {"columns", 256}, {"warpgroups", 1}, {"stages", 2}};
     check_on_host(task, {offered_by("gemm", task).at(0), {BackendId::Native, "tma", tile}});
+    tile["multicast"] = 2;
+    check_on_host(task, {{BackendId::Native, "tma", tile}});
     check_on_host(task, {offered_by("gemm", task, 86).at(0)}, 86);
   }
 }

@@ -53,11 +53,12 @@ std::optional<Knobs> make_tiling(const Product& product, const ProductTile& tile
   return knobs["stages"] >= std::min<int64_t>(steps_in_all, 3) ? std::optional(knobs) : std::nullopt;
 }
 
-std::vector<Setting> ranked_tilings(const Product& product, int64_t resident, size_t count, const GpuModel& gpu) {
+std::vector<Setting> ranked_tilings(const Product& product, std::initializer_list<int64_t> widths, int64_t resident,
+                                    size_t count, const GpuModel& gpu) {
   constexpr std::pair<int64_t, int64_t> kRowsAndWarpgroups[] = {{64, 1}, {128, 2}, {128, 1}, {192, 3}, {256, 2}};
   std::vector<Setting> tilings;
   for (const auto& [rows, warpgroups] : kRowsAndWarpgroups) {
-    for (const int64_t columns : {32, 64, 128, 192, 256}) {
+    for (const int64_t columns : widths) {
       for (const int64_t split : {1, 2, 4}) {
         // One warpgroup takes 128 rows only where two would lack the registers.
         if (rows == 128 && warpgroups == 1 && (resident == 1 || columns != 128)) continue;
@@ -70,6 +71,18 @@ std::vector<Setting> ranked_tilings(const Product& product, int64_t resident, si
   return tilings;
 }
 
+/// The same tiles with multicast. The estimates know nothing of the cache's bandwidth, which is all that it saves.
+void add_multicasts(const Product& product, size_t count, const GpuModel& gpu, std::vector<Setting>& tilings) {
+  for (Setting setting : std::vector(tilings)) {
+    const TmaTiling plain(product, setting.knobs, gpu);
+    if (plain.split > 1 || plain.columns % (2 * kColumnSet) != 0 || product.rows <= plain.rows) continue;
+    if (count-- == 0) return;
+    setting.knobs["multicast"] = 2;
+    setting.uses_clusters = true;
+    tilings.push_back(setting);
+  }
+}
+
 }  // namespace
 
 TmaTiling::TmaTiling(const Product& product, const Knobs& knobs, const GpuModel& gpu)
@@ -77,9 +90,10 @@ TmaTiling::TmaTiling(const Product& product, const Knobs& knobs, const GpuModel&
       gpu(gpu),
       stages(knobs.at("stages")),
       resident(knob(knobs, "resident", 1)),
+      multicast(knob(knobs, "multicast", 1)),
       steps(all_steps(product) / split),
-      pieces(ceil_div(product.rows, rows) * ceil_div(product.columns, columns) * split),
-      blocks(split > 1 ? pieces : std::min(pieces, resident * gpu.multiprocessors)) {}
+      pieces(round_up(ceil_div(product.rows, rows), multicast) * ceil_div(product.columns, columns) * split),
+      blocks(split > 1 ? pieces : std::min(pieces, resident * gpu.multiprocessors / multicast * multicast)) {}
 
 int64_t TmaTiling::spare_registers() const {
   // Each quarter of a multiprocessor has 512 registers for every lane, and hands them out in eights.
@@ -105,8 +119,22 @@ std::vector<Setting> tma_tilings(const Product& product, const GpuModel& gpu) {
   constexpr double kMuchWork = 1e9;
   const auto work = static_cast<double>(product.rows) * static_cast<double>(product.columns * all_steps(product) * 64);
   if (product.rows <= kFewRows || work < kLeastWork) return {};
-  std::vector<Setting> tilings = ranked_tilings(product, 2, work > kMuchWork ? 3 : 2, gpu);
-  std::ranges::copy(ranked_tilings(product, 1, work > kMuchWork ? 4 : 1, gpu), std::back_inserter(tilings));
+  const bool is_large = work > kMuchWork;
+  std::vector<Setting> tilings;
+  for (const int64_t resident : {2, 1}) {
+    const size_t count = is_large ? (resident > 1 ? 3 : 4) : resident;
+    std::vector<Setting> some = ranked_tilings(product, {32, 64, 128, 192, 256}, resident, count, gpu);
+    // This width can fill the multiprocessors where the others cannot. It is tried beside them, not in their place.
+    if (!some.empty() && product.columns % 96 == 0) {
+      const double best = std::ranges::min(some, {}, &Setting::cycles).cycles;
+      std::ranges::copy_if(ranked_tilings(product, {96}, resident, 2, gpu), std::back_inserter(some),
+                           [&](const Setting& setting) { return setting.cycles < 1.1 * best; });
+    }
+    // Blocks that skip tiles would leave their cluster waiting.
+    if (is_large && product.task.operand_value(product.task.input_count()).limits.empty())
+      add_multicasts(product, resident > 1 ? 1 : 2, gpu, some);
+    std::ranges::copy(some, std::back_inserter(tilings));
+  }
   return tilings;
 }
 

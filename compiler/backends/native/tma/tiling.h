@@ -10,6 +10,7 @@ namespace smelt::native {
 ///   rows, columns   of a block's tile
 ///   warpgroups      that multiply; they divide the rows
 ///   split           split-K over a cluster of this many blocks
+///   multicast       2: a cluster of two blocks shares the loads of its weights
 ///   stages          steps along K that shared memory holds
 ///   resident        2: two blocks fit a multiprocessor, of this step or with the next step's
 struct TmaTiling : ProductTile {
@@ -18,8 +19,9 @@ struct TmaTiling : ProductTile {
   GpuModel gpu;
   int64_t stages;
   int64_t resident;
+  int64_t multicast;
   int64_t steps;   ///< Per tile and block.
-  int64_t pieces;  ///< Tiles, times the split.
+  int64_t pieces;  ///< Tiles, times the split. With multicast, those of whole clusters.
   int64_t blocks;
 
   int64_t threads() const { return 32 * warps + 64; }

@@ -112,13 +112,16 @@ class TmaKernel {
       : product_(product),
         tiling_(product, knobs, gpu),
         writer_(product, tiling_,
-                {{"row", product.rows}, {"column", product.columns}, {"step", tiling_.steps * tiling_.split}}) {}
+                {{"row", product.rows},
+                 {"column", round_up(product.columns, tiling_.columns)},
+                 {"step", tiling_.steps * tiling_.split}}) {}
 
   Kernel write() {
     writer_.describe_tile(tiling_.gpu);
     writer_.op().constants({{"kSteps", tiling_.steps},
                             {"kFirstTermSteps", tma_steps(product_, product_.terms[0])},
                             {"kStages", tiling_.stages},
+                            {"kMulticast", tiling_.multicast},
                             {"kBlocks", tiling_.blocks}});
     define_skipping_in_turns(writer_, writer_.row_units());
     for (size_t i = 0; i < product_.terms.size(); ++i) {
@@ -133,7 +136,7 @@ class TmaKernel {
     return writer_.finish("tma", {.blocks = tiling_.blocks,
                                   .threads = tiling_.threads(),
                                   .shared_bytes = tiling_.shared_bytes(),
-                                  .cluster = tiling_.split,
+                                  .cluster = tiling_.split * tiling_.multicast,
                                   .resident = tiling_.resident,
                                   .uses_tensor_cores = true,
                                   .tensor_maps = maps_});
@@ -149,7 +152,7 @@ class TmaKernel {
   }
 
   /// A call that takes the map, and then each list of coordinates as an array.
-  std::string copy(const char* function, const std::vector<Index>& lists, int64_t offset = 0) {
+  std::string copy(const std::string& function, const std::vector<Index>& lists, int64_t offset = 0) {
     std::string call = fmt::format("{}(to{}, barrier, map", function, offset > 0 ? fmt::format(" + {}", offset) : "");
     Index values;
     for (const Index& list : lists) {
@@ -180,15 +183,18 @@ class TmaKernel {
   std::string copy_weights(const Product::Term& term) {
     const Scalar zero = writer_.integer(0);
     // Sets that are not neighbours in the weights take a copy each.
-    const int64_t columns = product_.pairs && product_.pairs->distance > kColumnSet ? kColumnSet : tiling_.columns;
+    const int64_t share = tiling_.columns / tiling_.multicast;
+    const int64_t columns = product_.pairs && product_.pairs->distance > kColumnSet ? kColumnSet : share;
+    const std::string function =
+        tiling_.multicast > 1 ? fmt::format("multicast_box<{}>", tiling_.multicast) : "copy_box";
     maps_.push_back(weights_layout(product_, term, columns));
     std::string copies;
-    for (int64_t first = 0; first < tiling_.columns; first += columns) {
+    for (int64_t first = 0; first < share; first += columns) {
       const Scalar column = writer_.column_at(writer_.variable("column") + first);
       const Index corner{tap(term) * term.channels + channel(term), zero, zero, zero,
                          writer_.quotient(column, kColumnSet)};
-      const std::string one = copy("copy_box", {corner}, first * Product::kRowBytes);
-      copies += columns == tiling_.columns ? one : fmt::format("{{\n{}}}\n", one);
+      const std::string one = copy(function, {corner}, first * Product::kRowBytes);
+      copies += columns == share ? one : fmt::format("{{\n{}}}\n", one);
     }
     return copies;
   }
