@@ -7,10 +7,13 @@ import re
 import shlex
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+from gpu_lock import GpuLock
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -21,6 +24,10 @@ Arrays = dict[str, np.ndarray]
 
 class Failure(Exception):
     pass
+
+
+def holding_gpu(*, timing: bool) -> AbstractContextManager[None]:
+    return GpuLock(Path(os.environ["SMELT_GPU_LOCK"])).hold(timing=timing)
 
 
 @dataclass
@@ -47,7 +54,7 @@ class Case:
         if precision not in self.built:
             project = self.folder / precision
             flags = ["--precision", precision, "--name", "net", *self.flags, "--tuning", self.folder / "tuning.json"]
-            flags += ["--cudnn", "none"] if precision == "fp32" else []
+            flags += ["--cudnn", "none"] if precision == "fp32" else self.options.smelt_flags
             self.run(self.options.smelt, "compile", self.model, "-o", project, *flags)
             self.built[precision] = project
         return self.built[precision]
@@ -66,11 +73,14 @@ class Case:
         return {name: np.load(self.folder / "found" / f"{name}.npy") for name in names}
 
     def time(self, inputs: Arrays) -> float:
-        flags = []
+        command: list[object] = [self.build("fp16") / "bin/net"]
         for name, array in inputs.items():
             np.save(self.folder / f"{name}.npy", array)
-            flags += ["--input", f"{name}={self.folder / name}.npy"]
-        return float(json.loads(self.run(self.build("fp16") / "bin/net", *flags, "--bench", "--json"))["median_us"])
+            command += ["--input", f"{name}={self.folder / name}.npy"]
+        with holding_gpu(timing=True):
+            if self.options.profile:
+                (self.folder / "profile.txt").write_text(self.run(*command, "--profile"))
+            return float(json.loads(self.run(*command, "--bench", "--json"))["median_us"])
 
 
 def answers(model: Path | bytes, inputs: Arrays, optimises: bool = True) -> Arrays:
@@ -91,11 +101,14 @@ def run_checks(
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"of {', '.join(checks)}; default: {', '.join(usual)}")
     add("--gpu", action="store_true", help="check the executables, and time them")
+    add("--profile", action="store_true", help="leave the time of each step in each timed case's profile.txt")
+    add("--smelt-flags", type=shlex.split, default=[], metavar="FLAGS", help="for what is compiled in fp16")
     add("--smelt", default="smelt", metavar="PROGRAM")
     add("--work", type=Path, default=Path("build") / parser.prog, metavar="DIR")
     options = parser.parse_args()
     if unknown := set(options.names) - set(checks):
         parser.error(f"there is no {', '.join(sorted(unknown))}; there are {', '.join(checks)}")
+    os.environ.setdefault("SMELT_GPU_LOCK", str(options.work.resolve() / "gpu.lock"))
     onnxruntime.set_default_logger_severity(3)
     status = 0
     for name in options.names or usual:

@@ -11,7 +11,7 @@ sys.path += [str(Path(__file__).resolve().parents[1] / folder) for folder in ("b
 
 import detectors
 import speech
-from checks import Case, Failure, answers, run_checks
+from checks import Case, Failure, answers, holding_gpu, run_checks
 from measure import TOLERANCES, relative_l2
 
 FEWEST_DETECTIONS = 50
@@ -39,7 +39,9 @@ def check_detector(options: argparse.Namespace, name: str) -> str:
     if not error <= TOLERANCES["fp32"] or share < LEAST_SHARE_IN_HALF:
         raise Failure(line)
     if options.gpu:
-        own, theirs = case.time(inputs), detectors.time_in_half(net, image)
+        own = case.time(inputs)
+        with holding_gpu(timing=True):
+            theirs = detectors.time_in_half(net, image)
         line += f"; {own:.0f} us against torchvision's {theirs:.0f} us, {theirs / own:.2f}x"
     return line
 

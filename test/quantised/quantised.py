@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ import timm
 import weights
 from checks import Arrays, Case, Failure, answers, run_checks
 from export import export
+from fp8 import convert_to_fp8
 from huggingface_hub import hf_hub_download
 from measure import TOLERANCES, relative_l2
 from models import MODELS
@@ -27,6 +29,7 @@ from transformers import AutoTokenizer
 LARGEST_GROWTH = 1.1
 SENTENCES = ["A kettle sings on the stove.", "Weights of eight bits take a quarter of the room, and less time to read."]
 TIMED_BATCHES = {"resnet50": (1, 32, 128), "bert_base": (1, 32), "vit_b_16": (1, 32)}
+TIMED = [*TIMED_BATCHES, "bert_base_fp8", "vit_b_16_fp8"]
 
 
 def quantise(net: nn.Module, samples: Iterable[Arrays], outputs: tuple[str, ...], file: Path, **settings: Any) -> Path:
@@ -70,9 +73,9 @@ def growth_of(case: Case, inputs: Arrays, *files: Path) -> str:
     return f"the weights take {growth:.2f} of the file"
 
 
-def compare(case: Case, inputs: Arrays, *files: Path) -> str:
+def compare(case: Case, inputs: Arrays, *files: Path, optimises: bool = True) -> str:
     """smelt may be twice as far from ONNX Runtime as its two modes are apart, or else must pass `smelt verify`."""
-    plain, optimised = answers(case.model, inputs, optimises=False), answers(case.model, inputs)
+    plain, optimised = answers(case.model, inputs, optimises=False), answers(case.model, inputs, optimises)
     key = next(iter(plain))
     case.flags = tuple(f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items())
     found = case.outputs(inputs, "fp32", [key])[key]
@@ -81,6 +84,7 @@ def compare(case: Case, inputs: Arrays, *files: Path) -> str:
         relative_l2(optimised[key], plain[key]),
     )
     line = f"{errors[0]:.1e} from ONNX Runtime unoptimised and {errors[1]:.1e} optimised, which are {own:.1e} apart"
+    line = line if optimises else f"{errors[0]:.1e} from ONNX Runtime unoptimised"
     if not min(errors) <= max(2 * own, TOLERANCES["fp32"]):
         case.verify(inputs | plain, "fp32")
         line += ", and within what rounding the other way does"
@@ -149,7 +153,8 @@ def check_speed(options: argparse.Namespace, name: str) -> str:
     """As docs/guides/quantising.md advises."""
     from onnxruntime.quantization import QuantType
 
-    case, model = Case(options, name), MODELS[name]
+    network = name.removesuffix("_fp8")
+    case, model = Case(options, name), MODELS[network]
     settings: dict[str, Any] = {"activation_type": QuantType.QUInt8, "per_channel": True}
     if name != "resnet50":
         products = ["MatMul", "Gemm", "Conv"]
@@ -157,13 +162,25 @@ def check_speed(options: argparse.Namespace, name: str) -> str:
             "op_types_to_quantize": products,
             "extra_options": {"OpTypesToExcludeOutputQuantization": products},
         }
+    if name != network:
+        settings["activation_type"] = QuantType.QInt8
+        settings["extra_options"] |= {"ActivationSymmetric": True, "AddQDQPairToWeight": True, "QuantizeBias": False}
     floats = quantise(weights.build(model), [model.calibration_inputs()], model.outputs, case.model, **settings)
-    line = compare(case, model.inputs(1))
-    for batch in TIMED_BATCHES[name] if options.gpu else ():
-        narrow, wide = (Case(options, f"{name}-{kind}-{batch}", (f"--dim=batch={batch}",)) for kind in ("int8", "fp16"))
-        narrow.model, wide.model = case.model, floats
-        times = [each.time(model.inputs(batch)) for each in (narrow, wide)]
-        line += f"\n  batch {batch}: {times[0]:.0f} us, against {times[1]:.0f} us in fp16, {times[1] / times[0]:.2f}x"
+    if name != network:
+        convert_to_fp8(case.model)
+
+    def time(batch: int, file: Path) -> float:
+        timed = Case(options, f"{name}-{file.stem}-{batch}", (f"--dim=batch={batch}",))
+        timed.model = file
+        return timed.time(model.inputs(batch))
+
+    with ThreadPoolExecutor() as pool:
+        batches = TIMED_BATCHES[network] if options.gpu else ()
+        times = {batch: [pool.submit(time, batch, file) for file in (case.model, floats)] for batch in batches}
+        line = compare(case, model.inputs(1), optimises=name == network)  # Its optimiser fails on FP8.
+    for batch, pair in times.items():
+        narrow, wide = (each.result() for each in pair)
+        line += f"\n  batch {batch}: {narrow:.0f} us, against {wide:.0f} us in fp16, {wide / narrow:.2f}x"
     return line
 
 
@@ -173,7 +190,7 @@ def main() -> int:
     parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"), metavar="DIR")
     logging.disable(logging.WARNING)
     usual = {"resnet18_qdq": check_resnet18, "resnet18_operators": check_resnet18, "minilm": check_minilm}
-    others = {"decoder": check_decoder, "fashion": check_fashion} | dict.fromkeys(TIMED_BATCHES, check_speed)
+    others = {"decoder": check_decoder, "fashion": check_fashion} | dict.fromkeys(TIMED, check_speed)
     return run_checks(parser, usual | others, list(usual))
 
 

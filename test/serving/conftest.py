@@ -1,23 +1,19 @@
 """Sample models built for the mock GPU, and one Triton server for all tests, on the loopback address only."""
 
 import os
-import socket
 import subprocess
-import sysconfig
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pytest
+from triton_server import free_ports, start_server
 from tritonclient import grpc, http
-from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+from tritonclient.utils import np_to_triton_dtype
 
 BUILD = Path(os.environ["SMELT_BUILD"])
-TRITON = Path(sysconfig.get_path("purelib")) / "pytriton/tritonserver/bin/tritonserver"
 # By folder, the arguments of emit-sample. test/unit/emit/samples/samples.h says what they compute.
 SAMPLES = {
     "rows": ["batches", "rows"],
@@ -31,11 +27,6 @@ COMPILED = {
     "stream": ["--state", "total=next_total"],
     "text": ["--dim", "batch<=8", "--dim", "seq<=16"],
 }
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 class Client:
@@ -64,20 +55,8 @@ class Server:
         return self.folder / output
 
     def start(self):
-        command = [TRITON, f"--model-repository={self.repository}", "--model-control-mode=explicit", "--load-model=*"]
-        command += ["--http-address=127.0.0.1", f"--http-port={self.ports[http]}", "--allow-metrics=false"]
-        command += ["--grpc-address=127.0.0.1", f"--grpc-port={self.ports[grpc]}"]
-        log = self.folder / "triton.log"
-        with log.open("w") as file:
-            environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-            self.process = subprocess.Popen(command, stdout=file, stderr=file, env=environment)
-        for _ in range(600):
-            assert self.process.poll() is None, log.read_text()
-            with suppress(OSError, InferenceServerException):
-                if self.client(http).triton.is_server_ready():
-                    return
-            time.sleep(0.1)
-        pytest.fail(log.read_text())
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        self.process = start_server(self.repository, self.ports[http], self.ports[grpc], environment=environment)
 
     def client(self, protocol):
         """One for the main thread."""
@@ -126,8 +105,8 @@ def server(tmp_path_factory):
     with ThreadPoolExecutor() as pool:
         list(chain(pool.map(emit, SAMPLES), pool.map(compile_model, COMPILED)))
     server.bundle("rows", "whole")
+    server.start()
     try:
-        server.start()
         yield server
         server.stop()
     finally:
