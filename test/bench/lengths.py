@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from gpu_lock import GpuLock
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
@@ -106,9 +108,10 @@ class Encoder:
         self.execute(bounded, shape, "--output-dir", self.folder(shape))
         found = np.load(self.folder(shape) / json.loads((bounded / "manifest.json").read_text())["outputs"][0]["file"])
         error = float(np.linalg.norm(found - wanted) / np.linalg.norm(wanted))
-        own, best = (
-            json.loads(self.execute(each, shape, "--bench", "--json"))["median_us"] for each in (bounded, alone)
-        )
+        with GpuLock(Path(os.environ["SMELT_GPU_LOCK"])).hold(timing=True):
+            own, best = (
+                json.loads(self.execute(each, shape, "--bench", "--json"))["median_us"] for each in (bounded, alone)
+            )
         verdict = "WRONG" if not error <= LIMIT else "ok" if own <= FACTOR * best + ALLOWANCE_US else "slow"
         print(f"{shape[0]:2} x {shape[1]:3}: error {error:.1e}, {own:.1f} us, alone {best:.1f}: {verdict}", flush=True)
         return error <= LIMIT
