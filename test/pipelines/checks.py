@@ -53,7 +53,7 @@ class Case:
         """Only what is timed is tuned with cuDNN."""
         if precision not in self.built:
             project = self.folder / precision
-            flags = ["--precision", precision, "--name", "net", *self.flags, "--tuning", self.folder / "tuning.json"]
+            flags = ["--precision", precision, "--name", "net", *self.flags, "--tuning", f"{project}-tuning.json"]
             flags += ["--cudnn", "none"] if precision == "fp32" else self.options.smelt_flags
             self.run(self.options.smelt, "compile", self.model, "-o", project, *flags)
             self.built[precision] = project

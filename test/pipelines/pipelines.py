@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,9 @@ def check_detector(options: argparse.Namespace, name: str) -> str:
     expected = answers(case.model, inputs)
     if (count := len(expected["boxes"])) < FEWEST_DETECTIONS:
         raise Failure(f"the check is too weak: there are only {count} detections")
+    if options.gpu:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(case.build, ("fp32", "fp16")))
 
     error = detectors.worst_error(case.outputs(inputs | expected, "fp32", list(expected)), expected)
     share = detectors.share_found(case.outputs(inputs | expected, "fp16", list(expected)), expected)
