@@ -54,10 +54,9 @@ std::vector<ValueId> rewrite(Rewriter& rewriter, Node& node) {
     return {};
   }
   const Value result = graph[node.output()];
-  const auto is_constant = [&](ValueId id) { return graph[id].constant.has_value(); };
   // Sums of 16-bit weights might leave their type's range.
   if (result.type != DType::F32 || std::min(result.shape[1], graph[node.inputs[0]].shape[1]) < kFewestChannels ||
-      !rewriter.is_sole_reader(0) || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) {
+      !rewriter.is_sole_reader(0) || !has_constant_weights(graph, node)) {
     return {};
   }
   const std::optional<ValueId> image = doubled_by(graph, rewriter.producer(node.inputs[0]));

@@ -48,8 +48,7 @@ class ChannelPadder {
   std::optional<ValueId> widen_conv(Graph& graph, const Node& node) const {
     Conv conv = *node.as<Conv>();
     std::vector<ValueId> operands = node.inputs;
-    const auto is_constant = [&](ValueId id) { return graph[id].constant.has_value(); };
-    if (!std::all_of(operands.begin() + 1, operands.end(), is_constant) ||
+    if (!has_constant_weights(graph, node) ||
         (compute_type(graph[operands[0]].type) != DType::F32 && !multiplies_bytes(graph, node))) {
       return std::nullopt;
     }

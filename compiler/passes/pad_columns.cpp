@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "compiler/ir/few_rows.h"
 #include "compiler/ir/lengths.h"
 #include "compiler/ir/map_builder.h"
@@ -19,11 +17,10 @@ std::vector<ValueId> pad(Rewriter& rewriter, Node& node) {
   if (!node.is<MatMul>() || !has_shared_weights(graph, node) || is_matrix_vector(graph, node)) return {};
   const Value result = graph[node.output()];
   const int64_t k = graph[node.inputs[0]].shape.back();
-  const auto is_constant = [&](ValueId id) { return graph[id].constant.has_value(); };
   if (result.shape.back() % kMultiple == 0 || k % kMultiple != 0 ||
       static_cast<double>(result.size()) * static_cast<double>(k) < kFewestProducts ||
       (compute_type(result.type) != DType::F32 && !multiplies_bytes(graph, node)) ||
-      !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) {
+      !has_constant_weights(graph, node)) {
     return {};
   }
   std::vector<ValueId> operands = node.inputs;

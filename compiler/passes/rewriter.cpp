@@ -1,6 +1,8 @@
 #include "compiler/passes/rewriter.h"
 
+#include <algorithm>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "compiler/ir/origins.h"
@@ -9,6 +11,13 @@
 #include "compiler/support/error.h"
 
 namespace smelt {
+namespace {
+
+bool are_constant(const Graph& graph, std::span<const ValueId> values) {
+  return std::ranges::all_of(values, [&](ValueId id) { return graph[id].constant.has_value(); });
+}
+
+}  // namespace
 
 Graph Rewriter::run(Graph graph, const Visit& visit) {
   Rewriter rewriter(std::move(graph));
@@ -49,6 +58,14 @@ ValueId fold_now(Graph& graph, ValueId value) {
                node.inputs);
   graph.nodes.pop_back();
   return value;
+}
+
+ValueId fold_if_constant(Graph& graph, ValueId value) {
+  return are_constant(graph, graph.nodes.back().inputs) ? fold_now(graph, value) : value;
+}
+
+bool has_constant_weights(const Graph& graph, const Node& node) {
+  return are_constant(graph, std::span(node.inputs).subspan(1));
 }
 
 }  // namespace smelt

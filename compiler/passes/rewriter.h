@@ -38,5 +38,10 @@ class Rewriter {
 
 /// Replaces the graph's last node, which reads only constants and gives `value`, with its result.
 ValueId fold_now(Graph& graph, ValueId value);
+/// The same where that node reads only constants. Otherwise it stays.
+ValueId fold_if_constant(Graph& graph, ValueId value);
+
+/// Whether all inputs but the first are constants.
+bool has_constant_weights(const Graph& graph, const Node& node);
 
 }  // namespace smelt

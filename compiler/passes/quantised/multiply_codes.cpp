@@ -93,9 +93,7 @@ class CodeProduct {
       const auto source = static_cast<ValueId>(result.instr().integer);
       if (graph_[source].shape == shape && map.read(source).id == result.id) return source;
     }
-    const ValueId made = map.add(result, result.type());
-    const auto is_constant = [&](ValueId id) { return graph_[id].constant.has_value(); };
-    return std::ranges::all_of(graph_.nodes.back().inputs, is_constant) ? fold_now(graph_, made) : made;
+    return fold_if_constant(graph_, map.add(result, result.type()));
   }
 
   ValueId times(ValueId a, ValueId b) {

@@ -61,9 +61,7 @@ std::optional<ValueId> pack_matrix(Graph& graph, const Node& node, const Quantis
     Shape shape = w.shape();
     shape.end()[-2] = rows;
     MapBuilder map(graph, shape);
-    const ValueId made = map.add(part(map), stored);
-    const auto is_constant = [&](ValueId id) { return graph[id].constant.has_value(); };
-    return std::ranges::all_of(graph.nodes.back().inputs, is_constant) ? fold_now(graph, made) : made;
+    return fold_if_constant(graph, map.add(part(map), stored));
   };
   const auto of_block = [&](MapBuilder& map) { return in_row(map, [&](Scalar row) { return row * *block; }); };
   const int64_t blocks = ceil_div(k, *block);
