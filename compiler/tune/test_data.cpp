@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 
 #include "compiler/ir/node_kinds.h"
 #include "compiler/ir/packed_matrix.h"
+#include "compiler/support/checked.h"
 
 namespace smelt {
 namespace {
@@ -183,6 +185,25 @@ void write_test_data(Device& device, const Task& task, int input, std::byte* des
   for (int64_t done = elements.byte_size(); done < bytes; done *= 2) {
     device.copy(destination + done, destination, std::min(done, bytes - done));
   }
+}
+
+std::vector<Tensor> shorter_lengths(const Task& task) {
+  std::map<int64_t, int64_t> bounds;  // By dimension.
+  for (const Limit& limit : task.operand_value(task.input_count()).limits) {
+    for (const Instr& instr : limit.length.code) {
+      if (limit.measure < 0 && instr.op == Op::Coord) bounds[instr.integer] = instr.range.max;
+    }
+  }
+  if (bounds.empty()) return {};
+  std::vector<Tensor> all;
+  // Neither is a round share, which tiles would fit too well.
+  for (const int64_t percent : {55, 20}) {
+    Tensor& lengths = all.emplace_back(DType::I32, task.operand_value(task.lengths_operand()).shape);
+    std::fill_n(lengths.data<int32_t>(), lengths.size(), INT32_MAX);
+    for (const auto& [dimension, bound] : bounds)
+      lengths.set_integer(dimension, ceil_div(bound * percent, int64_t{100}));
+  }
+  return all;
 }
 
 }  // namespace smelt

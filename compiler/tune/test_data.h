@@ -8,4 +8,7 @@ namespace smelt {
 /// A weight gets the same logical values whatever its layout.
 void write_test_data(Device& device, const Task& task, int input, std::byte* destination);
 
+/// Contents for a task's lengths at which it has less to do than at its bounds. None where it can leave nothing out.
+std::vector<Tensor> shorter_lengths(const Task& task);
+
 }  // namespace smelt

@@ -50,6 +50,10 @@ Trial::Trial(Device& device, Inspector& inspector, const Task& task)
   for (size_t operand = task.input_count(); operand < task.operands.size(); ++operand)
     outputs_.push_back(allocate(operand));
   pointers(task);
+  for (const Tensor& lengths : shorter_lengths(task)) {
+    shorter_lengths_.push_back(allocate(task.lengths_operand()));
+    device_.copy(shorter_lengths_.back().data(), lengths.bytes(), lengths.byte_size());
+  }
 }
 
 GuardedBuffer Trial::allocate(size_t operand) const {
@@ -164,10 +168,21 @@ std::string Trial::run_and_check(const Runnable& runnable, const GuardedBuffer& 
   return fault;
 }
 
+double Trial::time(const Runnable& runnable, const GuardedBuffer& workspace, double time_to_beat) {
+  const auto count = static_cast<double>(1 + shorter_lengths_.size());
+  std::vector<void*> operands = pointers(runnable.task);
+  double sum = time_on(operands, runnable, workspace, count * time_to_beat);
+  for (const GuardedBuffer& lengths : shorter_lengths_) {
+    operands[task_.lengths_operand()] = lengths.data();
+    sum += time_on(operands, runnable, workspace, count * time_to_beat);
+  }
+  return sum / count;
+}
+
 /// In a model, a step finds its inputs freshly written and so often in the cache, and its weights not. So the cache is
 /// emptied, one launch warms it, and then each timed launch reads another copy of the weights.
-double Trial::time(const Runnable& runnable, const GuardedBuffer& workspace, double time_to_beat) {
-  const std::vector<void*> operands = pointers(runnable.task);
+double Trial::time_on(const std::vector<void*>& operands, const Runnable& runnable, const GuardedBuffer& workspace,
+                      double time_to_beat) {
   const auto launch_once = [&] { runnable.enqueue(operands, workspace.data()); };
   const double rough = device_.time(launch_once, [&] { inspector_.evict_cache(); }, 1);
   if (rough > 3 * time_to_beat + 30 || rough > 20 * kLongMicroseconds) return rough;

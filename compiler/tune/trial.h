@@ -46,7 +46,10 @@ class Trial {
   std::string run_and_check(const Runnable& runnable, const GuardedBuffer& workspace, std::optional<int> overwritten);
   std::string compare_output(size_t output) const;
 
+  /// The mean over the bounds and the shorter lengths.
   double time(const Runnable& runnable, const GuardedBuffer& workspace, double time_to_beat);
+  double time_on(const std::vector<void*>& operands, const Runnable& runnable, const GuardedBuffer& workspace,
+                 double time_to_beat);
 
   Device& device_;
   Inspector& inspector_;
@@ -54,6 +57,7 @@ class Trial {
   std::map<std::pair<int, Dims>, Input> inputs_;  ///< By operand and strides.
   std::vector<GuardedBuffer> outputs_;
   std::vector<Expected> expected_;
+  std::vector<GuardedBuffer> shorter_lengths_;
   Device::Memory weight_copies_;
 };
 

@@ -1,1 +1,1 @@
-smelt_unit_test(tune smelt_compile smelt_cuda_headers)
+smelt_unit_test(tune smelt_compile smelt_import smelt_cuda_headers)

@@ -3,6 +3,9 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <cmath>
+#include <set>
+
 #include "compiler/backends/native/native.h"
 #include "compiler/backends/native/native_backend.h"
 #include "compiler/ir/map_builder.h"
@@ -10,6 +13,7 @@
 #include "compiler/plan/lower/groups.h"
 #include "compiler/support/error.h"
 #include "compiler/tune/trial.h"
+#include "test/unit/import/text_model.h"
 #include "test/unit/tune/host_device.h"
 
 namespace smelt {
@@ -151,6 +155,39 @@ TEST_F(Tuner, RejectsEachPlantedFaultAndGoesOn) {
   // It is right, but only with an output of its own.
   EXPECT_EQ(results.at("cudnn clears its output first").rejection, "");
   EXPECT_THAT(results.at("cudnn clears its output first").overwritable, testing::IsEmpty());
+}
+
+TEST_F(Tuner, TimesABoundedStepAtShorterLengthsToo) {
+  const TextModel model(R"(g (float[batch,seq,8] x, float[8,8] w) => (float[batch,seq,8] y) {
+    t = MatMul(x, w)
+    y = MatMul(t, w)
+  })");
+  const Graph graph = model.import({.dims = {{"batch", 10}, {"seq", 20}}, .bounded = {"batch", "seq"}});
+  const std::vector<Group> groups = propose_groups(run_passes(graph, pipeline(graph, {Precision::FP32})), false);
+  const auto limited = std::ranges::find_if(
+      groups, [](const Group& group) { return group.task.operand_value(group.task.input_count()).limits.size() == 2; });
+  ASSERT_NE(limited, groups.end());
+  const Task& task = limited->task;
+
+  HostDevice device;
+  Inspector inspector(device);
+  const Runnable plain = native::make_backend(device, GpuModel::typical(90))->build(task, native::plain_candidate());
+  std::set<Dims> seen;
+  Runnable watched = plain;
+  watched.enqueue = [&](const std::vector<void*>& operands, void* workspace) {
+    const auto* lengths = static_cast<const int32_t*>(operands[task.lengths_operand()]);
+    seen.insert({lengths[0], lengths[1]});
+    plain.enqueue(operands, workspace);
+  };
+  Trial trial(device, inspector, task);
+  trial.learn_expected(plain);
+  // The second check would fail if the first timing had left the lengths short.
+  for (int round = 0; round < 2; ++round) {
+    const Measurement measurement = trial.measure(watched, HUGE_VAL);
+    EXPECT_EQ(measurement.rejection, "");
+    EXPECT_EQ(measurement.time_us, 1);
+  }
+  EXPECT_EQ(seen, (std::set<Dims>{{2, 4}, {6, 11}, {INT32_MAX, INT32_MAX}}));
 }
 
 TEST_F(Tuner, SurvivesABackendThatCrashesWhenAsked) {

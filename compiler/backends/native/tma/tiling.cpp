@@ -83,6 +83,18 @@ void add_multicasts(const Product& product, size_t count, const GpuModel& gpu, s
   }
 }
 
+/// Tiles that suit the product where most rows lie past its limits. A run then takes as long as one tile does.
+void add_smaller_tiles(const Product& product, int64_t resident, const GpuModel& gpu, std::vector<Setting>& tilings) {
+  Product shorter = product;
+  shorter.rows = ceil_div(product.rows, int64_t{4});
+  std::vector<Setting> all = ranked_tilings(product, {32, 64, 96, 128, 192}, resident, SIZE_MAX, gpu);
+  for (Setting& setting : all) setting.cycles = estimated_cycles({shorter, setting.knobs, gpu});
+  keep_cheapest(all, 2);
+  for (const Setting& setting : all) {
+    if (std::ranges::count(tilings, setting.knobs, &Setting::knobs) == 0) tilings.push_back(setting);
+  }
+}
+
 }  // namespace
 
 TmaTiling::TmaTiling(const Product& product, const Knobs& knobs, const GpuModel& gpu)
@@ -120,6 +132,7 @@ std::vector<Setting> tma_tilings(const Product& product, const GpuModel& gpu) {
   const auto work = static_cast<double>(product.rows) * static_cast<double>(product.columns * all_steps(product) * 64);
   if (product.rows <= kFewRows || work < kLeastWork) return {};
   const bool is_large = work > kMuchWork;
+  const bool skips = !product.task.operand_value(product.task.input_count()).limits.empty();
   std::vector<Setting> tilings;
   for (const int64_t resident : {2, 1}) {
     const size_t count = is_large ? (resident > 1 ? 3 : 4) : resident;
@@ -131,8 +144,8 @@ std::vector<Setting> tma_tilings(const Product& product, const GpuModel& gpu) {
                            [&](const Setting& setting) { return setting.cycles < 1.1 * best; });
     }
     // Blocks that skip tiles would leave their cluster waiting.
-    if (is_large && product.task.operand_value(product.task.input_count()).limits.empty())
-      add_multicasts(product, resident > 1 ? 1 : 2, gpu, some);
+    if (is_large && !skips) add_multicasts(product, resident > 1 ? 1 : 2, gpu, some);
+    if (is_large && skips) add_smaller_tiles(product, resident, gpu, some);
     std::ranges::copy(some, std::back_inserter(tilings));
   }
   return tilings;
