@@ -74,6 +74,18 @@ SMELT_DEVICE To saturate(From value) {
   return value <= static_cast<From>(lowest<To>()) ? lowest<To>() : static_cast<To>(value);
 }
 
+/// `saturate<Byte>(rintf(x) + zero)`, for a `zero` that is a byte's value. Adding kShift rounds `x` wherever that
+/// matters, at eight times the rate of rintf.
+template <typename Byte>
+SMELT_DEVICE Byte quantise(f32 x, f32 zero = 0) {
+  constexpr f32 kShift = 0x1.8p23f;
+#ifdef __CUDACC__
+  return saturate<Byte>(__fadd_rn(x, kShift) + (zero - kShift));  // Never fused with a product that gives `x`.
+#else
+  return saturate<Byte>((x + kShift) + (zero - kShift));
+#endif
+}
+
 // Integers wrap.
 template <typename T>
 SMELT_DEVICE T add(T a, T b) {

@@ -10,6 +10,7 @@
 #include "compiler/backends/native/kernel_name.h"
 #include "compiler/backends/native/statements.h"
 #include "compiler/ir/lengths.h"
+#include "compiler/ir/node_kinds.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/hash.h"
 #include "compiler/support/text.h"
@@ -28,6 +29,13 @@ Shape extents_of(const KernelWriter::Variables& variables) {
 }
 
 }  // namespace
+
+Scalar as_float(Scalar result) {
+  if (!is_byte(result.type())) return result;
+  const Instr instr = result.instr();
+  const bool narrows = instr.op == Op::Cast && result.builder->instr(instr.args[0]).type == DType::F32;
+  return narrows ? Scalar{result.builder, instr.args[0]} : cast(result, DType::F32);
+}
 
 KernelWriter::KernelWriter(Task task, const Variables& variables)
     : ExprBuilder(extents_of(variables)), task_(std::move(task)), fast_math_(hides_fast_math(task_)) {

@@ -36,6 +36,9 @@ struct Prefetched {
   bool reads_late = false;  ///< Whether the arithmetic itself still loads an activation.
 };
 
+/// A result as an element of a run, which becomes a byte only as it is stored.
+Scalar as_float(Scalar result);
+
 /// Writes one kernel: an Op, and a `__global__` function that hands it to the family's body.
 ///
 /// Values are built as Scalars over the parameters of the Op's functions, so the index simplifier sees through all of a

@@ -144,9 +144,7 @@ void ProductWriter::define_epilogue(Holding holding, int64_t runs_in_flight) {
     known.emplace(product_.terms.back().node.output(), nothing);
     result = apply_map(*map, position, known);
   }
-  // An 8-bit float is rounded as it is stored.
-  if (is_fp8(type))
-    result = result.instr().op == Op::Cast ? Scalar{this, result.instr().args[0]} : cast(result, DType::F32);
+  if (is_fp8(type)) result = as_float(result);
   Prefetched finish = !is_integer(type) ? fill_prefetched("x", result, holding)
                                         : fill_prefetched("results", cast(result, DType::I32), holding);
   if (sums_integers) finish.arithmetic.insert(0, integers("sums"));

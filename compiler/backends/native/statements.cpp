@@ -6,8 +6,27 @@
 
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/fast_math.h"
+#include "compiler/ir/node_kinds.h"
+#include "compiler/support/text.h"
 
 namespace smelt::native {
+namespace {
+
+/// The `x` and any `zero` of `byte(round(x) + f32(zero))`.
+std::vector<int> quantised_parts(const ExprBuilder& builder, const Instr& instr) {
+  const auto is_code = [](const Instr& each) { return is_byte(each.type) && is_integer(each.type); };
+  if (instr.op != Op::Cast || !is_code(instr)) return {};
+  const Instr& value = builder.instr(instr.args[0]);
+  if (value.type != DType::F32) return {};
+  if (value.op == Op::Round) return {value.args[0]};
+  if (value.op != Op::Add) return {};
+  const Instr& rounded = builder.instr(value.args[0]);
+  const Instr& zero = builder.instr(value.args[1]);
+  if (rounded.op != Op::Round || zero.op != Op::Cast || !is_code(builder.instr(zero.args[0]))) return {};
+  return {rounded.args[0], value.args[1]};
+}
+
+}  // namespace
 
 Statements::Statements(KernelWriter& writer, Ahead* ahead) : writer_(writer), ahead_(ahead) {
   const auto lane = std::ranges::find(writer.names_, "lane");
@@ -58,8 +77,10 @@ std::string Statements::text() const {
 }
 
 std::string Statements::operation(const Instr& instr) {
+  const std::vector<int> parts = quantised_parts(writer_, instr);
   std::vector<std::string> args;
-  for (const int arg : instr.args) args.push_back(of(arg));
+  for (const int arg : parts.empty() ? instr.args : parts) args.push_back(of(arg));
+  if (!parts.empty()) return fmt::format("quantise<{}>({})", name_of(instr.type), join(args, ", "));
   writer_.reports_faults_ = writer_.reports_faults_ || instr.op == Op::CheckIndex;
   const std::optional<std::string> fast = writer_.fast_math_ ? spell_fast(writer_, instr, args) : std::nullopt;
   return fast ? *fast : spell(writer_, instr, args);

@@ -20,7 +20,7 @@ class Keeper {
     std::optional<ValueId> result;
     if (node.is<Conv>() || node.is<MatMul>()) result = rewrite_product(rewriter, node);
     if (node.is<Map>() && std::ranges::any_of(node.inputs, [&](ValueId id) { return epilogues_.contains(id); })) {
-      if (is_float(graph[node.output()].type)) epilogues_.insert(node.output());
+      epilogues_.insert(node.output());
       multiply_by_reciprocal(graph, node);
     }
     if (node.is<Map>() && is_byte(graph[node.output()].type) && !rewriter.uses().is_output(node.output()))
@@ -107,7 +107,7 @@ class Keeper {
 
   std::vector<bool> varies_;
   bool multiplies_fp8_;
-  std::set<ValueId> epilogues_;  ///< The floats that Maps compute from an integer product.
+  std::set<ValueId> epilogues_;  ///< What Maps compute from an integer product.
 };
 
 }  // namespace

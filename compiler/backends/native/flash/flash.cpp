@@ -16,6 +16,7 @@
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/kernel_writer.h"
 #include "compiler/backends/native/skipping.h"
+#include "compiler/ir/node_kinds.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
@@ -97,6 +98,7 @@ bool can_run(const Task& task, const GpuModel& gpu) {
   if (!node.is<Attention>()) return false;
   const Problem problem(task);
   const DType type = task.graph[node.output()].type;
+  const DType result = task.operand_value(task.input_count()).type;
   const auto scale = static_cast<float>(node.as<Attention>()->scale);
   const auto has_whole_runs = [&](ValueId id) {
     const Value& value = task.graph[id];
@@ -105,7 +107,7 @@ bool can_run(const Task& task, const GpuModel& gpu) {
   };
   return gpu.multiplies(type) && (is_half(type) || task.allow_tf32) &&
          std::all_of(node.inputs.begin(), node.inputs.begin() + 3, has_whole_runs) &&
-         compute_type(task.operand_value(task.input_count()).type) == DType::F32 && scale > 0 && std::isnormal(scale) &&
+         (compute_type(result) == DType::F32 || is_byte(result)) && scale > 0 && std::isnormal(scale) &&
          problem.query_panels() <= kMostPanels &&
          std::max(problem.heads * problem.queries, problem.keys) < INT32_MAX / 2;
 }
@@ -183,10 +185,11 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
            {"kKeyPanels", problem.key_panels()},
            {"kValuePanels", problem.value_panels()}})
       .flags({{"kWgmma", tiling.wgmma}});
+  const ValueId output = task.graph.outputs[0].value;
   writer.define("void finish", {"f32* x", "batch", "head", "query", "run"},
-                writer.fill("x", writer.apply_epilogue(run, position)));
+                writer.fill("x", as_float(writer.apply_epilogue(run, position))));
   writer.define("void store", {"const f32* x", "batch", "head", "query", "run"},
-                writer.store(task.graph.outputs[0].value, position, run));
+                writer.store(output, position, cast(run, compute_type(task.graph[output].type))));
   define_logit(writer, terms);
   define_skipping(writer, {.axes = {0, 2}, .steps = {{2, tiling.queries}}});
   return writer.finish("flash", {.blocks = problem.heads * ceil_div(problem.queries, tiling.queries),

@@ -97,6 +97,13 @@ block = requantised(node("Relu", node("Add", main, shortcut)))
 joined = requantised(node("Concat", conv(block, 32, 96, 1, 1), block, axis=1))
 with_data("net", {"x": random.normal(size=(3, 3, 77, 69)).astype("f")}, [conv(joined, 40, 128, 1, 1)])
 
+# The tensor cores' attention, which quantises its result.
+scores = node("Mul", node("MatMul", "q", node("Transpose", "k", perm=[0, 1, 3, 2])), np.float32(0.2))
+heads = {name: random.normal(size=(2, 3, 70, 32)).astype("f") for name in "qkv"}
+attended = requantised(node("MatMul", node("Softmax", scores, axis=3), "v"), 0.004)
+projection = node("DequantizeLinear", codes(narrow if is_fp8 else "i1", 32, 48), scales(0.01))
+with_data("attention", heads, [node("MatMul", attended, projection)])
+
 if is_fp8:
     sys.exit()
 
