@@ -57,6 +57,20 @@ def test_many_clients_share_runs(patient_server, protocol):
     assert runs < requests
 
 
+def test_two_instances_keep_their_requests_apart(server):
+    def ask(client, random):
+        return {gain_in_answer(client, *random_rows(random)) for _ in range(20)}
+
+    triton = server.client(http).triton
+    config = triton.get_model_config("rows")
+    config["instance_group"][0]["count"] = 2
+    triton.load_model("rows", config=json.dumps(config))
+    try:
+        assert server.at_once(grpc, 16, ask) == [{1}] * 16
+    finally:
+        triton.load_model("rows")
+
+
 def test_a_bad_request_harms_no_other(patient_server, protocol):
     def ask(client, random):
         for _ in range(20):

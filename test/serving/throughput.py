@@ -81,6 +81,7 @@ def main():
     add("project", type=Path, help="a compiled model with one variant")
     add("inputs", type=Path, nargs="+", metavar="NAME.npy", help="a whole batch for each input")
     add("--clients", type=int, default=4, help="processes, each with one request in flight")
+    add("--instances", type=int, default=1, help="of the model, on each GPU")
     add("--seconds", type=float, default=3)
     add("--server", type=Path, default=TRITON, help="default: that of this Python's nvidia-pytriton")
     add("--smelt", default="smelt", help="the compiler")
@@ -91,6 +92,8 @@ def main():
     shutil.rmtree(repository, ignore_errors=True)
     options.work.mkdir(parents=True, exist_ok=True)
     print(output_of(options.smelt, "bundle", options.project, "--triton", "-o", repository), end="")
+    config = repository / manifest["name"] / "config.pbtxt"
+    config.write_text(config.read_text().replace("count: 1 ", f"count: {options.instances} "))
 
     # Each client has its rows in another order, so that it would notice another's answer.
     batches = [{file.stem: np.roll(np.load(file), at, 0) for file in options.inputs} for at in range(options.clients)]
