@@ -114,11 +114,19 @@ class Narrower {
                        [&](ValueId id) { return !graph_[id].constant || fits(id); });
   }
 
+  /// Whether a value has one reader, or all of its readers move it to where it is wanted narrow.
+  bool is_only_moved(ValueId id) const {
+    const auto moves_to_wanted = [&](int reader) {
+      return is_movement(graph_.nodes[reader]) && wanted_[graph_.nodes[reader].output()];
+    };
+    return uses_.sole_consumer(id) != Uses::kNone ||
+           (by_purpose_ && std::ranges::all_of(uses_.consumers(id), moves_to_wanted));
+  }
+
   void find_wanted_values() {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       for (size_t i = 0; i < node->inputs.size(); ++i) {
-        const bool only_moves =
-            node->is<Concat>() || (is_movement(*node) && uses_.sole_consumer(node->inputs[i]) != Uses::kNone);
+        const bool only_moves = node->is<Concat>() || (is_movement(*node) && is_only_moved(node->inputs[i]));
         if ((runs_narrow(*node) && is_contracted(*node, i)) || (only_moves && wanted_[node->output()])) {
           wanted_[node->inputs[i]] = true;
         }

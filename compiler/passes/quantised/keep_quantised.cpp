@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "compiler/ir/access.h"
@@ -10,6 +11,13 @@
 namespace smelt {
 namespace {
 
+/// Whether a coordinate serves as more than an index.
+bool computes_with_position(const Expr& expr) {
+  return std::ranges::any_of(expr.code, [&](const Instr& instr) {
+    return instr.op != Op::Load && std::ranges::any_of(instr.args, [&](int arg) { return expr[arg].op == Op::Coord; });
+  });
+}
+
 class Keeper {
  public:
   Keeper(const Graph& graph, bool multiplies_fp8)
@@ -19,12 +27,13 @@ class Keeper {
     Graph& graph = rewriter.graph();
     std::optional<ValueId> result;
     if (node.is<Conv>() || node.is<MatMul>()) result = rewrite_product(rewriter, node);
-    if (node.is<Map>() && std::ranges::any_of(node.inputs, [&](ValueId id) { return epilogues_.contains(id); })) {
-      epilogues_.insert(node.output());
-      multiply_by_reciprocal(graph, node);
+    if (std::ranges::any_of(node.inputs, [&](ValueId id) { return after_products_.contains(id); })) {
+      if (node.is<Map>()) multiply_by_reciprocal(graph, node);
+      after_products_.insert(node.outputs.begin(), node.outputs.end());
     }
     if (node.is<Map>() && is_byte(graph[node.output()].type) && !rewriter.uses().is_output(node.output()))
-      result = quantise_parts(rewriter, node);
+      result = quantise_earlier(rewriter, node);
+    if (result && after_products_.contains(node.output())) after_products_.insert(*result);
     return result ? std::vector{*result} : std::vector<ValueId>();
   }
 
@@ -39,7 +48,7 @@ class Keeper {
     const bool has_kernels = is_integer(*w_type) ? x_type && is_integer(*x_type)
                                                  : multiplies_fp8_ && x_type == DType::E4M3 && w_type == x_type;
     if (const std::optional<ValueId> result = has_kernels ? multiply_codes(graph, node, x, w) : std::nullopt) {
-      epilogues_.insert(*result);
+      after_products_.insert(*result);
       return result;
     }
     if (is_fp8(*w_type)) {
@@ -78,18 +87,49 @@ class Keeper {
     node = map.make_node(cast(sum != nullptr ? result + old[sum->args[1]] : result, type), node.output());
   }
 
-  /// Quantises before a Concat, which then joins bytes.
-  static std::optional<ValueId> quantise_parts(Rewriter& rewriter, const Node& node) {
+  /// Quantises before a Concat or a movement, so that the step which gives the floats can do it.
+  static std::optional<ValueId> quantise_earlier(Rewriter& rewriter, const Node& node) {
     Graph& graph = rewriter.graph();
     const auto is_large = [&](ValueId id) { return graph[id].size() > 1; };
     const auto whole = std::ranges::find_if(node.inputs, is_large);
     if (std::ranges::count_if(node.inputs, is_large) != 1 || !is_float(graph[*whole].type)) return std::nullopt;
     const Node* producer = rewriter.producer(*whole);
-    if (producer == nullptr || !producer->is<Concat>() || !rewriter.is_sole_reader(whole - node.inputs.begin()) ||
+    if (producer == nullptr || !rewriter.is_sole_reader(whole - node.inputs.begin()) ||
         !reads_elementwise(graph, node, *whole)) {
       return std::nullopt;
     }
-    Node concat = *producer;
+    return producer->is<Concat>() ? quantise_parts(graph, node, *producer) : quantise_source(rewriter, node, *whole);
+  }
+
+  /// Moves the bytes as the Maps before `node` move the floats that become `whole`.
+  static std::optional<ValueId> quantise_source(Rewriter& rewriter, const Node& node, ValueId whole) {
+    Graph& graph = rewriter.graph();
+    std::vector<Node> movements;
+    ValueId source = whole;
+    while (const Node* producer = rewriter.producer(source)) {
+      if (!is_movement(*producer) || producer->inputs.size() != 1) break;
+      const Value& moved = graph[producer->inputs[0]];
+      if (moved.size() != graph[whole].size() || moved.type != graph[whole].type) break;
+      source = movements.emplace_back(*producer).inputs[0];
+    }
+    if (movements.empty() || computes_with_position(node.as<Map>()->expr)) return std::nullopt;
+    const DType type = graph[node.output()].type;
+    MapBuilder map(graph, graph[source].shape);
+    const auto read = [&](int64_t input, const Index& at) {
+      return node.inputs[input] == whole ? map.read(source) : map.read(node.inputs[input], at);
+    };
+    const Index anywhere(graph[whole].rank(), map.integer(0));
+    ValueId bytes = map.add(map.splice(node.as<Map>()->expr, anywhere, read).back(), type);
+    for (const Node& movement : movements | std::views::reverse) {
+      MapBuilder moved(graph, graph[movement.output()].shape);
+      const auto read_bytes = [&](int64_t /*input*/, const Index& at) { return moved.read(bytes, at); };
+      bytes = moved.add(moved.splice(movement.as<Map>()->expr, moved.coords(), read_bytes).back(), type);
+    }
+    return bytes;
+  }
+
+  static ValueId quantise_parts(Graph& graph, const Node& node, Node concat) {
+    const ValueId whole = concat.output();
     const int64_t axis = concat.as<Concat>()->axis;
     int64_t first = 0;
     for (ValueId& part : concat.inputs) {
@@ -98,7 +138,7 @@ class Keeper {
       position[axis] = position[axis] + first;
       first += graph[part].shape[axis];
       const auto read = [&](int64_t input, const Index& at) {
-        return node.inputs[input] == *whole ? map.read(part) : map.read(node.inputs[input], at);
+        return node.inputs[input] == whole ? map.read(part) : map.read(node.inputs[input], at);
       };
       part = map.add(map.splice(node.as<Map>()->expr, position, read).back(), graph[node.output()].type);
     }
@@ -107,7 +147,7 @@ class Keeper {
 
   std::vector<bool> varies_;
   bool multiplies_fp8_;
-  std::set<ValueId> epilogues_;  ///< What Maps compute from an integer product.
+  std::set<ValueId> after_products_;  ///< The values that depend on an 8-bit product.
 };
 
 }  // namespace

@@ -59,6 +59,11 @@ def conv(x, *shape, **attributes):
     return requantised(node("Conv", x, weights, scales(0.2, shape[0]), **attributes))
 
 
+def linear(x, k, n, size=0.03):
+    weights = node("DequantizeLinear", codes(narrow if is_fp8 else "i1", k, n), scales(0.015 / k**0.5))
+    return node("MatMul", requantised(x, size), weights)
+
+
 def save(name, inputs, outputs):
     ports = [
         helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
@@ -97,15 +102,24 @@ block = requantised(node("Relu", node("Add", main, shortcut)))
 joined = requantised(node("Concat", conv(block, 32, 96, 1, 1), block, axis=1))
 with_data("net", {"x": random.normal(size=(3, 3, 77, 69)).astype("f")}, [conv(joined, 40, 128, 1, 1)])
 
-# The tensor cores' attention, which quantises its result.
-scores = node("Mul", node("MatMul", "q", node("Transpose", "k", perm=[0, 1, 3, 2])), np.float32(0.2))
-heads = {name: random.normal(size=(2, 3, 70, 32)).astype("f") for name in "qkv"}
-attended = requantised(node("MatMul", node("Softmax", scores, axis=3), "v"), 0.004)
-projection = node("DequantizeLinear", codes(narrow if is_fp8 else "i1", 32, 48), scales(0.01))
-with_data("attention", heads, [node("MatMul", attended, projection)])
+# Attention between two projections, with its heads split and joined as exporters do.
+projected = node("Reshape", linear("x", 1024, 288), np.array([2, 70, 9, 32]))
+heads = node("Transpose", projected, perm=[0, 2, 1, 3])
+q, k, v = (node("Slice", heads, np.array([first]), np.array([first + 3]), np.array([1])) for first in (0, 3, 6))
+scores = node("Mul", node("MatMul", q, node("Transpose", k, perm=[0, 1, 3, 2])), np.float32(0.2))
+attended = node("Transpose", node("MatMul", node("Softmax", scores, axis=3), v), perm=[0, 2, 1, 3])
+merged = node("Reshape", attended, np.array([2, 70, 96]))
+with_data("attention", {"x": random.normal(size=(2, 70, 1024)).astype("f")}, [linear(merged, 96, 48, 0.01)])
 
 if is_fp8:
     sys.exit()
+
+# One scale commutes with any movement, and a scale for each row does not.
+turned = [node("Transpose", node("Tanh", "x")) for _ in range(2)]
+by_row = scales(0.01, 6), codes(narrow, 6)
+each_row = node("DequantizeLinear", node("QuantizeLinear", turned[0], *by_row, axis=0), *by_row, axis=0)
+picked = node("Expand", node("Slice", turned[1], np.array([2]), np.array([3])), np.array([6, 6]))
+with_data("moved", {"x": random.normal(size=(6, 6)).astype("f")}, [each_row, requantised(picked, 0.01)])
 
 # Integer sums, far beyond the 24 bits of a float.
 image, rows = codes(narrow, 2, 48, 9, 7), np.sort(codes(narrow, 19, 2064))
