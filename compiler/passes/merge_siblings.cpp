@@ -54,8 +54,7 @@ class Merger {
     const int producer = uses_.producer(node.inputs[1]);
     std::optional<PackedMatrix> matrix =
         producer != Uses::kNone ? packed_matrix(graph_, nodes_[producer]) : std::nullopt;
-    const auto is_constant = [&](ValueId id) { return graph_[id].constant.has_value(); };
-    return matrix && std::ranges::all_of(nodes_[producer].inputs, is_constant) ? matrix : std::nullopt;
+    return matrix && are_constant(graph_, nodes_[producer].inputs) ? matrix : std::nullopt;
   }
 
   /// What two packed matrices must have in common to be joined.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <span>
 #include <utility>
 
 #include "compiler/ir/origins.h"
@@ -11,13 +10,6 @@
 #include "compiler/support/error.h"
 
 namespace smelt {
-namespace {
-
-bool are_constant(const Graph& graph, std::span<const ValueId> values) {
-  return std::ranges::all_of(values, [&](ValueId id) { return graph[id].constant.has_value(); });
-}
-
-}  // namespace
 
 Graph Rewriter::run(Graph graph, const Visit& visit) {
   Rewriter rewriter(std::move(graph));
@@ -62,6 +54,10 @@ ValueId fold_now(Graph& graph, ValueId value) {
 
 ValueId fold_if_constant(Graph& graph, ValueId value) {
   return are_constant(graph, graph.nodes.back().inputs) ? fold_now(graph, value) : value;
+}
+
+bool are_constant(const Graph& graph, std::span<const ValueId> values) {
+  return std::ranges::all_of(values, [&](ValueId id) { return graph[id].constant.has_value(); });
 }
 
 bool has_constant_weights(const Graph& graph, const Node& node) {

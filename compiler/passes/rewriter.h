@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "compiler/ir/graph.h"
 
@@ -41,6 +42,7 @@ ValueId fold_now(Graph& graph, ValueId value);
 /// The same where that node reads only constants. Otherwise it stays.
 ValueId fold_if_constant(Graph& graph, ValueId value);
 
+bool are_constant(const Graph& graph, std::span<const ValueId> values);
 /// Whether all inputs but the first are constants.
 bool has_constant_weights(const Graph& graph, const Node& node);
 

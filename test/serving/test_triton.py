@@ -30,6 +30,10 @@ def gain_in_answer(client, x, i):
     return gain
 
 
+def gains_in_answers(client, random):
+    return {gain_in_answer(client, *random_rows(random)) for _ in range(20)}
+
+
 def requests_and_runs(server):
     statistics = server.client(http).triton.get_inference_statistics("rows")["model_stats"][0]
     return np.array([statistics["inference_stats"]["success"]["count"], statistics["execution_count"]])
@@ -47,26 +51,20 @@ def patient_server(server):
 
 
 def test_many_clients_share_runs(patient_server, protocol):
-    def ask(client, random):
-        return {gain_in_answer(client, *random_rows(random)) for _ in range(20)}
-
     before = requests_and_runs(patient_server)
-    assert patient_server.at_once(protocol, 64, ask) == [{1}] * 64
+    assert patient_server.at_once(protocol, 64, gains_in_answers) == [{1}] * 64
     requests, runs = requests_and_runs(patient_server) - before
     assert requests == 64 * 20
     assert runs < requests
 
 
 def test_two_instances_keep_their_requests_apart(server):
-    def ask(client, random):
-        return {gain_in_answer(client, *random_rows(random)) for _ in range(20)}
-
     triton = server.client(http).triton
     config = triton.get_model_config("rows")
     config["instance_group"][0]["count"] = 2
     triton.load_model("rows", config=json.dumps(config))
     try:
-        assert server.at_once(grpc, 16, ask) == [{1}] * 16
+        assert server.at_once(grpc, 16, gains_in_answers) == [{1}] * 16
     finally:
         triton.load_model("rows")
 
