@@ -102,7 +102,7 @@ template <typename Op>
 SMELT_DEVICE void gemm_kernel(const Op& op) {
   using Tile = ResultTile<Op>;
   const auto place = TilePlace<Op>::of(block_in_grid() / Op::kSplit);
-  if (block_leaves(op, place.first_row / Op::kRows)) return;
+  if (block_leaves(op, place.unit(op))) return;
   const SharedAddress memory = tile_memory(), exchange = memory + Op::kStages * Gather<Op>::kStageBytes;
   if constexpr (Tile::kCluster > 1) expect_async_stores(exchange + Tile::kExchangeBytes, Tile::kExchangeBytes);
   Gather<Op> stages(op, place, memory);

@@ -68,7 +68,9 @@ SMELT_DEVICE void each_tile([[maybe_unused]] const Op& op, Visit visit) {
     const int down = turn / kAcross * Op::kMulticast + block_in_grid() % Op::kMulticast;
     TilePlace<Op> place =
         TilePlace<Op>::of(Op::kMulticast > 1 ? minimum<int>(down, kDown - 1) * kAcross + turn % kAcross : turn);
-    if constexpr (Skipping<Op>::kIsOn) {
+    if constexpr (kSlabOf<Op> > 0) {
+      if (op.skips(place.unit(op))) continue;
+    } else if constexpr (Skipping<Op>::kIsOn) {
       const int unit = op.unit_in_turn(place.first_row / Op::kRows);
       place.first_row = unit * Op::kRows;
       if (place.first_row >= Op::kRowCount || op.skips(unit)) continue;
@@ -83,6 +85,13 @@ SMELT_DEVICE void produce_term(const Op& op, const Maps& maps, StageRing<Op>& ri
                                bool of_weights) {
   const int begin = TilePlace<Op>::part() * Op::kSteps;
   const int share = block_in_grid() % Op::kMulticast * (Op::kColumns / Op::kMulticast);
+  constexpr int kBoxRows = kSlabOf<Op> > 0 ? kSlabOf<Op> : Op::kRows, kBoxes = Op::kRows / kBoxRows;
+  int rows[kBoxes];
+#pragma unroll
+  for (int box = 0; box < kBoxes; ++box) {
+    rows[box] = place.row_at(op, box * kBoxRows);
+    if constexpr (kBoxes > 1) rows[box] = minimum<int>(rows[box], Op::kRowCount - kBoxRows);
+  }
 #pragma unroll 1
   for (int step = maximum<int>(begin - First, 0); step < minimum<int>(begin + Op::kSteps, End) - First; ++step) {
     const SharedAddress to = of_weights ? ring.b_tile() : ring.a_tile(), barrier = ring.full(ring.stage());
@@ -92,7 +101,9 @@ SMELT_DEVICE void produce_term(const Op& op, const Maps& maps, StageRing<Op>& ri
       op.copy_weights(Number<Term>(), to + share * kTileRowBytes, barrier, maps[2 * Term + 1],
                       place.first_column + share, step);
     } else {
-      op.copy_inputs(Number<Term>(), to, barrier, maps[2 * Term], place.first_row, step);
+#pragma unroll
+      for (int box = 0; box < kBoxes; ++box)
+        op.copy_inputs(Number<Term>(), to + box * kBoxRows * kTileRowBytes, barrier, maps[2 * Term], rows[box], step);
     }
     ring.advance();
   }

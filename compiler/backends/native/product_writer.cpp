@@ -19,6 +19,17 @@ KernelWriter::Variables with_results(const Product& product, KernelWriter::Varia
 
 }  // namespace
 
+Units row_units(const Product& product, int64_t rows) {
+  Units units{identity_order(product.task.operand_value(product.task.input_count()).rank()), rows};
+  std::erase(units.axes, product.inner);
+  for (size_t axis = 0; axis < product.cell.size(); ++axis) units.steps[units.axes[axis + 1]] = product.cell[axis];
+  return units;
+}
+
+bool has_slabs(const Product& product, int64_t rows) {
+  return product.rows < INT32_MAX / 2 && turns_close_all_gaps(product.task, row_units(product, rows));
+}
+
 int64_t ProductTile::warps_across() const {
   int64_t across = 1;
   while (!wgmma && across < warps && columns / across >= 64 && columns / across > 2 * rows * across / warps)
@@ -71,13 +82,6 @@ Index ProductWriter::result_position(Scalar row, Scalar column) {
   return position;
 }
 
-Units ProductWriter::row_units() const {
-  Units units{identity_order(task().operand_value(task().input_count()).rank()), tile_.rows};
-  std::erase(units.axes, product_.inner);
-  for (size_t axis = 0; axis < product_.cell.size(); ++axis) units.steps[units.axes[axis + 1]] = product_.cell[axis];
-  return units;
-}
-
 void ProductWriter::describe_tile(const GpuModel& gpu) {
   // Of a large input, only what was written last is still in the cache. So a step that shrinks one starts at its end.
   const int64_t input_bytes = task().graph[product_.terms.back().node.inputs[0]].byte_size();
@@ -88,6 +92,7 @@ void ProductWriter::describe_tile(const GpuModel& gpu) {
                   {"kWarpsAcross", tile_.warps_across()},
                   {"kTerms", std::ssize(product_.terms)}})
       .flags({{"kWgmma", tile_.wgmma}, {"kPartials", tile_.has_partials}, {"kBackwards", backwards}});
+  if (tile_.slab > 0) op().constants({{"kSlab", tile_.slab}});
 }
 
 void ProductWriter::define_finish(const Prefetched& finish, Scalar start, const std::string& store) {

@@ -5,6 +5,11 @@
 
 namespace smelt::native {
 
+/// A product's rows, so many at a time.
+Units row_units(const Product& product, int64_t rows);
+/// Whether tiles may be made of slabs of so many rows, and would then be fewer.
+bool has_slabs(const Product& product, int64_t rows);
+
 /// The part of the result that a block computes. See kernels/families/product/result_tile.cuh.
 struct ProductTile {
   int64_t rows = 64;
@@ -13,6 +18,7 @@ struct ProductTile {
   int64_t split = 1;          ///< Split-K: the blocks that share the tile.
   bool has_partials = false;  ///< Whether those meet in the workspace, rather than in a cluster.
   bool wgmma = true;
+  int64_t slab = 0;  ///< The rows of each, where the tile is made of slabs.
 
   int64_t cluster() const { return has_partials ? 1 : split; }
   /// With mma.sync, as many as make a warp's share most nearly square.
@@ -48,8 +54,8 @@ class ProductWriter : public KernelWriter {
   Scalar column_at(Scalar place);
   /// The position in the result of a row and a column of the group in hand.
   Index result_position(Scalar row, Scalar column);
-  /// The tiles of rows.
-  Units row_units() const;
+  /// The rows that are skipped together.
+  Units skipped_units() const { return row_units(product_, tile_.slab > 0 ? tile_.slab : tile_.rows); }
 
   void describe_tile(const GpuModel& gpu);
   /// Activations that are not held are read for `runs_in_flight` runs at once.

@@ -39,6 +39,12 @@ class SkipWriter {
 
   bool may_skip() const { return !limits_.empty() && unit_count() <= INT32_MAX / 2; }
 
+  bool closes_all_gaps() const {
+    const auto leaves_gaps = [&](const ItemLimit& limit) { return limit.period < items_; };
+    return may_skip() && std::ranges::count_if(limits_, leaves_gaps) == 1 &&
+           std::ranges::find_if(limits_, leaves_gaps)->period % items_each_ == 0;
+  }
+
   std::string skips() const {
     KernelWriter writer(task_, {{"unit", unit_count()}});
     Scalar skipped = writer.integer(0, DType::Bool);
@@ -100,5 +106,7 @@ void define_skipping_in_turns(KernelWriter& writer, const Units& units) {
   define_skipping(writer, units);
   writer.define("int unit_in_turn", {"int turn"}, skipping.unit_in_turn());
 }
+
+bool turns_close_all_gaps(const Task& task, const Units& units) { return SkipWriter(task, units).closes_all_gaps(); }
 
 }  // namespace smelt::native

@@ -21,4 +21,7 @@ void define_skipping(KernelWriter& writer, const Units& units);
 /// `unit_in_turn(turn)`, which ascends, and passes over only units that are skipped.
 void define_skipping_in_turns(KernelWriter& writer, const Units& units);
 
+/// Whether the units that remain can have gaps, and `unit_in_turn` closes them all.
+bool turns_close_all_gaps(const Task& task, const Units& units);
+
 }  // namespace smelt::native

@@ -18,7 +18,13 @@ class Gather {
   static constexpr int kStageBytes = (Op::kRows + Op::kColumns) * kTileRowBytes;
 
   SMELT_DEVICE Gather(const Op& op, TilePlace<Op> place, SharedAddress memory)
-      : op_(op), place_(place), memory_(memory) {}
+      : op_(op), place_(place), memory_(memory) {
+    if constexpr (kSlabOf<Op> > 0) {
+#pragma unroll
+      for (int pass = 0; pass < kInputPasses; ++pass)
+        slab_rows_[pass] = minimum<Row>(place.row_at(op, row_of(pass)), Op::kRowCount - 1);
+    }
+  }
 
   /// A stage is known by its offset.
   SMELT_DEVICE static int stage_of(int step) { return step % Op::kStages * kStageBytes; }
@@ -86,6 +92,9 @@ class Gather {
   static constexpr int kInputPasses = Op::kRows / kRowsPerPass, kWeightPasses = Op::kColumns / kRowsPerPass;
 
   SMELT_DEVICE static int row_of(int pass) { return pass * kRowsPerPass + thread_in_block() / 8; }
+  SMELT_DEVICE Row input_row(int pass) const {
+    return kSlabOf<Op> > 0 ? slab_rows_[pass] : place_.first_row + row_of(pass);
+  }
   SMELT_DEVICE static SharedAddress own_chunk(SharedAddress tile, int pass) {
     return tile + chunk_offset(row_of(0), thread_in_block()) + pass * kRowsPerPass * kTileRowBytes;
   }
@@ -107,7 +116,7 @@ class Gather {
 #pragma unroll
       for (int pass = 0; pass < kInputPasses; ++pass) {
         visit(pass, own_chunk(a_tile(stage), pass),
-              op_.input_chunk(term, place_.group, place_.first_row + row_of(pass), chunk));
+              op_.input_chunk(term, place_.group, input_row(pass), chunk));
       }
     });
   }
@@ -119,7 +128,7 @@ class Gather {
 #pragma unroll
     for (int pass = 0; pass < kInputPasses; ++pass) {
       unpack_pairs<T>(load_shared(own_chunk(a_tile(stage), pass)), x[pass]);
-      op_.prologue(x[pass], minimum<Row>(place_.first_row + row_of(pass), Op::kRowCount - 1), run);
+      op_.prologue(x[pass], minimum<Row>(input_row(pass), Op::kRowCount - 1), run);
     }
 #pragma unroll
     for (int pass = 0; pass < kInputPasses; ++pass) {
@@ -132,6 +141,7 @@ class Gather {
   SharedAddress memory_;
   StageCopies<Op::kHasAsyncCopy, kInputPasses + kWeightPasses> copies_;
   int planned_[Op::kAhead][kInputPasses];
+  Row slab_rows_[kInputPasses];
 };
 
 }  // namespace smelt

@@ -16,6 +16,13 @@
 
 namespace smelt {
 
+/// Where the samples of a batch end early, a tile may be made of *slabs* of `Op::kSlab` rows, from several samples.
+/// Tiles are then counted as if the slabs that hold results lay side by side.
+template <typename Op, typename = void>
+constexpr int kSlabOf = 0;
+template <typename Op>
+constexpr int kSlabOf<Op, decltype(void(Op::kSlab))> = Op::kSlab;
+
 /// Which tile a block has, and which part of K where several blocks share it.
 template <typename Op>
 struct TilePlace {
@@ -29,6 +36,19 @@ struct TilePlace {
             tile % kAcross * Op::kColumns};
   }
   SMELT_DEVICE static int part() { return block_in_grid() % Op::kSplit; }
+
+  /// The product's row that the tile has at `offset`. It may be past the last.
+  SMELT_DEVICE Row row_at([[maybe_unused]] const Op& op, int offset) const {
+    const Row row = first_row + offset;
+    if constexpr (kSlabOf<Op> > 0) return op.unit_in_turn(row / Op::kSlab) * Op::kSlab + row % Op::kSlab;
+    return row;
+  }
+
+  /// What `op.skips` is asked for the whole tile. If it holds for the first slab, it does for all.
+  SMELT_DEVICE int unit([[maybe_unused]] const Op& op) const {
+    if constexpr (kSlabOf<Op> > 0) return minimum<Row>(row_at(op, 0), Op::kRowCount - 1) / Op::kSlab;
+    return first_row / Op::kRows;
+  }
 
   int group;
   Row first_row;
@@ -66,6 +86,10 @@ class ResultTile {
 
   /// Starts the epilogue's loads of weights, so it may come before wait_for_inputs.
   SMELT_DEVICE ResultTile(const Op& op, TilePlace<Op> place) : op_(op), place_(place) {
+    if constexpr (kHasSlabs) {
+#pragma unroll
+      for (int tile = 0; tile < kTiles; ++tile) slab_rows_[tile] = place.row_at(op, first_row(warp_in_block(), tile));
+    }
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) {
       locate(slot, [&](bool /*exists*/, auto... position) { op_.load_weights(held_[slot], position...); });
@@ -106,6 +130,8 @@ class ResultTile {
   }
 
  private:
+  static constexpr bool kHasSlabs = kSlabOf<Op> > 0;
+  static_assert(!kHasSlabs || (kCluster == 1 && kSlabOf<Op> % 16 == 0));
   static constexpr int kRunsAcross = kWidth / 32, kRuns = kTiles * 2 * kRunsAcross;
   static constexpr int kRunsPerSlot = Op::kResultsOfPair == 1 ? 2 : 1;
   /// The runs that a thread finishes. Run i of all threads of a warp is a unit, and a cluster's blocks take turns at
@@ -128,9 +154,11 @@ class ResultTile {
       i = unit / kWarps, warp = unit % kWarps;
       if (i >= kRuns) return;
     }
-    constexpr bool kWholeRows = Op::kRowCount % Op::kRows == 0, kWholeColumns = Op::kRunCount % (Op::kColumns / 8) == 0;
-    const Row row =
-        place_.first_row + first_row(warp, i / (2 * kRunsAcross)) + i / kRunsAcross % 2 * 8 + lane_in_warp() / 4;
+    constexpr bool kWholeRows = !kHasSlabs && Op::kRowCount % Op::kRows == 0;
+    constexpr bool kWholeColumns = Op::kRunCount % (Op::kColumns / 8) == 0;
+    const int tile = i / (2 * kRunsAcross);
+    const Row row = (kHasSlabs ? slab_rows_[tile] : place_.first_row + first_row(warp, tile)) +
+                    i / kRunsAcross % 2 * 8 + lane_in_warp() / 4;
     const int run = run_of(warp, i);
     visit((kWholeRows || row < Op::kRowCount) && (kWholeColumns || run < Op::kRunCount), place_.group,
           kWholeRows ? row : minimum<Row>(row, Op::kRowCount - 1),
@@ -172,6 +200,7 @@ class ResultTile {
   const Op& op_;
   TilePlace<Op> place_;
   typename Op::Held held_[kSlots];
+  Row slab_rows_[kTiles];
 };
 
 }  // namespace smelt

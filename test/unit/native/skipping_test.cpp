@@ -1,5 +1,6 @@
 // Runs the kernels of models with bounded dimensions at short lengths, with NaN past the limits of their inputs.
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <random>
@@ -76,8 +77,9 @@ class Bounded {
         continue;
       std::set<std::string> kinds;
       for (const Candidate& candidate : native::offer(group.task, gpu)) {
-        if (kinds.insert(candidate.engine + (candidate.knobs.contains("split") ? " split" : "")).second &&
-            candidate.engine != "plain")
+        const std::string kind = fmt::format("{} {} {}", candidate.engine, candidate.knobs.contains("split"),
+                                             candidate.knobs.contains("slab") ? candidate.knobs.at("slab") : 0);
+        if (kinds.insert(kind).second && candidate.engine != "plain")
           kernels.emplace_back(&group, native::generate(group.task, candidate, gpu));
       }
     }
@@ -189,6 +191,18 @@ TEST(Skipping, AnEncoderLeavesOutRowsAndSamples) {
   EXPECT_THAT(model.check_kernels(90), IsSupersetOf({Body{"flash", true}, Body{"gemm", true}, Body{"map", true},
                                                      Body{"rows", true}, Body{"tma", true}}));
   EXPECT_THAT(model.check_kernels(75), IsSupersetOf({Body{"flash", true}, Body{"gemm", true}, Body{"partials", true}}));
+}
+
+TEST(Skipping, ATileTakesTheRowsOfSeveralSamples) {
+  for (const Dims& lengths : {Dims{7, 1}, Dims{5, 33}, Dims{7, 49}, Dims{6, 96}}) {
+    const Bounded model(kEncoder, {{"batch", 7}, {"seq", 96}}, lengths);
+    EXPECT_THAT(model.check_kernels(90), IsSupersetOf({Body{"gemm", true}, Body{"tma", true}}));
+  }
+}
+
+TEST(Skipping, ATileTakesThePixelsOfSeveralLines) {
+  const Bounded model(kPicture, {{"batch", 1}, {"height", 24}, {"width", 128}}, {11, 37});
+  EXPECT_THAT(model.check_kernels(90), IsSupersetOf({Body{"gemm", true}, Body{"tma", true}}));
 }
 
 TEST(Skipping, ConvolutionsLeaveOutLinesAndImages) {

@@ -29,7 +29,7 @@ class GemmKernel {
   Kernel write() {
     writer_.describe_tile(tiling_.gpu);
     describe_pipeline();
-    define_skipping(writer_, writer_.row_units());
+    (tiling_.slab > 0 ? define_skipping_in_turns : define_skipping)(writer_, writer_.skipped_units());
     for (size_t i = 0; i < product_.terms.size(); ++i) {
       const std::string term = fmt::format("Number<{}>", i);
       writer_.define("Chunk<T> input_chunk", {term, "group", "row", "chunk"}, input_chunk(product_.terms[i]));
@@ -58,8 +58,7 @@ class GemmKernel {
     writer.define_epilogue({.weights = true, .activations = true}, 1);
     Launch launch = writer.share_out(run_count());
     launch.workspace_bytes = workspace_bytes;
-    Units blocks = writer.row_units();
-    blocks.items_each = launch.threads;
+    Units blocks = row_units(product_, launch.threads);
     blocks.axes.push_back(product_.inner);
     blocks.steps[product_.inner] = kRun;
     // A cell's places are columns here, so its runs do not lie in the order of the result's axes.

@@ -164,7 +164,10 @@ GemmTiling::GemmTiling(const Product& product, const Knobs& knobs, const GpuMode
       gpu(gpu),
       stages(knobs.at("stages")),
       steps(ceil_div(all_steps(product), split)),
-      blocks(ceil_div(product.rows, rows) * ceil_div(product.columns, columns) * product.groups * split) {}
+      blocks(ceil_div(product.rows, rows) * ceil_div(product.columns, columns) * product.groups * split) {
+  constexpr int64_t kSlab = 16;  // The rows of one mma.
+  if (cluster() == 1 && has_slabs(product, kSlab)) slab = kSlab;
+}
 
 int64_t GemmTiling::lag() const {
   return wgmma && (stages == steps || (stages >= 4 && blocks <= gpu.multiprocessors)) ? 1 : 0;

@@ -85,14 +85,29 @@ void add_multicasts(const Product& product, size_t count, const GpuModel& gpu, s
 
 /// Tiles that suit the product where most rows lie past its limits. A run then takes as long as one tile does.
 void add_smaller_tiles(const Product& product, int64_t resident, const GpuModel& gpu, std::vector<Setting>& tilings) {
-  Product shorter = product;
-  shorter.rows = ceil_div(product.rows, int64_t{4});
-  std::vector<Setting> all = ranked_tilings(product, {32, 64, 96, 128, 192}, resident, SIZE_MAX, gpu);
-  for (Setting& setting : all) setting.cycles = estimated_cycles({shorter, setting.knobs, gpu});
-  keep_cheapest(all, 2);
-  for (const Setting& setting : all) {
-    if (std::ranges::count(tilings, setting.knobs, &Setting::knobs) == 0) tilings.push_back(setting);
+  for (const int64_t share : {4, 16}) {
+    Product shorter = product;
+    shorter.rows = ceil_div(product.rows, share);
+    std::vector<Setting> all = ranked_tilings(product, {32, 64, 96, 128, 192}, resident, SIZE_MAX, gpu);
+    for (Setting& setting : all) setting.cycles = estimated_cycles({shorter, setting.knobs, gpu});
+    keep_cheapest(all, 2);
+    for (const Setting& setting : all) {
+      if (std::ranges::count(tilings, setting.knobs, &Setting::knobs) == 0) tilings.push_back(setting);
+    }
   }
+}
+
+/// Smaller slabs waste fewer rows, and take more copies. They come first, since they do less at most lengths.
+void add_slabs(const Product& product, std::vector<Setting>& tilings) {
+  std::vector<Setting> with_slabs;
+  for (const int64_t slab : {32, 16}) {
+    if (!has_slabs(product, slab)) continue;
+    for (Setting setting : tilings) {
+      setting.knobs["slab"] = slab;
+      if (!setting.uses_clusters) with_slabs.push_back(setting);
+    }
+  }
+  tilings.insert(tilings.begin(), with_slabs.begin(), with_slabs.end());
 }
 
 }  // namespace
@@ -105,7 +120,9 @@ TmaTiling::TmaTiling(const Product& product, const Knobs& knobs, const GpuModel&
       multicast(knob(knobs, "multicast", 1)),
       steps(all_steps(product) / split),
       pieces(round_up(ceil_div(product.rows, rows), multicast) * ceil_div(product.columns, columns) * split),
-      blocks(split > 1 ? pieces : std::min(pieces, resident * gpu.multiprocessors / multicast * multicast)) {}
+      blocks(split > 1 ? pieces : std::min(pieces, resident * gpu.multiprocessors / multicast * multicast)) {
+  slab = knob(knobs, "slab", 0);
+}
 
 int64_t TmaTiling::spare_registers() const {
   // Each quarter of a multiprocessor has 512 registers for every lane, and hands them out in eights.
@@ -148,6 +165,7 @@ std::vector<Setting> tma_tilings(const Product& product, const GpuModel& gpu) {
     if (is_large && skips) add_smaller_tiles(product, resident, gpu, some);
     std::ranges::copy(some, std::back_inserter(tilings));
   }
+  add_slabs(product, tilings);
   return tilings;
 }
 

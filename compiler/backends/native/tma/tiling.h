@@ -11,6 +11,7 @@ namespace smelt::native {
 ///   warpgroups      that multiply; they divide the rows
 ///   split           split-K over a cluster of this many blocks
 ///   multicast       2: a cluster of two blocks shares the loads of its weights
+///   slab            the rows that are copied at once, where a tile takes those of several samples
 ///   stages          steps along K that shared memory holds
 ///   resident        2: two blocks fit a multiprocessor, of this step or with the next step's
 struct TmaTiling : ProductTile {

@@ -123,7 +123,7 @@ class TmaKernel {
                             {"kStages", tiling_.stages},
                             {"kMulticast", tiling_.multicast},
                             {"kBlocks", tiling_.blocks}});
-    define_skipping_in_turns(writer_, writer_.row_units());
+    define_skipping_in_turns(writer_, writer_.skipped_units());
     for (size_t i = 0; i < product_.terms.size(); ++i) {
       const auto parameters = [&](const char* position) -> std::vector<std::string> {
         return {fmt::format("Number<{}>", i), "SharedAddress to", "SharedAddress barrier",
@@ -163,7 +163,7 @@ class TmaKernel {
   }
 
   std::string copy_rows(const Product::Term& term) {
-    const TensorLayout layout = rows_layout(product_, term, tiling_.rows).value();
+    const TensorLayout layout = rows_layout(product_, term, writer_.skipped_units().items_each).value();
     maps_.push_back(layout);
     if (!layout.has_windows) return copy("copy_box", {{channel(term), writer_.variable("row")}});
     const Window& window = term.node.as<Conv>()->window;
