@@ -131,6 +131,12 @@ Tensor key_ranges(const Shape& shape, int64_t keys) {
   return ranges;
 }
 
+Tensor causal_ranges(const Shape& shape) {
+  Tensor ranges(DType::I32, shape);
+  for (int64_t row = 0; row < shape[0] * shape[2]; ++row) ranges.set_integer(2 * row + 1, row % shape[2] + 1);
+  return ranges;
+}
+
 /// Boxes of which some overlap, their threshold, or regions that mostly lie within their image.
 std::optional<Tensor> geometry_for(const Task& task, ValueId id) {
   const Node& node = task.anchor();
@@ -175,7 +181,9 @@ void write_test_data(Device& device, const Task& task, int input, std::byte* des
     std::fill_n(elements.data<int32_t>(), elements.size(), INT32_MAX);
   const std::optional<Tensor> geometry = geometry_for(task, task.operand_id(input));
   if (geometry) elements = *geometry;
-  if (is_ranges) elements = key_ranges(value.shape, task.graph[node.inputs[1]].shape[2]);
+  if (is_ranges)
+    elements =
+        task.is_causal ? causal_ranges(value.shape) : key_ranges(value.shape, task.graph[node.inputs[1]].shape[2]);
   if (is_weight || is_ranges || geometry) {
     Tensor arranged(value.type, {count});
     elements.reshaped(value.shape).scatter(value.layout->strides, arranged.bytes());

@@ -6,43 +6,30 @@
 namespace smelt::cudnn {
 namespace {
 
-constexpr cudnnDataType_t kComputeType = CUDNN_DATA_FLOAT;
-
 cudnnDataType_t data_type(DType type) {
   switch (type) {
     case DType::Bool: return CUDNN_DATA_BOOLEAN;
     case DType::F16: return CUDNN_DATA_HALF;
     case DType::BF16: return CUDNN_DATA_BFLOAT16;
+    case DType::I8: return CUDNN_DATA_INT8;
+    case DType::U8: return CUDNN_DATA_UINT8;
+    case DType::I32: return CUDNN_DATA_INT32;
+    case DType::E4M3: return CUDNN_DATA_FP8_E4M3;
     default: SMELT_CHECK(type == DType::F32); return CUDNN_DATA_FLOAT;
   }
 }
 
 cudnnPointwiseMode_t pointwise_mode(OpKind kind) {
-  static constexpr cudnnPointwiseMode_t kModes[] = {CUDNN_POINTWISE_IDENTITY,
-                                                    CUDNN_POINTWISE_ADD,
-                                                    CUDNN_POINTWISE_SUB,
-                                                    CUDNN_POINTWISE_MUL,
-                                                    CUDNN_POINTWISE_DIV,
-                                                    CUDNN_POINTWISE_MIN,
-                                                    CUDNN_POINTWISE_MAX,
-                                                    CUDNN_POINTWISE_CMP_LT,
-                                                    CUDNN_POINTWISE_CMP_LE,
-                                                    CUDNN_POINTWISE_CMP_GT,
-                                                    CUDNN_POINTWISE_CMP_GE,
-                                                    CUDNN_POINTWISE_BINARY_SELECT,
-                                                    CUDNN_POINTWISE_NEG,
-                                                    CUDNN_POINTWISE_ABS,
-                                                    CUDNN_POINTWISE_RECIPROCAL,
-                                                    CUDNN_POINTWISE_SQRT,
-                                                    CUDNN_POINTWISE_EXP,
-                                                    CUDNN_POINTWISE_LOG,
-                                                    CUDNN_POINTWISE_ERF,
-                                                    CUDNN_POINTWISE_TANH_FWD,
-                                                    CUDNN_POINTWISE_SIGMOID_FWD,
-                                                    CUDNN_POINTWISE_RELU_FWD,
-                                                    CUDNN_POINTWISE_SWISH_FWD,
-                                                    CUDNN_POINTWISE_GELU_FWD,
-                                                    CUDNN_POINTWISE_GELU_APPROX_TANH_FWD};
+  static constexpr cudnnPointwiseMode_t kModes[] = {
+      CUDNN_POINTWISE_IDENTITY,  CUDNN_POINTWISE_GEN_INDEX,     CUDNN_POINTWISE_GEN_INDEX,
+      CUDNN_POINTWISE_ADD,       CUDNN_POINTWISE_SUB,           CUDNN_POINTWISE_MUL,
+      CUDNN_POINTWISE_DIV,       CUDNN_POINTWISE_MIN,           CUDNN_POINTWISE_MAX,
+      CUDNN_POINTWISE_CMP_LT,    CUDNN_POINTWISE_CMP_LE,        CUDNN_POINTWISE_CMP_GT,
+      CUDNN_POINTWISE_CMP_GE,    CUDNN_POINTWISE_BINARY_SELECT, CUDNN_POINTWISE_NEG,
+      CUDNN_POINTWISE_ABS,       CUDNN_POINTWISE_RECIPROCAL,    CUDNN_POINTWISE_SQRT,
+      CUDNN_POINTWISE_EXP,       CUDNN_POINTWISE_LOG,           CUDNN_POINTWISE_ERF,
+      CUDNN_POINTWISE_TANH_FWD,  CUDNN_POINTWISE_SIGMOID_FWD,   CUDNN_POINTWISE_RELU_FWD,
+      CUDNN_POINTWISE_SWISH_FWD, CUDNN_POINTWISE_GELU_FWD,      CUDNN_POINTWISE_GELU_APPROX_TANH_FWD};
   constexpr auto kFirst = static_cast<size_t>(OpKind::Identity);
   static_assert(std::size(kModes) == static_cast<size_t>(OpKind::GeluTanh) - kFirst + 1);
   return kModes[static_cast<size_t>(kind) - kFirst];
@@ -78,10 +65,17 @@ class GraphMaker {
   }
 
  private:
-  Descriptor convolution() const {
+  cudnnDataType_t compute_type(const GraphOp& op) const {
+    const GraphTensor& input = graph_.tensors[op.inputs[0]];
+    if (op.kind == OpKind::RowNumber || op.kind == OpKind::ColumnNumber) return CUDNN_DATA_INT32;
+    if (op.kind <= OpKind::MatMul && is_integer(input.type)) return CUDNN_DATA_INT32;
+    return op.kind == OpKind::GreaterEqual && is_integer(input.type) ? CUDNN_DATA_BOOLEAN : CUDNN_DATA_FLOAT;
+  }
+
+  Descriptor convolution(const GraphOp& op) const {
     const Window& window = graph_.window;
     return Descriptor(api_, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-        .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, kComputeType)
+        .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, compute_type(op))
         .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
         .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, std::ssize(window.size))
         .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, window.pads_begin)
@@ -96,7 +90,7 @@ class GraphMaker {
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, tensors_[op.inputs[0]])
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, tensors_[op.inputs[1]])
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, tensors_[op.output])
-        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, convolution())
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, convolution(op))
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, 1.0F)
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, 0.0F)
         .finalize();
@@ -107,7 +101,7 @@ class GraphMaker {
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, tensors_[op.inputs[0]])
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, tensors_[op.inputs[1]])
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, tensors_[op.output])
-        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, convolution())
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, convolution(op))
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA, CUDNN_TYPE_FLOAT, 1.0F)
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA, CUDNN_TYPE_FLOAT, 0.0F)
         .finalize();
@@ -118,9 +112,10 @@ class GraphMaker {
         .set(CUDNN_ATTR_OPERATION_MATMUL_ADESC, tensors_[op.inputs[0]])
         .set(CUDNN_ATTR_OPERATION_MATMUL_BDESC, tensors_[op.inputs[1]])
         .set(CUDNN_ATTR_OPERATION_MATMUL_CDESC, tensors_[op.output])
-        .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, Descriptor(api_, CUDNN_BACKEND_MATMUL_DESCRIPTOR)
-                                                   .set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, kComputeType)
-                                                   .finalize())
+        .set(CUDNN_ATTR_OPERATION_MATMUL_DESC,
+             Descriptor(api_, CUDNN_BACKEND_MATMUL_DESCRIPTOR)
+                 .set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, compute_type(op))
+                 .finalize())
         .finalize();
   }
 
@@ -129,7 +124,7 @@ class GraphMaker {
         .set(CUDNN_ATTR_OPERATION_REDUCTION_DESC,
              Descriptor(api_, CUDNN_BACKEND_REDUCTION_DESCRIPTOR)
                  .set(CUDNN_ATTR_REDUCTION_OPERATOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE, combiner)
-                 .set(CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, kComputeType)
+                 .set(CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, compute_type(op))
                  .finalize())
         .set(CUDNN_ATTR_OPERATION_REDUCTION_XDESC, tensors_[op.inputs[0]])
         .set(CUDNN_ATTR_OPERATION_REDUCTION_YDESC, tensors_[op.output])
@@ -142,9 +137,11 @@ class GraphMaker {
                                                    CUDNN_ATTR_OPERATION_POINTWISE_TDESC};
     Descriptor function(api_, CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
     function.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, pointwise_mode(op.kind))
-        .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, kComputeType);
+        .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, compute_type(op));
     if (op.kind == OpKind::Relu)
       function.set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, CUDNN_PROPAGATE_NAN);
+    if (op.kind == OpKind::RowNumber || op.kind == OpKind::ColumnNumber)
+      function.set(CUDNN_ATTR_POINTWISE_AXIS, int64_t{op.kind == OpKind::RowNumber ? 2 : 3});
     if (op.ceiling) function.set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, CUDNN_TYPE_DOUBLE, *op.ceiling);
     Descriptor operation(api_, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.finalize());

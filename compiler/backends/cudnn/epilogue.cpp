@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "compiler/ir/access.h"
+#include "compiler/ir/quantiser.h"
 
 namespace smelt::cudnn {
 namespace {
@@ -68,7 +69,15 @@ class EpilogueTranslator {
       follows_product_.push_back(reads_product(instr) ||
                                  std::ranges::any_of(instr.args, [&](int arg) { return follows_product_[arg]; }));
     }
-    return translate(static_cast<int>(expr().code.size()) - 1);
+    const Instr& result = expr().result();
+    if (result.type == DType::F32) return translate(static_cast<int>(expr().code.size()) - 1);
+    if (result.op == Op::Cast && result.type == DType::E4M3) {
+      constexpr double kLargest = 448;
+      return apply(OpKind::Max, {apply(OpKind::Min, {translate(result.args[0]), scalar(kLargest)}), scalar(-kLargest)});
+    }
+    // An engine rounds and saturates as it stores a byte, and can add no zero point in between.
+    const auto quantiser = quantiser_of(result, [&](int id) -> const Instr& { return expr()[id]; });
+    return quantiser && !quantiser->zero ? translate(quantiser->real) : std::nullopt;
   }
 
  private:
@@ -78,9 +87,13 @@ class EpilogueTranslator {
   }
   bool is_literal(int id, double value) const { return expr()[id].op == Op::Constant && expr()[id].real == value; }
 
+  bool multiplies_codes() const { return multiplies_bytes(task_.graph, task_.anchor()); }
+  int scalar(double value) { return graph_.add_scalar(value, frame_.groups.size()); }
+
   std::optional<int> argument(ValueId value, const StridedAccess& access) {
     const std::optional<GraphTensor> tensor = frame_.project(domain_, access.strides);
-    if (!tensor || compute_type(task_.graph[value].type) != DType::F32) return std::nullopt;
+    const DType type = task_.graph[value].type;
+    if (!tensor || !(multiplies_codes() ? has_tensors_of(type) : compute_type(type) == DType::F32)) return std::nullopt;
     return graph_.add_argument(task_, task_.operand_of(value), access.offset, tensor->shape, tensor->strides);
   }
 
@@ -106,13 +119,15 @@ class EpilogueTranslator {
     const Instr& instr = expr()[id];
     std::optional<int> tensor;
     if (instr.op == Op::Constant && instr.type == DType::F32) {
-      tensor = graph_.add_scalar(instr.real, frame_.groups.size());
+      tensor = scalar(instr.real);
     } else if (reads_product(instr)) {
       tensor = with_bias(product_);
     } else if (instr.op == Op::Load) {
       const ValueId source = map_->inputs[instr.integer];
       const auto access = strided_access(expr(), domain_, instr, task_.graph[source].layout->strides);
       tensor = access ? argument(source, *access) : std::nullopt;
+    } else if (instr.op == Op::Cast && instr.type == DType::F32 && multiplies_codes()) {
+      tensor = translate(instr.args[0]);  // All arithmetic is in f32.
     } else if (follows_product_[id]) {
       tensor = translate_operation(id);
     }
@@ -124,7 +139,8 @@ class EpilogueTranslator {
         {Op::Neg, OpKind::Neg}, {Op::Abs, OpKind::Abs}, {Op::Sqrt, OpKind::Sqrt}, {Op::Exp, OpKind::Exp},
         {Op::Log, OpKind::Log}, {Op::Erf, OpKind::Erf}, {Op::Tanh, OpKind::Tanh}, {Op::Sigmoid, OpKind::Sigmoid}};
     const Instr& instr = expr()[id];
-    if (expr()[instr.args.back()].type != DType::F32) return std::nullopt;
+    const bool takes_off_zero_point = instr.op == Op::Sub && reads_product(expr()[instr.args[0]]);
+    if (expr()[instr.args.back()].type != DType::F32 && !takes_off_zero_point) return std::nullopt;
     for (int variable = id - 1; variable >= 0 && instr.op == Op::Mul; --variable) {
       if (!follows_product_[variable]) continue;
       if (const std::optional<OpKind> kind = known_activation(expr(), id, variable))

@@ -42,6 +42,7 @@ std::string OpGraph::describe() const {
   static constexpr const char* kNames[] = {"conv",       "conv_backward_data",
                                            "matmul",     "reduce_max",
                                            "reduce_sum", "identity",
+                                           "row_number", "column_number",
                                            "add",        "sub",
                                            "mul",        "div",
                                            "min",        "max",

@@ -27,6 +27,8 @@ enum class OpKind : uint8_t {
   ReduceSum,
   // The rest is pointwise. An operand that broadcasts comes second.
   Identity,
+  RowNumber,  ///< Along axis 2 of its input, whose values it ignores.
+  ColumnNumber,
   Add,
   Sub,
   Mul,
@@ -77,6 +79,12 @@ struct OpGraph {
   /// One line per tensor and operation.
   std::string describe() const;
 };
+
+/// Whether cuDNN can read and write tensors of a type.
+inline bool has_tensors_of(DType type) {
+  return compute_type(type) == DType::F32 || type == DType::I8 || type == DType::U8 || type == DType::I32 ||
+         type == DType::E4M3;
+}
 
 /// The ways in which one task can be put to cuDNN. Each reaches other engines.
 struct Form {

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <limits>
+#include <ranges>
 
 #include "compiler/backends/cudnn/epilogue.h"
 #include "compiler/ir/node_kinds.h"
@@ -117,8 +119,8 @@ std::optional<OpGraph> translate_product(const Task& task, Form form) {
   const Value& result = task.graph[node.output()];
   const std::optional<GraphTensor> like = framing->result.project(result.shape, result.layout->strides);
   if (!x || !w || !like) return std::nullopt;
-  const std::optional<int> last =
-      append_epilogue(graph, task, framing->result, graph.add_op(framing->kind, {*x, *w}, DType::F32, &*like));
+  const std::optional<int> last = append_epilogue(
+      graph, task, framing->result, graph.add_op(framing->kind, {*x, *w}, compute_type(result.type), &*like));
   if (!last) return std::nullopt;
   if (form.generic) graph.add_op(OpKind::Identity, {*last});
   return store_result(graph, task, framing->result) ? std::optional(graph) : std::nullopt;
@@ -131,11 +133,12 @@ std::optional<OpGraph> translate_attention(const Task& task) {
   const Attention& attention = *node.as<Attention>();
   if (!is_half(query.type) || task.epilogue() != nullptr || attention.logit || attention.zeroes_nan_rows)
     return std::nullopt;
-  if (attention.has_key_ranges || task.graph[node.inputs[1]].shape[1] != query.shape[1]) return std::nullopt;
+  // An engine would multiply whatever lies outside other ranges by 0, and that may be NaN.
+  if (attention.has_key_ranges && !task.is_causal) return std::nullopt;
   const Frame frame{{{0}, {1}, {2}, {3}}, {0, 1, 2, 3}};
   OpGraph graph;
   std::vector<int> operands;
-  for (const ValueId input : node.inputs) {
+  for (const ValueId input : node.inputs | std::views::take(node.inputs.size() - (task.is_causal ? 1 : 0))) {
     const std::optional<int> tensor = add_operand(graph, task, input, frame);
     if (!tensor) return std::nullopt;
     operands.push_back(*tensor);
@@ -153,6 +156,13 @@ std::optional<OpGraph> translate_attention(const Task& task) {
   int scores = graph.add_op(OpKind::MatMul, {operands[0], operands[1]}, DType::F32, &per_key);
   scores = graph.add_op(OpKind::Mul, {scores, graph.add_scalar(attention.scale, 4)});
   if (operands.size() == 4) scores = graph.add_op(OpKind::Add, {scores, operands[3]});
+  if (task.is_causal) {
+    const int query_number = graph.add_op(OpKind::RowNumber, {scores}, DType::I32);
+    const int key_number = graph.add_op(OpKind::ColumnNumber, {scores}, DType::I32);
+    const int is_seen = graph.add_op(OpKind::GreaterEqual, {query_number, key_number}, DType::Bool);
+    const int hidden = graph.add_scalar(std::numeric_limits<float>::lowest(), 4);
+    scores = graph.add_op(OpKind::Select, {scores, hidden, is_seen});
+  }
   const int largest = graph.add_op(OpKind::ReduceMax, {scores}, DType::F32, &per_query);
   const int powers = graph.add_op(OpKind::Exp, {graph.add_op(OpKind::Sub, {scores, largest})});
   const int sum = graph.add_op(OpKind::ReduceSum, {powers}, DType::F32, &per_query);
@@ -175,13 +185,16 @@ bool has_garbage_nearby(const Task& task, const Node& node) {
 std::optional<OpGraph> translate(const Task& task, Form form) {
   const Node& node = task.anchor();
   const auto is_unusable = [&](ValueId id) {
-    return task.operand_of(id) < 0 || task.graph[id].size() == 0 || compute_type(task.graph[id].type) != DType::F32;
+    return task.operand_of(id) < 0 || task.graph[id].size() == 0 || !has_tensors_of(task.graph[id].type);
   };
+  const bool has_floats = compute_type(task.graph[task.graph.outputs[0].value].type) == DType::F32 &&
+                          compute_type(task.graph[node.output()].type) == DType::F32;
   // An engine computes the whole result, so it has no use for lengths that only the limits read.
   const int lengths = task.lengths_operand();
   const bool has_spare_lengths = lengths >= 0 && Uses(task.graph).consumers(task.operand_id(lengths)).empty();
-  if (!is_contraction(node) || task.is_chain() || has_garbage_nearby(task, node) ||
-      std::ranges::any_of(node.inputs, is_unusable) || is_unusable(task.graph.outputs[0].value) ||
+  if (!is_contraction(node) || !(has_floats || multiplies_bytes(task.graph, node)) || task.is_chain() ||
+      has_garbage_nearby(task, node) || std::ranges::any_of(node.inputs, is_unusable) ||
+      is_unusable(task.graph.outputs[0].value) ||
       std::ranges::count(task.operands, Operand::Kind::Caller, &Operand::kind) > (has_spare_lengths ? 1 : 0)) {
     return std::nullopt;
   }

@@ -152,6 +152,7 @@ std::string Task::signature() const {
   for (const Operand& operand : operands) {
     text += fmt::format(" {}/{}", kKinds[static_cast<size_t>(operand.kind)], operand.alignment);
   }
+  if (is_causal) text += " causal";
   return allow_tf32 ? text + " tf32" : text;
 }
 

@@ -31,6 +31,8 @@ struct Task {
   Graph graph;
   std::vector<Operand> operands;  ///< The inputs, then the outputs.
   bool allow_tf32 = false;
+  /// For an Attention without terms: its key ranges are constants, in which query i sees just the keys up to i.
+  bool is_causal = false;
 
   size_t input_count() const { return graph.inputs.size(); }
   ValueId operand_id(size_t operand) const;

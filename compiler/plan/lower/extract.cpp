@@ -1,5 +1,6 @@
 #include "compiler/plan/lower/extract.h"
 
+#include <algorithm>
 #include <map>
 #include <numeric>
 
@@ -28,6 +29,21 @@ Operand describe_operand(const Graph& graph, const Uses& uses, ValueId id) {
           std::gcd(value.layout->offset * size_of(value.type), kAccessAlignment)};
 }
 
+bool is_causal(const Graph& graph, const Node& node) {
+  const Attention* attention = node.as<Attention>();
+  if (attention == nullptr || !attention->has_key_ranges || node.inputs.size() != Attention::kFirstTerm + 1)
+    return false;
+  const Value& ranges = graph[node.inputs.back()];
+  const int64_t keys = graph[node.inputs[1]].shape[2];
+  if (!ranges.constant || ranges.shape[2] != keys || graph[node.inputs[0]].shape[2] != keys) return false;
+  const auto hides_keys = [](const Limit& limit) { return limit.axis == 2; };
+  if (std::ranges::any_of(graph[node.inputs[2]].limits, hides_keys)) return false;
+  for (int64_t row = 0; 2 * row < ranges.size(); ++row) {
+    if (ranges.constant->integer(2 * row) != 0 || ranges.constant->integer(2 * row + 1) != row % keys + 1) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes, bool allow_tf32) {
@@ -52,6 +68,7 @@ Group extract_group(const Graph& graph, const Uses& uses, std::vector<int> nodes
 
   for (const int index : group.nodes) {
     const Node& original = graph.nodes[index];
+    group.task.is_causal = group.task.is_causal || is_causal(graph, original);
     Node node{.op = original.op, .origins = original.origins};
     for (const ValueId input : original.inputs) {
       if (!local.contains(input)) {
