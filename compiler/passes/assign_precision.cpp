@@ -147,7 +147,16 @@ class Narrower {
     };
     if (amplifies(node, by_purpose_) && std::ranges::all_of(uses_.consumers(output), feeds_arithmetic)) return false;
     if (!only_moves && is_tiny(output, kSpread)) return false;
-    return std::ranges::any_of(node.inputs, [&](ValueId input) { return is_narrow(input) && !graph_[input].constant; });
+    return std::ranges::any_of(node.inputs, [&](ValueId input) {
+      return (is_narrow(input) && !graph_[input].constant) || (by_purpose_ && scales_sums(node, input));
+    });
+  }
+
+  /// Whether a node gives a product of codes its true size, as a float product's result has it.
+  bool scales_sums(const Node& node, ValueId input) const {
+    const int producer = uses_.producer(input);
+    return producer != Uses::kNone && multiplies_bytes(graph_, graph_.nodes[producer]) && node.is<Map>() &&
+           node.as<Map>()->expr.contains(Op::Mul);
   }
 
   Graph& graph_;

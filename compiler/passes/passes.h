@@ -19,6 +19,15 @@ Graph isolate_outputs(Graph graph);
 ///   conv(dequantise(x), dequantise(w))   ->   map{(conv(x, w) - offsets) * scale}
 Graph keep_quantised(Graph graph, bool multiplies_fp8);
 
+/// Where the Map after a product of codes quantises, gives each sum or code that goes into that one factor, and all one
+/// offset. A zero point of 0 goes. Run fuse_maps before.
+///
+///   u8(round((f32(sum) * scale + bias) * reciprocal) + 0)   ->   u8(round(f32(sum) * factor + offset))
+Graph fold_scales(Graph graph);
+
+/// As merge_siblings, for MatMuls of codes whose epilogues differ only in their constants. Run align_epilogues before.
+Graph merge_byte_products(Graph graph);
+
 /// Computes the nodes that read only constants, and those whose results are empty. A Map that would only blow a
 /// constant up is left for its readers to fuse, unless one of them is no Map. Arithmetic on 16-bit constants is
 /// rounded once, at its end, and a small result not at all. A PackedMatrix and a quantised lookup table stay narrow.

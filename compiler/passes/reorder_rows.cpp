@@ -91,6 +91,17 @@ bool follows_for_free(const Graph& graph, const Node& reader, ValueId result, co
   return is_strided;
 }
 
+/// A product's result, or for one of codes that of the Map which scales it.
+ValueId true_result(const Graph& graph, const Uses& uses, ValueId result) {
+  const int reader = uses.sole_consumer(result);
+  if (reader == Uses::kNone || !multiplies_bytes(graph, graph.nodes[uses.producer(result)])) return result;
+  const Node& map = graph.nodes[reader];
+  const auto is_own = [&](ValueId id) { return id == result || graph[id].constant; };
+  const bool scales = map.is<Map>() && reads_elementwise(graph, map, result) && !uses.is_output(map.output()) &&
+                      std::ranges::all_of(map.inputs, is_own);
+  return scales ? map.output() : result;
+}
+
 }  // namespace
 
 Graph reorder_rows(Graph graph) {
@@ -114,11 +125,10 @@ Graph reorder_rows(Graph graph) {
     MapBuilder operand(current, rows.shape_with(shape.back()));
     const Scalar element = operand.inline_map(movement, rows.backward(operand, shape));
     const std::optional<StridedAccess> access = access_of(element, strides);
-    const auto follows = [&](int reader) {
-      return follows_for_free(before, before.nodes[reader], node.output(), rows);
-    };
+    const ValueId read = true_result(before, uses, node.output());
+    const auto follows = [&](int reader) { return follows_for_free(before, before.nodes[reader], read, rows); };
     if (!access || !same_addressing(operand.domain(), access->strides, row_major_strides(operand.domain())) ||
-        !std::ranges::all_of(uses.consumers(node.output()), follows))
+        !std::ranges::all_of(uses.consumers(read), follows))
       return {};
 
     std::vector<ValueId> operands = node.inputs;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/backends/native/fast_math.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/text.h"
@@ -21,12 +22,14 @@ constexpr int kLaunches = 10;
 constexpr int64_t kLargestCopiedWeights = int64_t{16} << 20;
 constexpr double kLongMicroseconds = 500;
 
-/// Whether a task rounds sums of floats to 8-bit integers. Their order then decides which way one near a tie goes.
-bool rounds_float_sums(const Task& task, const Value& output) {
+/// Whether a task rounds sums of floats, or approximate functions, to 8-bit integers. One near a tie may then go either
+/// way.
+bool rounds_inexact_values(const Task& task, const Value& output) {
   const auto sums_floats = [&](const Node& node) {
     return !node.is<Map>() && is_float(task.graph[node.output()].type);
   };
-  return is_byte(output.type) && is_integer(output.type) && std::ranges::any_of(task.graph.nodes, sums_floats);
+  return is_byte(output.type) && is_integer(output.type) &&
+         (std::ranges::any_of(task.graph.nodes, sums_floats) || native::hides_fast_math(task));
 }
 
 }  // namespace
@@ -110,7 +113,7 @@ std::string Trial::compare_output(size_t output) const {
   const Expected& expected = expected_[output];
   if (!actual.guards_are_intact()) return "wrote outside its output";
   const double tolerance = step_tolerance(task_);
-  const double steps = rounds_float_sums(task_, value) ? 1 : 0;
+  const double steps = rounds_inexact_values(task_, value) ? 1 : 0;
   Difference difference;
   for (int64_t done = 0; done < actual.bytes(); done += kTileBytes) {
     const int64_t bytes = std::min(kTileBytes, actual.bytes() - done);

@@ -74,16 +74,72 @@ SMELT_DEVICE To saturate(From value) {
   return value <= static_cast<From>(lowest<To>()) ? lowest<To>() : static_cast<To>(value);
 }
 
-/// `saturate<Byte>(rintf(x) + zero)`, for a `zero` that is a byte's value. Adding kShift rounds `x` wherever that
-/// matters, at eight times the rate of rintf.
-template <typename Byte>
-SMELT_DEVICE Byte quantise(f32 x, f32 zero = 0) {
+/// `rintf(x) + zero`, wherever that does not saturate a byte. `zero` is a byte's value. Adding kShift rounds `x`, at
+/// eight times the rate of rintf.
+SMELT_DEVICE f32 round_and_add(f32 x, f32 zero) {
   constexpr f32 kShift = 0x1.8p23f;
 #ifdef __CUDACC__
-  return saturate<Byte>(__fadd_rn(x, kShift) + (zero - kShift));  // Never fused with a product that gives `x`.
+  return __fadd_rn(x, kShift) + (zero - kShift);  // Never fused with a product that gives `x`.
 #else
-  return saturate<Byte>((x + kShift) + (zero - kShift));
+  return (x + kShift) + (zero - kShift);
 #endif
+}
+
+/// Converting a whole word has four times the rate of converting a byte, which a plain cast would choose.
+SMELT_DEVICE f32 code_as_float(int code) {
+#ifdef __CUDACC__
+  f32 value;
+  asm("cvt.rn.f32.s32 %0, %1;" : "=f"(value) : "r"(code));
+  return value;
+#else
+  return static_cast<f32>(code);
+#endif
+}
+
+/// Rounds to the nearest integer, and saturates.
+template <typename Byte>
+SMELT_DEVICE Byte quantise(f32 x) {
+#ifdef __CUDACC__
+  int word;
+  if constexpr (kIsSigned<Byte>) asm("cvt.rni.sat.s8.f32 %0, %1;" : "=r"(word) : "f"(x));
+  if constexpr (!kIsSigned<Byte>) asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(word) : "f"(x));
+  __builtin_assume(word == static_cast<Byte>(word));
+  return static_cast<Byte>(word);
+#else
+  return saturate<Byte>(rintf(x));
+#endif
+}
+
+/// Two results of `quantise`, or of `encode` for E4M3, below the low half of `above`. That is one instruction on sm_90.
+template <typename Byte>
+SMELT_DEVICE u32 pack_codes(f32 first, f32 second, u32 above) {
+  if constexpr (kIsE4m3<Byte>) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+    u16 pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+    return above << 16 | pair;
+#else
+    return above << 16 | encode<Byte>(second) << 8 | encode<Byte>(first);
+#endif
+  } else {
+#ifdef __CUDACC__
+    const int low = __float2int_rn(first), high = __float2int_rn(second);
+    if constexpr (kIsSigned<Byte>) asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(above) : "r"(high), "r"(low));
+    if constexpr (!kIsSigned<Byte>) asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(above) : "r"(high), "r"(low));
+    return above;
+#else
+    return above << 16 | static_cast<u8>(quantise<Byte>(second)) << 8 | static_cast<u8>(quantise<Byte>(first));
+#endif
+  }
+}
+
+template <typename Byte, int Lanes>
+SMELT_DEVICE void store_codes(Byte* first, const f32 (&x)[Lanes]) {
+  Vector<u32, Lanes / 4> words;
+#pragma unroll
+  for (int i = 0; i < Lanes; i += 4)
+    words[i / 4] = pack_codes<Byte>(x[i], x[i + 1], pack_codes<Byte>(x[i + 2], x[i + 3], 0));
+  store_vector(reinterpret_cast<u32*>(first), words);
 }
 
 // Integers wrap.

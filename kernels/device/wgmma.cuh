@@ -17,6 +17,21 @@ SMELT_DEVICE u64 describe_tile(SharedAddress tile) {
   return (start & 0x3ffff) >> 4 | 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
 }
 
+/// All threads of a warpgroup lower or raise the registers that each has to `Count`. A claim waits for those that
+/// others release.
+template <int Count>
+SMELT_DEVICE void release_registers() {
+#ifdef __CUDACC__
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Count));
+#endif
+}
+template <int Count>
+SMELT_DEVICE void claim_registers() {
+#ifdef __CUDACC__
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
+#endif
+}
+
 #ifdef __CUDACC__
 
 /// The same in all lanes, and known to be, so that descriptors stay in uniform registers.

@@ -85,12 +85,12 @@ SMELT_DEVICE void produce_term(const Op& op, const Maps& maps, StageRing<Op>& ri
                                bool of_weights) {
   const int begin = TilePlace<Op>::part() * Op::kSteps;
   const int share = block_in_grid() % Op::kMulticast * (Op::kColumns / Op::kMulticast);
-  constexpr int kBoxRows = kSlabOf<Op> > 0 ? kSlabOf<Op> : Op::kRows, kBoxes = Op::kRows / kBoxRows;
-  int rows[kBoxes];
+  constexpr int kSlab = kSlabOf<Op>, kSlabs = kSlab > 0 ? Op::kRows / kSlab : 1;
+  [[maybe_unused]] int slab_rows[kSlabs];
+  if constexpr (kSlab > 0) {
 #pragma unroll
-  for (int box = 0; box < kBoxes; ++box) {
-    rows[box] = place.row_at(op, box * kBoxRows);
-    if constexpr (kBoxes > 1) rows[box] = minimum<int>(rows[box], Op::kRowCount - kBoxRows);
+    for (int slab = 0; slab < kSlabs; ++slab)
+      slab_rows[slab] = minimum<int>(place.row_at(op, slab * kSlab), Op::kRowCount - kSlab);
   }
 #pragma unroll 1
   for (int step = maximum<int>(begin - First, 0); step < minimum<int>(begin + Op::kSteps, End) - First; ++step) {
@@ -100,10 +100,13 @@ SMELT_DEVICE void produce_term(const Op& op, const Maps& maps, StageRing<Op>& ri
     if (of_weights) {
       op.copy_weights(Number<Term>(), to + share * kTileRowBytes, barrier, maps[2 * Term + 1],
                       place.first_column + share, step);
-    } else {
+    } else if constexpr (kSlab > 0) {
 #pragma unroll
-      for (int box = 0; box < kBoxes; ++box)
-        op.copy_inputs(Number<Term>(), to + box * kBoxRows * kTileRowBytes, barrier, maps[2 * Term], rows[box], step);
+      for (int slab = 0; slab < kSlabs; ++slab)
+        op.copy_inputs(Number<Term>(), to + slab * kSlab * kTileRowBytes, barrier, maps[2 * Term], slab_rows[slab],
+                       step);
+    } else {
+      op.copy_inputs(Number<Term>(), to, barrier, maps[2 * Term], place.first_row, step);
     }
     ring.advance();
   }
@@ -158,7 +161,14 @@ SMELT_DEVICE void tma_kernel(const Op& op, const Maps& maps) {
     cluster_wait();
   }
 
+  // A whole warpgroup of producers gives most of its registers to the consumers.
+  constexpr bool kLends = Op::kThreads == kConsumers + 128;
+  constexpr int kKept = kConsumers > 256 ? 32 : 40, kAtLaunch = 65536 / Op::kThreads / 8 * 8;
   if (thread >= kConsumers) {
+    if constexpr (kLends) {
+      release_registers<kKept>();
+      if (thread >= kConsumers + 64) return;
+    }
     const bool of_weights = thread < kConsumers + 32;
     of_weights ? launch_dependents() : wait_for_inputs();
     if (lane_in_warp() != 0) return;
@@ -171,6 +181,7 @@ SMELT_DEVICE void tma_kernel(const Op& op, const Maps& maps) {
     if constexpr (Op::kMulticast > 1) ring.drain();
     return;
   }
+  if constexpr (kLends) claim_registers<(kAtLaunch * Op::kThreads - kKept * 128) / kConsumers / 8 * 8>();
   consume(op, ring);
 }
 

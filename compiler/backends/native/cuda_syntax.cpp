@@ -107,6 +107,8 @@ std::string spell(const ExprBuilder& builder, const Instr& instr, std::vector<st
     case Op::Cast:
       if (instr.type == DType::Bool) return args[0] + " != 0";
       if (is_fp8(last.type)) return fmt::format("decode({})", args[0]);
+      if (size_of(last.type) == 1 && is_integer(last.type) && instr.type == DType::F32)
+        return fmt::format("code_as_float({})", args[0]);
       if (is_fp8(instr.type)) return fmt::format("encode<{}>({})", name_of(instr.type), args[0]);
       return fmt::format("{}<{}>({})", is_float(last.type) && !is_float(instr.type) ? "saturate" : "static_cast",
                          compute_name(instr.type), args[0]);

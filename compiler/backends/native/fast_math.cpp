@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compiler/backends/native/cuda_syntax.h"
+#include "compiler/ir/quantiser.h"
 #include "compiler/support/text.h"
 
 namespace smelt::native {
@@ -14,6 +15,15 @@ namespace {
 bool has_fast_form(const Instr& instr) {
   return instr.type == DType::F32 && (instr.op == Op::Div || instr.op == Op::Exp || instr.op == Op::Sigmoid ||
                                       instr.op == Op::Tanh || instr.op == Op::Erf);
+}
+
+/// Where a step that multiplies bytes ends in a quantiser, the instruction that this reads.
+std::optional<int> quantised_result(const Task& task, const Node& map) {
+  if (!multiplies_bytes(task.graph, task.anchor()) || &map != task.epilogue()) return std::nullopt;
+  const Expr& expr = map.as<Map>()->expr;
+  if (expr.result().op == Op::Cast && is_fp8(expr.result().type)) return expr.result().args[0];
+  const auto quantiser = quantiser_of(expr.result(), [&](int id) -> const Instr& { return expr[id]; });
+  return quantiser ? std::optional(quantiser->real) : std::nullopt;
 }
 
 /// Whether an instruction can take the approximate value `arg`.
@@ -49,6 +59,7 @@ bool hides_fast_math(const Task& task) {
       continue;
     }
     const Expr& expr = node.as<Map>()->expr;
+    const std::optional<int> quantised = quantised_result(task, node);
     std::vector<bool> inexact;
     for (const Instr& instr : expr.code) {
       bool result = has_fast_form(instr) || (instr.op == Op::Load && approximate[node.inputs[instr.integer]]);
@@ -57,6 +68,7 @@ bool hides_fast_math(const Task& task) {
         result = result || inexact[arg];
       }
       inexact.push_back(result);
+      if (std::ssize(inexact) - 1 == quantised) return result && instr.op != Op::Erf && instr.op != Op::Div;
     }
     if (expr.result().op == Op::Erf) return false;
     approximate[node.output()] = inexact.back();

@@ -10,8 +10,9 @@
 /// Where a kernel takes division, Exp, Sigmoid, Tanh and Erf from kernels/device/fast_math.cuh.
 namespace smelt::native {
 
-/// Whether the errors of those forms vanish in the rounding of the task's results. The results must have 16 bits, and
-/// no approximate value may reach a step or the edge of a domain, as in `floor(a / b)` or `sqrt(1 - a / b)`.
+/// Whether the errors of those forms vanish in the rounding of the task's results. The results must have 16 bits or
+/// be the codes that an 8-bit product gives, and no approximate value may reach a step or the edge of a domain, as in
+/// `floor(a / b)` or `sqrt(1 - a / b)`.
 bool hides_fast_math(const Task& task);
 
 /// As `spell`, for an instruction that has a fast form.

@@ -10,7 +10,7 @@
 #include "compiler/backends/native/kernel_name.h"
 #include "compiler/backends/native/statements.h"
 #include "compiler/ir/lengths.h"
-#include "compiler/ir/node_kinds.h"
+#include "compiler/ir/quantiser.h"
 #include "compiler/support/checked.h"
 #include "compiler/support/hash.h"
 #include "compiler/support/text.h"
@@ -30,11 +30,24 @@ Shape extents_of(const KernelWriter::Variables& variables) {
 
 }  // namespace
 
-Scalar as_float(Scalar result) {
-  if (!is_byte(result.type())) return result;
+Encoding::Encoding(Scalar result) : real(result), type_(result.type()) {
+  if (!is_byte(type_)) return;
+  ExprBuilder& builder = *result.builder;
   const Instr instr = result.instr();
-  const bool narrows = instr.op == Op::Cast && result.builder->instr(instr.args[0]).type == DType::F32;
-  return narrows ? Scalar{result.builder, instr.args[0]} : cast(result, DType::F32);
+  if (const auto quantiser = quantiser_of(instr, [&](int id) -> const Instr& { return builder.instr(id); })) {
+    real = {&builder, quantiser->real};
+    if (quantiser->zero) zero_ = {&builder, *quantiser->zero};
+    rounds_ = true;
+  } else if (instr.op == Op::Cast && builder.instr(instr.args[0]).type == DType::F32) {
+    real = {&builder, instr.args[0]};
+  } else {
+    real = cast(result, DType::F32);
+  }
+}
+
+Scalar Encoding::result_from(Scalar x) const {
+  if (rounds_) x = unary(Op::Round, x);
+  return cast(zero_ ? x + *zero_ : x, type_);
 }
 
 KernelWriter::KernelWriter(Task task, const Variables& variables)
@@ -162,6 +175,14 @@ std::string KernelWriter::store_at(ValueId output, Scalar place, Scalar value, s
   std::string lane_condition;
   if (guard && statements.varies(guard->id)) lane_condition = fmt::format("if ({}) ", statements.of(guard->id));
   if (guard && lane_condition.empty()) statements.add(false, fmt::format("if (!{}) return;", statements.of(guard->id)));
+  const bool packs = is_byte(type) && lane_condition.empty() && statements.lanes() % 4 == 0;
+  if (const auto first = packs ? statements.vector_pointer(operand, place) : std::nullopt) {
+    if (const std::optional<std::string> real = statements.before_encoding(Instr(value.instr()))) {
+      statements.add(false, fmt::format("f32 stored[{}];", statements.lanes()));
+      statements.add(true, fmt::format("stored[lane] = {};", *real));
+      return statements.text() + fmt::format("store_codes({}, stored);\n", *first);
+    }
+  }
   const std::string result = statements.of(value.id);
   const auto pointer = lane_condition.empty() ? statements.vector_pointer(operand, place) : std::nullopt;
   if (!pointer) {

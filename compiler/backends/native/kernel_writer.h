@@ -36,8 +36,21 @@ struct Prefetched {
   bool reads_late = false;  ///< Whether the arithmetic itself still loads an activation.
 };
 
-/// A result as an element of a run, which becomes a byte only as it is stored.
-Scalar as_float(Scalar result);
+/// A result as an element of a run of floats. One that is a byte becomes so only as it is stored.
+class Encoding {
+ public:
+  explicit Encoding(Scalar result);
+
+  /// The result, given an element that holds `real`.
+  Scalar result_from(Scalar x) const;
+
+  Scalar real;
+
+ private:
+  DType type_;
+  bool rounds_ = false;
+  std::optional<Scalar> zero_;
+};
 
 /// Writes one kernel: an Op, and a `__global__` function that hands it to the family's body.
 ///

@@ -144,6 +144,12 @@ std::optional<Product> product_of(const Task& task, const GpuModel& gpu) {
   return product;
 }
 
+int64_t Product::scaling_vectors() const {
+  const Node* map = is_byte(type) ? task.epilogue() : nullptr;
+  const auto is_vector = [&](ValueId id) { return is_weight(task, id) && task.graph[id].size() > 1; };
+  return map != nullptr ? std::ranges::count_if(map->inputs, is_vector) : 0;
+}
+
 int64_t Product::sum_over_terms(int64_t (*of_term)(const Product&, const Term&)) const {
   int64_t sum = 0;
   for (const Term& term : terms) sum += of_term(*this, term);

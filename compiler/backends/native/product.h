@@ -44,6 +44,8 @@ struct Product {
 
   /// A gate has one result for each pair.
   int64_t columns_per_result() const { return pairs ? columns / pairs->columns : 1; }
+  /// For a product of bytes, the constants with several elements that its epilogue reads: scales, offsets and a bias.
+  int64_t scaling_vectors() const;
   int64_t k_per_step() const { return kRowBytes / size_of(type); }
   int64_t sum_over_terms(int64_t (*of_term)(const Product&, const Term&)) const;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/backends/native/cuda_syntax.h"
+#include "compiler/ir/node_kinds.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
@@ -149,17 +150,20 @@ void ProductWriter::define_epilogue(Holding holding, int64_t runs_in_flight) {
     known.emplace(product_.terms.back().node.output(), nothing);
     result = apply_map(*map, position, known);
   }
-  if (is_fp8(type)) result = as_float(result);
-  Prefetched finish = !is_integer(type) ? fill_prefetched("x", result, holding)
-                                        : fill_prefetched("results", cast(result, DType::I32), holding);
+  const bool gives_sums = is_integer(type) && !is_byte(type);
+  const Encoding encoding(result);
+  Prefetched finish = gives_sums ? fill_prefetched("results", cast(result, DType::I32), holding)
+                                 : fill_prefetched("x", encoding.real, holding);
   if (sums_integers) finish.arithmetic.insert(0, integers("sums"));
-  if (is_integer(type))
+  if (gives_sums)
     finish.arithmetic = fmt::format("i32 results[{}];\n{}copy_bits(x, results);\n", kRun, finish.arithmetic);
-  op().constants({{"kBatch", finish.reads_late ? runs_in_flight : 1}});
+  const int64_t batch = finish.reads_late ? runs_in_flight : 1;
+  const int64_t runs_in_column = product_.scaling_vectors() > 0 ? tile_.warp_rows() / 8 : 1;
+  op().constants({{"kBatch", std::max(batch / runs_in_column, int64_t{1}) * runs_in_column}});
   define_finish(finish, start.instr().op == Op::Constant ? real(0) : start,
-                !is_integer(type)
-                    ? store(output, position, cast(given_lanes("x"), compute_type(type)))
-                    : integers("results") + store(output, position, cast(given_lanes("results", DType::I32), type)));
+                gives_sums
+                    ? integers("results") + store(output, position, cast(given_lanes("results", DType::I32), type))
+                    : store(output, position, encoding.result_from(given_lanes("x"))));
 }
 
 void ProductWriter::define_partial_store() {

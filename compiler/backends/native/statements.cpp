@@ -6,27 +6,9 @@
 
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/fast_math.h"
-#include "compiler/ir/node_kinds.h"
-#include "compiler/support/text.h"
+#include "compiler/ir/quantiser.h"
 
 namespace smelt::native {
-namespace {
-
-/// The `x` and any `zero` of `byte(round(x) + f32(zero))`.
-std::vector<int> quantised_parts(const ExprBuilder& builder, const Instr& instr) {
-  const auto is_code = [](const Instr& each) { return is_byte(each.type) && is_integer(each.type); };
-  if (instr.op != Op::Cast || !is_code(instr)) return {};
-  const Instr& value = builder.instr(instr.args[0]);
-  if (value.type != DType::F32) return {};
-  if (value.op == Op::Round) return {value.args[0]};
-  if (value.op != Op::Add) return {};
-  const Instr& rounded = builder.instr(value.args[0]);
-  const Instr& zero = builder.instr(value.args[1]);
-  if (rounded.op != Op::Round || zero.op != Op::Cast || !is_code(builder.instr(zero.args[0]))) return {};
-  return {rounded.args[0], value.args[1]};
-}
-
-}  // namespace
 
 Statements::Statements(KernelWriter& writer, Ahead* ahead) : writer_(writer), ahead_(ahead) {
   const auto lane = std::ranges::find(writer.names_, "lane");
@@ -76,11 +58,20 @@ std::string Statements::text() const {
                      in_loop_);
 }
 
+std::optional<std::string> Statements::before_encoding(const Instr& instr) {
+  if (instr.op == Op::Cast && instr.type == DType::E4M3 && writer_.instr(instr.args[0]).type == DType::F32)
+    return of(instr.args[0]);
+  const auto quantiser = quantiser_of(instr, [&](int id) -> const Instr& { return writer_.instr(id); });
+  if (!quantiser) return std::nullopt;
+  const std::string real = of(quantiser->real);
+  return quantiser->zero ? fmt::format("round_and_add({}, {})", real, of(*quantiser->zero)) : real;
+}
+
 std::string Statements::operation(const Instr& instr) {
-  const std::vector<int> parts = quantised_parts(writer_, instr);
+  if (const std::optional<std::string> real = is_integer(instr.type) ? before_encoding(instr) : std::nullopt)
+    return fmt::format("quantise<{}>({})", name_of(instr.type), *real);
   std::vector<std::string> args;
-  for (const int arg : parts.empty() ? instr.args : parts) args.push_back(of(arg));
-  if (!parts.empty()) return fmt::format("quantise<{}>({})", name_of(instr.type), join(args, ", "));
+  for (const int arg : instr.args) args.push_back(of(arg));
   writer_.reports_faults_ = writer_.reports_faults_ || instr.op == Op::CheckIndex;
   const std::optional<std::string> fast = writer_.fast_math_ ? spell_fast(writer_, instr, args) : std::nullopt;
   return fast ? *fast : spell(writer_, instr, args);

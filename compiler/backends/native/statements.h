@@ -25,6 +25,8 @@ class Statements {
 
   /// The spelling of a value, once the statements that compute it are added.
   std::string of(int id);
+  /// Where an instruction makes a code of a float, the spelling of what `quantise` or `encode` is to get.
+  std::optional<std::string> before_encoding(const Instr& instr);
   /// Whether a value depends on the lane.
   bool varies(int id);
   /// A pointer to lane 0's element, if the lanes' elements are adjacent and aligned.

@@ -58,11 +58,11 @@ class CodeProduct {
 
     std::optional<ValueId> offsets;
     if (const ValueId zero = make(x_, x_.shape_of(&Element::zero), [](const Element& e) { return e.zero; });
-        !is_zero(zero))
+        !pin_if_zero(graph_[zero]))
       offsets = times(zero, sums_of_weights());
     std::optional<ValueId> input_sums;
     ValueId w_zero = make(w_, w_.shape_of(&Element::zero), [&](const Element& e) { return e.zero - excess(e); });
-    if (!is_zero(w_zero)) input_sums = sums_of_inputs(x);
+    if (!pin_if_zero(graph_[w_zero])) input_sums = sums_of_inputs(x);
     w_zero = by_column(w_zero);
     const auto scale_of = [&](const QuantisedOperand& operand) {
       return make(operand, operand.shape_of(&Element::scale), [](const Element& e) { return e.scale; });
@@ -106,13 +106,6 @@ class CodeProduct {
     Shape shape(rank_, 1);
     shape[1] = graph_[value].shape[0];
     return reshape(graph_, value, shape);
-  }
-
-  bool is_zero(ValueId value) const {
-    const std::optional<Tensor>& tensor = graph_[value].constant;
-    if (!tensor || tensor->byte_view().find_first_not_of('\0') != std::string_view::npos) return false;
-    pin(*tensor);
-    return true;
   }
 
   /// The results along a spatial axis whose windows lie wholly within the image have one sum. This is the first of
@@ -166,6 +159,12 @@ class CodeProduct {
 };
 
 }  // namespace
+
+bool pin_if_zero(const Value& zero) {
+  if (!zero.constant || zero.constant->byte_view().find_first_not_of('\0') != std::string_view::npos) return false;
+  pin(*zero.constant);
+  return true;
+}
 
 std::optional<ValueId> multiply_codes(Graph& graph, const Node& node, const QuantisedOperand& x,
                                       const QuantisedOperand& w) {

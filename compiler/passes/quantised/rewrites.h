@@ -2,8 +2,12 @@
 
 #include "compiler/passes/quantised/operand.h"
 
-/// Each gets a product, whose second operand `w` is a quantised weight, and gives nothing where it does not apply.
 namespace smelt {
+
+/// Whether a zero point is a constant of zeros. It must then stay so.
+bool pin_if_zero(const Value& zero);
+
+// Each gets a product, whose second operand `w` is a quantised weight, and gives nothing where it does not apply.
 
 /// The product's result, from a product of the two operands' codes.
 std::optional<ValueId> multiply_codes(Graph& graph, const Node& node, const QuantisedOperand& x,

@@ -116,9 +116,10 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
     return assign_precision(std::move(g), storage_type(options.precision), options.keep_fp32, false);
   };
   passes.erase(named("merge-duplicates"));  // The first of the two.
-  for (const char* later : {"share-key-heads", "derive-key-ranges", "inline-halves", "merge-gates", "merge-rotations",
-                            "view-offsets", "split-searches", "pad-heads", "invert-scatters", "keep-quantised",
-                            "pad-columns", "solve-masks", "convolve-before-upsampling"})
+  for (const char* later :
+       {"share-key-heads", "derive-key-ranges", "inline-halves", "merge-gates", "merge-rotations", "view-offsets",
+        "split-searches", "pad-heads", "invert-scatters", "keep-quantised", "pad-columns", "solve-masks",
+        "convolve-before-upsampling", "fold-scales", "merge-byte-products"})
     passes.erase(named(later));
   return passes;
 }

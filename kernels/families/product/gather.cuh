@@ -115,8 +115,7 @@ class Gather {
     in_term(step, [&](auto term, int chunk) {
 #pragma unroll
       for (int pass = 0; pass < kInputPasses; ++pass) {
-        visit(pass, own_chunk(a_tile(stage), pass),
-              op_.input_chunk(term, place_.group, input_row(pass), chunk));
+        visit(pass, own_chunk(a_tile(stage), pass), op_.input_chunk(term, place_.group, input_row(pass), chunk));
       }
     });
   }

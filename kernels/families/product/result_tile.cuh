@@ -114,8 +114,9 @@ class ResultTile {
   SMELT_DEVICE void store(Sums (&sums)[kTiles], SharedAddress exchange) {
     if constexpr (kCluster > 1) scatter_parts(sums, exchange);
     store_runs<kSlots, Op::kBatch>(
-        op_, [&](int slot, auto visit) { locate(slot, visit); },
-        [&](int slot, f32* x, auto... position) {
+        op_, [&](int turn, auto visit) { locate(slot_in(turn), visit); },
+        [&](int turn, f32* x, auto... position) {
+          const int slot = slot_in(turn);
           if constexpr (kCluster > 1) gather_parts(exchange, slot, x);
           if constexpr (kCluster == 1) get(sums, slot * kRunsPerSlot, x);
           if constexpr (Op::kResultsOfPair == 0) {
@@ -137,6 +138,12 @@ class ResultTile {
   /// The runs that a thread finishes. Run i of all threads of a warp is a unit, and a cluster's blocks take turns at
   /// the units.
   static constexpr int kSlots = ceil_div(kRuns / kRunsPerSlot, kCluster);
+
+  /// Sums of bytes are finished column by column, so that a column's scales are loaded once, and are soon let go.
+  SMELT_DEVICE static int slot_in(int turn) {
+    if constexpr (sizeof(typename Op::T) > 1 || kCluster > 1 || Op::kResultsOfPair > 0) return turn;
+    return turn % (2 * kTiles) * kRunsAcross + turn / (2 * kTiles);
+  }
 
   SMELT_DEVICE static void get(Sums (&sums)[kTiles], int i, f32* x) {
     sums[i / (2 * kRunsAcross)].get(i / kRunsAcross % 2, i % kRunsAcross, x);

@@ -30,7 +30,7 @@ void expect_as_defined() {
   for (int step = 0; step < 256; ++step) {
     const float zero = static_cast<float>(lowest<Byte>()) + static_cast<float>(step);
     for (const float x : values)
-      ASSERT_EQ(quantise<Byte>(x, zero), saturate<Byte>(std::nearbyint(x) + zero)) << x << " + " << zero;
+      ASSERT_EQ(quantise<Byte>(round_and_add(x, zero)), saturate<Byte>(std::nearbyint(x) + zero)) << x << " + " << zero;
   }
 }
 

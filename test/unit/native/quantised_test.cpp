@@ -12,15 +12,14 @@ namespace smelt {
 namespace {
 
 /// Without `requantises` it gives the sums.
-Task byte_conv(DType type, const Shape& shape, int64_t size, bool requantises) {
-  constexpr int64_t kColumns = 64;
+Task byte_conv(DType type, const Shape& shape, int64_t size, bool requantises, int64_t columns = 64) {
   Graph graph;
   const Dims pads(2, size / 2);
   const ValueId x = graph.add_input("x", type, shape);
-  const ValueId w = graph.add_constant(Tensor(is_fp8(type) ? type : DType::I8, {kColumns, shape[1], size, size}));
+  const ValueId w = graph.add_constant(Tensor(is_fp8(type) ? type : DType::I8, {columns, shape[1], size, size}));
   ValueId y = graph.add(Conv{{{size, size}, {1, 1}, {1, 1}, pads, pads}}, {x, w});
   if (requantises) {
-    const ValueId scales = graph.add_constant(Tensor(DType::F32, {kColumns, 1, 1}));
+    const ValueId scales = graph.add_constant(Tensor(DType::F32, {columns, 1, 1}));
     const DType narrow = is_fp8(type) ? type : DType::I8;
     y = elementwise(
         graph, {y, scales}, [&](const Index& e) { return cast(cast(e[0], DType::F32) * e[1], narrow); }, narrow);
@@ -46,6 +45,13 @@ TEST(Quantised, Fp8IsPromotedOnHopper) {
   EXPECT_TRUE(offered_by("gemm", task, 86).empty());
   const Task pointwise = byte_conv(DType::E4M3, {1, 400, 36, 37}, 1, false);
   check_on_host(pointwise, {offered_by("tma", pointwise).at(0)});
+}
+
+TEST(Quantised, Fp8TakesWideTilesWithTheProducersRegisters) {
+  const Task task = byte_conv(DType::E4M3, {1, 400, 36, 37}, 1, true, 192);
+  check_on_host(
+      task,
+      {{BackendId::Native, "tma", {{"rows", 128}, {"columns", 192}, {"warpgroups", 2}, {"stages", 3}, {"lends", 1}}}});
 }
 
 TEST(Quantised, TestDataSpansTheTypeAndDoesNotSaturate) {

@@ -186,10 +186,10 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
            {"kValuePanels", problem.value_panels()}})
       .flags({{"kWgmma", tiling.wgmma}});
   const ValueId output = task.graph.outputs[0].value;
-  writer.define("void finish", {"f32* x", "batch", "head", "query", "run"},
-                writer.fill("x", as_float(writer.apply_epilogue(run, position))));
+  const Encoding encoding(writer.apply_epilogue(run, position));
+  writer.define("void finish", {"f32* x", "batch", "head", "query", "run"}, writer.fill("x", encoding.real));
   writer.define("void store", {"const f32* x", "batch", "head", "query", "run"},
-                writer.store(output, position, cast(run, compute_type(task.graph[output].type))));
+                writer.store(output, position, encoding.result_from(run)));
   define_logit(writer, terms);
   define_skipping(writer, {.axes = {0, 2}, .steps = {{2, tiling.queries}}});
   return writer.finish("flash", {.blocks = problem.heads * ceil_div(problem.queries, tiling.queries),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "compiler/ir/node_kinds.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
@@ -38,13 +39,20 @@ std::optional<Knobs> make_tiling(const Product& product, const ProductTile& tile
   Knobs knobs{{"rows", tile.rows}, {"columns", tile.columns}, {"warpgroups", tile.warps / 4}, {"stages", 0}};
   if (tile.split > 1) knobs["split"] = tile.split;
   if (resident > 1) knobs["resident"] = resident;
+  const auto spare_registers = [&] {
+    return TmaTiling(product, knobs, gpu).spare_registers() - tile.promotion_registers(product);
+  };
+  // ptxas wants each instruction to fit the registers that a thread starts with.
+  const bool may_lend = tile.warps == 8 || (tile.warps == 12 && tile.columns <= 192);
+  if (is_byte(product.type) && resident == 1 && may_lend && tile.split == 1 &&
+      spare_registers() < 2 * kWorkingRegisters)
+    knobs["lends"] = 1;
   const TmaTiling tiling(product, knobs, gpu);
   const bool wasteful =
       (tile.rows > 64 && tile.rows >= 2 * product.rows) || (tile.columns > 32 && tile.columns >= 2 * product.columns) ||
       (tile.split > 1 &&
        (tiling.pieces > gpu.multiprocessors || all_steps(product) % tile.split != 0 || tiling.steps < 3));
-  if (wasteful || !tile.holds_pairs(product) ||
-      tiling.spare_registers() - tile.promotion_registers(product) < kWorkingRegisters || tiling.pieces > INT32_MAX / 2)
+  if (wasteful || !tile.holds_pairs(product) || spare_registers() < kWorkingRegisters || tiling.pieces > INT32_MAX / 2)
     return std::nullopt;
   const int64_t room =
       (gpu.shared_bytes / resident - (resident > 1 ? 1024 : 0) - tiling.shared_bytes()) / tile.stage_bytes();
@@ -118,6 +126,7 @@ TmaTiling::TmaTiling(const Product& product, const Knobs& knobs, const GpuModel&
       stages(knobs.at("stages")),
       resident(knob(knobs, "resident", 1)),
       multicast(knob(knobs, "multicast", 1)),
+      lends(knob(knobs, "lends", 0) != 0),
       steps(all_steps(product) / split),
       pieces(round_up(ceil_div(product.rows, rows), multicast) * ceil_div(product.columns, columns) * split),
       blocks(split > 1 ? pieces : std::min(pieces, resident * gpu.multiprocessors / multicast * multicast)) {
@@ -127,12 +136,15 @@ TmaTiling::TmaTiling(const Product& product, const Knobs& knobs, const GpuModel&
 int64_t TmaTiling::spare_registers() const {
   // Each quarter of a multiprocessor has 512 registers for every lane, and hands them out in eights.
   const int64_t limit = std::min<int64_t>(512 / ceil_div(resident * threads() / 32, int64_t{4}) / 8 * 8, 248);
-  return limit - rows * columns / (32 * warps);
+  const int64_t with_loan = warps > 8 ? 160 : 232;  // See tma_kernel.
+  return (lends ? with_loan : limit) - rows * columns / (32 * warps);
 }
 
-Holding TmaTiling::holding() const {
-  const int64_t free = spare_registers() - kWorkingRegisters;
-  return {.weights = 8 * slots() <= free, .activations = 4 * slots() <= free};
+Holding TmaTiling::holding(const Product& product) const {
+  const int64_t free = spare_registers() - promotion_registers(product) - kWorkingRegisters;
+  if (product.scaling_vectors() == 0) return {.weights = 8 * slots() <= free, .activations = 4 * slots() <= free};
+  // A thread's two rows share their scales, which come from the nearest cache if they are not held.
+  return {.weights = 4 * slots() * (product.scaling_vectors() + 1) <= free, .activations = 4 * slots() <= free};
 }
 
 int64_t TmaTiling::shared_bytes() const { return gpu.shared_slack() + stages * stage_bytes() + exchange_bytes(); }

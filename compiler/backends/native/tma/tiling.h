@@ -12,6 +12,7 @@ namespace smelt::native {
 ///   split           split-K over a cluster of this many blocks
 ///   multicast       2: a cluster of two blocks shares the loads of its weights
 ///   slab            the rows that are copied at once, where a tile takes those of several samples
+///   lends           1: the producers are a whole warpgroup, which gives most of its registers to the others
 ///   stages          steps along K that shared memory holds
 ///   resident        2: two blocks fit a multiprocessor, of this step or with the next step's
 struct TmaTiling : ProductTile {
@@ -21,14 +22,15 @@ struct TmaTiling : ProductTile {
   int64_t stages;
   int64_t resident;
   int64_t multicast;
+  bool lends;
   int64_t steps;   ///< Per tile and block.
   int64_t pieces;  ///< Tiles, times the split. With multicast, those of whole clusters.
   int64_t blocks;
 
-  int64_t threads() const { return 32 * warps + 64; }
+  int64_t threads() const { return 32 * warps + (lends ? 128 : 64); }
   /// A thread's registers beyond its accumulators.
   int64_t spare_registers() const;
-  Holding holding() const;
+  Holding holding(const Product& product) const;
   int64_t shared_bytes() const;
 };
 

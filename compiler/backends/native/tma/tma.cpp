@@ -132,7 +132,8 @@ class TmaKernel {
       writer_.define("void copy_inputs", parameters("row"), copy_rows(product_.terms[i]));
       writer_.define("void copy_weights", parameters("column"), copy_weights(product_.terms[i]));
     }
-    writer_.define_epilogue(tiling_.holding(), tiling_.spare_registers() / 8);
+    writer_.define_epilogue(tiling_.holding(product_),
+                            tiling_.spare_registers() / (8 + 8 * product_.scaling_vectors()));
     return writer_.finish("tma", {.blocks = tiling_.blocks,
                                   .threads = tiling_.threads(),
                                   .shared_bytes = tiling_.shared_bytes(),

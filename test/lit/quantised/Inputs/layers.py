@@ -44,8 +44,8 @@ def zero_point():
     return np.asarray(0 if is_fp8 else np.iinfo(narrow).min + random.integers(90, 160), narrow)
 
 
-def requantised(x, size=0.03):
-    pair = scales(size), zero_point()
+def requantised(x, size=0.03, zero=None):
+    pair = scales(size), zero_point() if zero is None else np.asarray(zero, narrow)
     return node("DequantizeLinear", node("QuantizeLinear", x, *pair), *pair)
 
 
@@ -59,9 +59,12 @@ def conv(x, *shape, **attributes):
     return requantised(node("Conv", x, weights, scales(0.2, shape[0]), **attributes))
 
 
+def project(x, k, n):
+    return node("MatMul", x, node("DequantizeLinear", codes(narrow if is_fp8 else "i1", k, n), scales(0.015 / k**0.5)))
+
+
 def linear(x, k, n, size=0.03):
-    weights = node("DequantizeLinear", codes(narrow if is_fp8 else "i1", k, n), scales(0.015 / k**0.5))
-    return node("MatMul", requantised(x, size), weights)
+    return project(requantised(x, size), k, n)
 
 
 def save(name, inputs, outputs):
@@ -110,6 +113,19 @@ scores = node("Mul", node("MatMul", q, node("Transpose", k, perm=[0, 1, 3, 2])),
 attended = node("Transpose", node("MatMul", node("Softmax", scores, axis=3), v), perm=[0, 2, 1, 3])
 merged = node("Reshape", attended, np.array([2, 70, 96]))
 with_data("attention", {"x": random.normal(size=(2, 70, 1024)).astype("f")}, [linear(merged, 96, 48, 0.01)])
+
+# An encoder's layer with its tokens first, as torch.nn.MultiheadAttention has them, and zero points of 0 in its MLP.
+shared = requantised("x")
+projections = [node("Add", project(shared, 384, 384), scales(0.2, 384)) for _ in range(3)]
+q, k, v = (node("Transpose", node("Reshape", x, np.array([3, 150, 6, 64])), perm=[0, 2, 1, 3]) for x in projections)
+scores = node("Mul", node("MatMul", q, node("Transpose", k, perm=[0, 1, 3, 2])), np.float32(0.1))
+attended = node("Transpose", node("MatMul", node("Softmax", scores, axis=3), v), perm=[2, 0, 1, 3])
+mixed = linear(node("Reshape", attended, np.array([450, 384])), 384, 384, 0.01)
+stream = node("Add", "x", node("Transpose", node("Reshape", mixed, np.array([150, 3, 384])), perm=[1, 0, 2]))
+normed = requantised(node("LayerNormalization", stream, scales(1, 384)), zero=0)
+hidden = requantised(node("Gelu", project(normed, 384, 1536)), zero=0)
+result = node("LayerNormalization", node("Add", stream, project(hidden, 1536, 384)), scales(1, 384))
+with_data("encoder", {"x": random.normal(size=(3, 150, 384)).astype("f")}, [result])
 
 if is_fp8:
     sys.exit()
