@@ -72,11 +72,23 @@ class Case:
         self.verify(data, precision, "--output-dir", self.folder / "found", statuses=(0, 1))
         return {name: np.load(self.folder / "found" / f"{name}.npy") for name in names}
 
-    def time(self, inputs: Arrays) -> float:
+    def command_for(self, inputs: Arrays) -> list[object]:
         command: list[object] = [self.build("fp16") / "bin/net"]
         for name, array in inputs.items():
             np.save(self.folder / f"{name}.npy", array)
             command += ["--input", f"{name}={self.folder / name}.npy"]
+        return command
+
+    def first_output(self, inputs: Arrays) -> np.ndarray:
+        """Of the executable that is timed."""
+        command = self.command_for(inputs)
+        with holding_gpu(timing=False):
+            self.run(*command, "--output-dir", self.folder / "found")
+        port = json.loads((self.build("fp16") / "manifest.json").read_text())["outputs"][0]
+        return np.asarray(np.load(self.folder / "found" / port["file"]))
+
+    def time(self, inputs: Arrays) -> float:
+        command = self.command_for(inputs)
         with holding_gpu(timing=True):
             if self.options.profile:
                 (self.folder / "profile.txt").write_text(self.run(*command, "--profile"))

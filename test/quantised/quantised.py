@@ -169,18 +169,27 @@ def check_speed(options: argparse.Namespace, name: str) -> str:
     if name != network:
         convert_to_fp8(case.model)
 
-    def time(batch: int, file: Path) -> float:
+    def time(batch: int, file: Path) -> tuple[float, np.ndarray]:
         timed = Case(options, f"{name}-{file.stem}-{batch}", (f"--dim=batch={batch}",))
         timed.model = file
-        return timed.time(model.inputs(batch))
+        inputs = model.inputs(batch)
+        return timed.time(inputs), timed.first_output(inputs)
 
+    optimises = name == network  # ONNX Runtime's optimiser fails on FP8.
     with ThreadPoolExecutor() as pool:
         batches = TIMED_BATCHES[network] if options.gpu else ()
-        times = {batch: [pool.submit(time, batch, file) for file in (case.model, floats)] for batch in batches}
-        line = compare(case, model.inputs(1), optimises=name == network)  # Its optimiser fails on FP8.
-    for batch, pair in times.items():
-        narrow, wide = (each.result() for each in pair)
+        runs = {batch: [pool.submit(time, batch, file) for file in (case.model, floats)] for batch in batches}
+        line = compare(case, model.inputs(1), optimises=optimises)
+    for batch, pair in runs.items():
+        (narrow, found), (wide, unquantised) = (each.result() for each in pair)
+        first = {key: array[:1] for key, array in model.inputs(batch).items()}
+        expected = next(iter(answers(case.model, first, optimises).values()))
+        error, loss = relative_l2(found[:1], expected), relative_l2(unquantised[:1], expected)
         line += f"\n  batch {batch}: {narrow:.0f} us, against {wide:.0f} us in fp16, {wide / narrow:.2f}x"
+        line += f"; {error:.1e} from ONNX Runtime, which is {loss:.1e} from the floats"
+        # Once codes round the other way, two runs are at worst two independent roundings of the floats.
+        if not error <= 2**0.5 * loss:
+            raise Failure(line)
     return line
 
 
