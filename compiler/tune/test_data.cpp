@@ -7,6 +7,7 @@
 
 #include "compiler/ir/node_kinds.h"
 #include "compiler/ir/packed_matrix.h"
+#include "compiler/ir/quantiser.h"
 #include "compiler/support/checked.h"
 
 namespace smelt {
@@ -56,6 +57,23 @@ double size_in_epilogue(const Task& task, ValueId id) {
   return scales_sum ? kSpread / kTypicalTerm / std::sqrt(fan_in(task, task.anchor().inputs[1])) : 1;
 }
 
+/// The size of the scale with which a norm or attention is quantised, if `id` is that. Smaller results would all be
+/// codes near the zero point, or subnormal.
+std::optional<double> size_of_last_scale(const Task& task, ValueId id) {
+  constexpr double kGain = 64;
+  const Node* map = task.epilogue();
+  if (map == nullptr || !is_byte(task.graph[map->output()].type)) return std::nullopt;
+  if (!task.anchor().is<Attention>() && !task.anchor().is<Norm>()) return std::nullopt;
+  const Expr& expr = map->as<Map>()->expr;
+  if (expr.result().op != Op::Cast) return std::nullopt;
+  const auto quantiser = quantiser_of(expr.result(), [&](int arg) -> const Instr& { return expr[arg]; });
+  const Instr& scaled = expr[quantiser ? quantiser->real : expr.result().args[0]];
+  if (scaled.op != Op::Mul && scaled.op != Op::Div) return std::nullopt;
+  const Instr& scale = expr[scaled.args[1]];
+  if (scale.op != Op::Load || map->inputs[scale.integer] != id) return std::nullopt;
+  return scaled.op == Op::Mul ? kGain : 1 / kGain;
+}
+
 /// Whether integers are numbers to compute with, and so take any value of their type.
 bool spans_its_type(const Task& task, ValueId id) {
   const DType type = task.graph[id].type;
@@ -84,8 +102,8 @@ Tensor random_elements(const Task& task, int input, int64_t count) {
   const double scale = std::sqrt(3.0 / static_cast<double>(std::max<int64_t>(fan_in(task, id), 3)));
   const int64_t limit = integer_limit(task, id);
   const double mean = mean_of(task, id);
-  const bool is_positive = multiplies_bytes(task.graph, task.anchor());
-  const double size = is_positive ? size_in_epilogue(task, id) : 0;
+  const std::optional<double> size =
+      multiplies_bytes(task.graph, task.anchor()) ? size_in_epilogue(task, id) : size_of_last_scale(task, id);
   const bool is_any = spans_its_type(task, id);
   const int64_t drawn = std::min(count, kPeriod);
   uint64_t state = 0x9e3779b97f4a7c15ULL * (input + 1);
@@ -95,7 +113,7 @@ Tensor random_elements(const Task& task, int input, int64_t count) {
     if (is_fp8(tensor.type())) {
       tensor.set_real(i, 2 * uniform);
     } else if (is_float(tensor.type())) {
-      tensor.set_real(i, is_positive ? size * (3 + uniform) / 4 : mean + scale * uniform);
+      tensor.set_real(i, size ? *size * (3 + uniform) / 4 : mean + scale * uniform);
     } else if (is_any) {
       tensor.set_integer(i, static_cast<int64_t>(std::rotr(state, 32)));
     } else {

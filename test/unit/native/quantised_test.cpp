@@ -74,6 +74,19 @@ TEST(Quantised, TestDataSpansTheTypeAndDoesNotSaturate) {
             result.size() / 4);
 }
 
+TEST(Quantised, AttentionThatGivesFp8IsNotRejected) {
+  Graph graph;
+  std::vector<ValueId> inputs;
+  for (const char* name : {"q", "k", "v"}) inputs.push_back(graph.add_input(name, DType::F16, {1, 2, 150, 64}));
+  const ValueId scale = graph.add_input("scale", DType::F32, {});
+  const auto quantised = [](const Index& e) { return cast(e[0] * e[1], DType::E4M3); };
+  const ValueId y = elementwise(graph, {graph.add(Attention{0.125}, inputs), scale}, quantised, DType::E4M3);
+  graph.outputs = {{"y", y}};
+  const Task task = task_around<Attention>(graph);
+  ASSERT_NE(task.epilogue(), nullptr);
+  check_on_host(task, {offered_by("flash", task).at(0)});
+}
+
 TEST(Quantised, GemvUnpacksWeights) {
   for (const auto [rows, k, bits, block, zero_rows] :
        {std::array<int64_t, 5>{1, 2112, 4, 64, 33}, {4, 416, 4, 32, 1}, {2, 144, 8, 144, 1}}) {
