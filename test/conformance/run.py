@@ -149,6 +149,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("--onnx-data", type=Path, help="ONNX's backend/test/data, instead of the installed package's")
     parser.add_argument("--gpu", action="store_true", help="compile each case and check the executable")
     parser.add_argument("--bounded", action="store_true", help="bound axes; each case must then pass or be refused")
+    parser.add_argument("--precision", action="append", help="run every case in this one; may be repeated")
     parser.add_argument("--per-operator", type=int, metavar="N", help="add N of ONNX's tests per operator, merged")
     parser.add_argument("--models", type=int, default=16, help="how many models those are merged into")
     parser.add_argument("--export", type=Path, metavar="DIR", help="write the merged models there, and run nothing")
@@ -176,7 +177,11 @@ def main() -> int:
         runner = Runner(arguments.smelt, flags, arguments.gpu, arguments.jobs)
         if arguments.bounded:
             return 0 if run_bounded(runner, folders, Path(scratch), verbose=arguments.verbose) else 1
-        results = runner.run_all([case for folder in folders for case in cases_in(folder)])
+        cases = [case for folder in folders for case in cases_in(folder)]
+        if arguments.precision:
+            models = dict.fromkeys(case.folder for case in cases)
+            cases = [Case(model, precision) for precision in arguments.precision for model in models]
+        results = runner.run_all(cases)
         verdicts = [
             report(
                 folder,
