@@ -18,6 +18,7 @@
 #include "compiler/support/text.h"
 #include "compiler/tune/carry_over.h"
 #include "compiler/tune/observe.h"
+#include "compiler/tune/precompile.h"
 #include "compiler/tune/progress.h"
 
 namespace smelt {
@@ -126,8 +127,10 @@ const Record* TuningSession::usable_record(const Problem& problem, const RecordK
   return !needs_kernel || std::ranges::any_of(record->candidates, is_verified) ? record : nullptr;
 }
 
+fs::path TuningSession::cudnn_directory() const { return target_.cudnn ? target_.cudnn->library_directory : ""; }
+
 Workbench TuningSession::open_workbench(bool with_cudnn) const {
-  Workbench bench{open_gpu(target_.model, target_.cudnn ? target_.cudnn->library_directory : "")};
+  Workbench bench{open_gpu(target_.model, cudnn_directory())};
   bench.backends[BackendId::Native] = native::make_backend(*bench.device, target_.model);
   if (with_cudnn) bench.backends[BackendId::Cudnn] = cudnn::make_backend(*bench.device, *target_.cudnn);
   return bench;
@@ -174,6 +177,7 @@ void TuningSession::tune_missing(const std::vector<Problem>& problems, BackendId
     jobs.push_back({problem.task, backend, least_native_time(native_measurements(problem))});
     keys.push_back(key);
   }
+  if (!is_cudnn) precompile(jobs, target_.model, cudnn_directory());
   Progress progress(fmt::format("tuning on {}, {}", target_.gpu, is_cudnn ? "cuDNN's engines" : "native kernels"),
                     jobs.size());
   const auto finished = [&](size_t job, const std::vector<Finding>& findings) {

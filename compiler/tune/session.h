@@ -52,6 +52,7 @@ class TuningSession {
 
   RecordKey key_for(const Task& task, BackendId backend) const;
   const Record* usable_record(const Problem& problem, const RecordKey& key) const;
+  fs::path cudnn_directory() const;
   Workbench open_workbench(bool with_cudnn) const;
   std::vector<Measurement> native_measurements(const Problem& problem) const;
   void tune_missing(const std::vector<Problem>& problems, BackendId backend);

@@ -21,7 +21,6 @@ using Kind = WorkerReport::Kind;
 
 /// Jobs go in batches, so that there is enough to build in parallel while little is lost to an interruption.
 constexpr size_t kJobsPerBatch = 16;
-constexpr int kLowestPriority = 19;
 
 struct Attempt {
   size_t job = 0;
@@ -71,7 +70,6 @@ class Worker {
       report(Kind::Stopped, attempt.job, {{attempt.candidate}});
     };
     for (Attempt& attempt : attempts) watched(attempt, true);
-    // At the lowest priority, or compiles that run side by side would starve whichever of them holds the GPU.
     std::async(std::launch::async, [&] {
       setpriority(PRIO_PROCESS, 0, kLowestPriority);  // On Linux this is the thread's, and new threads inherit it.
       parallel_for(std::ssize(attempts), [&](int64_t i) { watched(attempts[i], false); });

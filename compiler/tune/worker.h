@@ -5,6 +5,9 @@
 
 namespace smelt {
 
+/// That at which candidates are built, or compiles that run side by side would starve whichever of them holds the GPU.
+constexpr int kLowestPriority = 19;
+
 /// What is known of a job so far. A new worker inherits it, and takes up from there.
 struct JobState {
   bool finished = false;
