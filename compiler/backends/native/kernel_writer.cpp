@@ -33,7 +33,7 @@ Shape extents_of(const KernelWriter::Variables& variables) {
 Encoding::Encoding(Scalar result) : real(result), type_(result.type()) {
   if (!is_byte(type_)) return;
   ExprBuilder& builder = *result.builder;
-  const Instr instr = result.instr();
+  const Instr& instr = result.instr();
   if (const auto quantiser = quantiser_of(instr, [&](int id) -> const Instr& { return builder.instr(id); })) {
     real = {&builder, quantiser->real};
     if (quantiser->zero) zero_ = {&builder, *quantiser->zero};
