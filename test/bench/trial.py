@@ -49,6 +49,7 @@ class Trial:
         self.project = self.folder / "project"
         self.outputs = self.folder / "outputs"
         self.log = self.folder / "log.txt"
+        self.input_files: dict[str, Path] = {}
         self.profile = self.folder / "profile.txt"
         self.environment = {"SMELT_GPU_LOCK": str(options.gpu_lock), "SMELT_CACHE_DIR": str(options.work / "cache")}
         if self.result.compiled_alone:
@@ -94,7 +95,7 @@ class Trial:
         self.commands.run(f"smelt {verb}", command, self.log, self.environment | environment)
 
     def executable(self, *flags: object) -> str:
-        inputs = [word for path in self.export.folder.glob("*.npy") for word in ("--input", f"{path.stem}={path}")]
+        inputs = [word for name, path in self.input_files.items() for word in ("--input", f"{name}={path}")]
         command = [self.project / "bin" / self.case.model, *inputs, *flags]
         return self.commands.run(f"{self.case.model} {flags[0]}", command, self.log, {})
 
@@ -110,6 +111,12 @@ class Trial:
         self.result.compile_seconds = time.monotonic() - start
         manifest = json.loads((self.project / "manifest.json").read_text())
         self.result.manifest = {key: manifest[key] for key in manifest if key not in ("steps", "buffers", "files")}
+        for port in manifest["inputs"]:
+            name = port["name"]
+            self.input_files[name] = self.export.folder / f"{name}.npy"
+            if port["type"] == "f16":  # As with --io-type.
+                np.save(self.folder / f"{name}.npy", np.load(self.input_files[name]).astype(np.float16))
+                self.input_files[name] = self.folder / f"{name}.npy"
         self.commands.say(f"{self.case}: smelt compile took {self.result.compile_seconds:.0f} s")
 
     def execute(self) -> None:
