@@ -47,6 +47,19 @@ struct Masked {
   Scalar value;
 };
 
+/// For a condition like `select(c, 1, 0) == 0`, which a triangle of ones gives, the same in terms of `c`.
+std::optional<Scalar> without_numbers(Scalar condition) {
+  if (condition.instr().op != Op::Equal) return std::nullopt;
+  const Scalar choice = argument(condition, 0);
+  if (choice.instr().op != Op::Select || !is_float(choice.type())) return std::nullopt;
+  const Index numbers{argument(condition, 1), argument(choice, 1), argument(choice, 2)};
+  if (!std::ranges::all_of(numbers, [](Scalar each) { return each.instr().op == Op::Constant; })) return std::nullopt;
+  const bool if_true = numbers[1].instr().real == numbers[0].instr().real;
+  const bool if_false = numbers[2].instr().real == numbers[0].instr().real;
+  if (if_true == if_false) return std::nullopt;
+  return if_true ? argument(choice, 0) : !argument(choice, 0);
+}
+
 /// A condition on a key as `first <= key && key < end && rest`.
 struct Interval {
   Interval(Scalar condition, bool holds, int64_t keys)
@@ -64,6 +77,8 @@ struct Interval {
     const Op op = condition.instr().op;
     if (op == Op::Not) {
       take_apart(argument(condition, 0), !holds);
+    } else if (const std::optional<Scalar> plain = without_numbers(condition)) {
+      take_apart(*plain, holds);
     } else if (op == (holds ? Op::And : Op::Or)) {
       for (const size_t side : {0, 1}) take_apart(argument(condition, side), holds);
     } else if ((op != Op::Less && op != Op::LessEqual) ||

@@ -89,6 +89,15 @@ TEST_F(SolvedMasks, AMaskThatReplacesScoresLeavesTheRestOfTheLogit) {
   EXPECT_EQ(terms_of(run(attend({hides, slopes}, {.logit = biased}))).size(), 2);
 }
 
+TEST_F(SolvedMasks, ATriangleOfOnesIsComparedWithEitherOfItsNumbers) {
+  const auto is_number = [](double number) {
+    return
+        [=](Scalar key, Scalar query, Scalar) { return equal(select(key <= query, key.builder->real(1), 0), number); };
+  };
+  for (const double number : {0, 1}) EXPECT_THAT(terms_of(run(attend({bias(visible(is_number(number)))}))), IsEmpty());
+  EXPECT_FALSE(run(attend({bias(visible(is_number(2)))})).as<Attention>()->has_key_ranges);
+}
+
 TEST_F(SolvedMasks, OthersAreLeftAlone) {
   for (const ValueId term : {
            bias(visible(causal), -3.4e38),
