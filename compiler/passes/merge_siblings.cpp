@@ -5,7 +5,6 @@
 #include "compiler/ir/access.h"
 #include "compiler/ir/few_rows.h"
 #include "compiler/ir/lengths.h"
-#include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/ir/packed_matrix.h"
 #include "compiler/passes/passes.h"
@@ -107,7 +106,7 @@ class Merger {
       for (const auto member : {&PackedMatrix::codes, &PackedMatrix::zeros, &PackedMatrix::scales}) {
         std::vector<ValueId> parts;
         for (const Node* node : siblings) parts.push_back(packing_of(*node).value().*member);
-        (*matrix).*member = join(parts);
+        (*matrix).*member = join_columns(graph_, parts);
       }
       return add_unpacking(graph_, *matrix, type);
     }
@@ -116,11 +115,7 @@ class Merger {
       parts.push_back(input < node->inputs.size() ? node->inputs[input]
                                                   : graph_.add_constant(Tensor(type, {columns_of(*node)})));
     }
-    return joined_[key] = join(parts);
-  }
-
-  ValueId join(const std::vector<ValueId>& parts) {
-    return fold_now(graph_, graph_.add(Concat{graph_[parts[0]].rank() - 1}, parts));
+    return joined_[key] = join_columns(graph_, parts);
   }
 
   int64_t columns_of(const Node& node) const { return graph_[node.output()].shape.back(); }
@@ -133,16 +128,9 @@ class Merger {
     graph_.current_origins.clear();
     for (const Node* node : siblings) merge_origins(graph_.current_origins, node->origins);
     const ValueId whole = graph_.add(MatMul{}, operands, graph_[siblings[0]->output()].type);
-
-    graph_.current_origins.clear();
-    int64_t first = 0;
-    for (const Node* node : siblings) {
-      MapBuilder part(graph_, graph_[node->output()].shape);
-      Index index = part.coords();
-      index.back() = index.back() + first;
-      graph_.nodes.push_back(part.make_node(part.read(whole, index), node->output()));
-      first += columns_of(*node);
-    }
+    std::vector<ValueId> parts;
+    for (const Node* node : siblings) parts.push_back(node->output());
+    split_columns(graph_, whole, parts);
   }
 
   Graph& graph_;

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/ir/map_builder.h"
 #include "compiler/ir/origins.h"
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/tape.h"
@@ -54,6 +55,22 @@ ValueId fold_now(Graph& graph, ValueId value) {
 
 ValueId fold_if_constant(Graph& graph, ValueId value) {
   return are_constant(graph, graph.nodes.back().inputs) ? fold_now(graph, value) : value;
+}
+
+void split_columns(Graph& graph, ValueId whole, const std::vector<ValueId>& parts) {
+  graph.current_origins.clear();
+  int64_t first = 0;
+  for (const ValueId part : parts) {
+    MapBuilder map(graph, graph[part].shape);
+    Index index = map.coords();
+    index.back() = index.back() + first;
+    graph.nodes.push_back(map.make_node(map.read(whole, index), part));
+    first += graph[part].shape.back();
+  }
+}
+
+ValueId join_columns(Graph& graph, const std::vector<ValueId>& parts) {
+  return fold_now(graph, graph.add(Concat{graph[parts[0]].rank() - 1}, parts));
 }
 
 bool are_constant(const Graph& graph, std::span<const ValueId> values) {

@@ -42,6 +42,11 @@ ValueId fold_now(Graph& graph, ValueId value);
 /// The same where that node reads only constants. Otherwise it stays.
 ValueId fold_if_constant(Graph& graph, ValueId value);
 
+/// Appends the Maps that give existing values as the parts of `whole`, side by side along its last axis.
+void split_columns(Graph& graph, ValueId whole, const std::vector<ValueId>& parts);
+/// The constants side by side along their last axis, folded.
+ValueId join_columns(Graph& graph, const std::vector<ValueId>& parts);
+
 bool are_constant(const Graph& graph, std::span<const ValueId> values);
 /// Whether all inputs but the first are constants.
 bool has_constant_weights(const Graph& graph, const Node& node);

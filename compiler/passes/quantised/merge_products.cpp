@@ -89,10 +89,6 @@ class LayerMerger {
 
   int64_t columns_of(const Node& node) const { return graph_[node.output()].shape.back(); }
 
-  ValueId join(const std::vector<ValueId>& parts) {
-    return fold_now(graph_, graph_.add(Concat{graph_[parts[0]].rank() - 1}, parts));
-  }
-
   /// What the layers' epilogues get from their Load number `number`, for each column.
   ValueId join_loads(const std::vector<Layer>& layers, size_t number) {
     std::vector<ValueId> parts;
@@ -106,7 +102,7 @@ class LayerMerger {
                  [&](int64_t input, const Index& at) { return loads.emplace_back(map.read(node.inputs[input], at)); });
       parts.push_back(fold_now(graph_, map.add(loads[number], loads[number].type())));
     }
-    return join(parts);
+    return join_columns(graph_, parts);
   }
 
   void merge(const std::vector<Layer>& layers) {
@@ -119,7 +115,7 @@ class LayerMerger {
       for (const int node : {layer.product, layer.epilogue})
         merge_origins(graph_.current_origins, nodes_[node].origins);
     }
-    const ValueId sums = graph_.add(MatMul{}, {product.inputs[0], join(weights)});
+    const ValueId sums = graph_.add(MatMul{}, {product.inputs[0], join_columns(graph_, weights)});
     MapBuilder map(graph_, graph_[sums].shape);
     size_t loads = 0;
     const auto read = [&](int64_t input, const Index& /*at*/) {
@@ -128,17 +124,9 @@ class LayerMerger {
     };
     const Scalar result = map.splice(epilogue.as<Map>()->expr, map.coords(), read).back();
     const ValueId whole = map.add(result, graph_[epilogue.output()].type);
-
-    graph_.current_origins.clear();
-    int64_t first = 0;
-    for (const Layer& layer : layers) {
-      const ValueId output = nodes_[layer.epilogue].output();
-      MapBuilder part(graph_, graph_[output].shape);
-      Index index = part.coords();
-      index.back() = index.back() + first;
-      graph_.nodes.push_back(part.make_node(part.read(whole, index), output));
-      first += graph_[output].shape.back();
-    }
+    std::vector<ValueId> parts;
+    for (const Layer& layer : layers) parts.push_back(nodes_[layer.epilogue].output());
+    split_columns(graph_, whole, parts);
   }
 
   Graph& graph_;
