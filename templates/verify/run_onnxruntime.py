@@ -16,6 +16,8 @@ if model.suffix.lower() == ".onnxtxt":
     source = onnx.parser.parse_model(model.read_text(encoding="utf-8-sig")).SerializeToString()
 options = onnxruntime.SessionOptions()
 options.log_severity_level = 4  # It raises what it would log.
+# Without this, an x86 CPU that lacks VNNI saturates sums of two 8-bit products.
+options.add_session_config_entry("session.x64quantprecision", "1")
 session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
 inputs = {name: np.load(folder / f"input_{index}.npy") for index, name in enumerate(names)}

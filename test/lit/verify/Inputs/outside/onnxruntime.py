@@ -3,11 +3,14 @@
 import os
 from types import SimpleNamespace
 
-SessionOptions = SimpleNamespace
+
+class SessionOptions(dict):
+    add_session_config_entry = dict.__setitem__
 
 
 class InferenceSession:
     def __init__(self, model, options, providers):
+        assert options["session.x64quantprecision"] == "1"
         if os.environ.get("OPINION") == "none":
             raise RuntimeError("no opinion")
 
