@@ -29,6 +29,13 @@ Scalar MapBuilder::read(ValueId value) {
   return read(value, index);
 }
 
+Scalar MapBuilder::read_or(ValueId value, const Index& index, double fill) {
+  Scalar inside = integer(1, DType::Bool);
+  for (size_t axis = 0; axis < index.size(); ++axis)
+    inside = inside && in_range(index[axis], graph_[value].shape[axis]);
+  return select(inside, read(value, index), fill);
+}
+
 Scalar MapBuilder::inline_map(const Node& map, const Index& index) {
   const auto read_input = [&](int64_t input, const Index& at) { return read(map.inputs[input], at); };
   return splice(map.as<Map>()->expr, index, read_input).back();
@@ -108,12 +115,9 @@ ValueId crop(Graph& graph, ValueId value, const Shape& shape, const Dims& starts
   element_count(shape);  // Refuses a negative or overflowing shape.
   MapBuilder map(graph, shape);
   Index index = map.coords();
-  Scalar inside = map.integer(1, DType::Bool);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
+  for (size_t axis = 0; axis < shape.size(); ++axis)
     index[axis] = index[axis] * (steps.empty() ? 1 : steps[axis]) + starts[axis];
-    inside = inside && in_range(index[axis], from[axis]);
-  }
-  return map.add(select(inside, map.read(value, index), fill), graph[value].type);
+  return map.add(map.read_or(value, index, fill), graph[value].type);
 }
 
 }  // namespace smelt

@@ -19,6 +19,9 @@ class MapBuilder : public ExprBuilder {
   /// The element of a value that broadcasts, as in NumPy, to the position in hand. Throws InputError if it does not.
   Scalar read(ValueId value);
 
+  /// The element at `index`, or `fill` where that is out of range.
+  Scalar read_or(ValueId value, const Index& index, double fill);
+
   /// What another Map node of the graph gives at `index`, computed in place.
   Scalar inline_map(const Node& map, const Index& index);
 

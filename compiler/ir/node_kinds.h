@@ -21,6 +21,20 @@ inline bool has_shared_weights(const Graph& graph, const Node& matmul) {
   return weights.size() > 0 && weights.size() == weights.shape.back() * weights.shape.end()[-2];
 }
 
+/// Whether a MatMul has so much arithmetic for each element that its operands are worth copying into the form that
+/// tiled kernels read: K innermost, in whole chunks.
+inline bool is_worth_tiling(const Graph& graph, const Node& node) {
+  constexpr int64_t kLeastSide = 32;
+  constexpr double kFewestProducts = 2e7;
+  if (!node.is<MatMul>()) return false;
+  const Value& y = graph[node.output()];
+  const int64_t columns = y.shape.back();
+  const int64_t k = graph[node.inputs[0]].shape.back();
+  return (compute_type(y.type) == DType::F32 || multiplies_bytes(graph, node)) && columns >= kLeastSide &&
+         (has_shared_weights(graph, node) ? y.size() / columns : y.shape.end()[-2]) >= kLeastSide &&
+         static_cast<double>(y.size()) * static_cast<double>(k) >= kFewestProducts;
+}
+
 /// Whether a step can apply a Map to the node's result before storing it. All but Attention can also apply Maps to
 /// their operands as they read them.
 inline bool takes_epilogue(const Node& node) {

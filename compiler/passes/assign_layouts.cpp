@@ -15,6 +15,14 @@ namespace {
 /// Tensor cores load rows that start at multiples of this many bytes.
 constexpr int64_t kRowAlignment = 16;
 
+/// The stride of an image's innermost axis of pixels that is longer than 1.
+int64_t pixel_pitch(const Shape& shape, const Dims& strides) {
+  for (size_t axis = shape.size() - 1; axis > 1; --axis) {
+    if (shape[axis] > 1) return strides[axis];
+  }
+  return strides[0];
+}
+
 class LayoutAssigner {
  public:
   LayoutAssigner(Graph& graph, bool channels_last)
@@ -76,9 +84,13 @@ class LayoutAssigner {
     const bool is_foreign = is_state(graph_, layout.storage) ? !node.is<Attention>() : is_caller(layout.storage);
     if (is_foreign && !node.is<Custom>()) return false;
     if (!is_aligned(layout.offset)) return false;
-    if (same_addressing(shape, layout.strides,
-                        dense_strides(shape, operand_order(graph_, node, input, channels_last_)))) {
-      return true;
+    const Dims order = operand_order(graph_, node, input, channels_last_);
+    if (same_addressing(shape, layout.strides, dense_strides(shape, order))) return true;
+    if (channels_last_ && reads_channel_slice(graph_, node, input)) {
+      Shape whole = shape;
+      whole[1] = pixel_pitch(shape, layout.strides);
+      return whole[1] > shape[1] && is_aligned(whole[1]) &&
+             same_addressing(shape, layout.strides, dense_strides(whole, order));
     }
     if (node.is<Conv>() || node.is<Custom>() || value.rank() < 2) return false;
 
@@ -92,6 +104,7 @@ class LayoutAssigner {
       if (layout.strides[axis] == 0 || (layout.strides[axis] != 1 && !is_aligned(layout.strides[axis]))) return false;
     }
     if (!unit_axis || *unit_axis < value.rank() - (node.is<MatMul>() ? 2 : 1)) return false;
+    if (is_worth_tiling(graph_, node) && *unit_axis != order.back()) return false;
     // Against shared weights, all the rows are one matrix only if they are evenly spaced.
     return !(node.is<MatMul>() && input == 0 && graph_[node.inputs[1]].constant) || long_axes <= 2;
   }

@@ -9,6 +9,13 @@
 namespace smelt {
 namespace {
 
+/// Of matrices whose columns are contiguous.
+Dims transposed_order(size_t rank) {
+  Dims order = identity_order(rank);
+  std::swap(order.back(), order.end()[-2]);
+  return order;
+}
+
 /// The order in which a Map meets the elements of its largest input as they lie.
 Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims>& orders) {
   const Expr& expr = node.as<Map>()->expr;
@@ -55,7 +62,16 @@ Dims natural_order(const Graph& graph, const Node& node, const std::vector<Dims>
 
 Dims operand_order(const Graph& graph, const Node& node, size_t input, bool channels_last) {
   const size_t rank = graph[node.inputs[input]].rank();
+  if (input == 1 && is_worth_tiling(graph, node)) return transposed_order(rank);
   return node.is<Conv>() && channels_last ? channels_last_order(rank) : identity_order(rank);
+}
+
+bool reads_channel_slice(const Graph& graph, const Node& node, size_t input) {
+  constexpr int64_t kFewestElements = int64_t{1} << 20;
+  constexpr int64_t kFewestPixelBytes = 64;
+  const Value& image = graph[node.inputs[input]];
+  return node.is<Conv>() && input == 0 && image.size() >= kFewestElements &&
+         image.shape[1] * size_of(image.type) >= kFewestPixelBytes;
 }
 
 std::vector<Dims> choose_axis_orders(const Graph& graph, bool channels_last) {
@@ -73,7 +89,7 @@ std::vector<Dims> choose_axis_orders(const Graph& graph, bool channels_last) {
     const ValueId result = node.output();
     const bool is_free_to_choose = !is_contraction(node) && !node.is<Custom>() && wanted[result];
     orders[result] = is_free_to_choose ? *wanted[result] : natural_order(graph, node, orders, channels_last);
-    if (packed_matrix(graph, node)) std::swap(orders[result].back(), orders[result].end()[-2]);  // K is innermost.
+    if (packed_matrix(graph, node)) orders[result] = transposed_order(graph[result].rank());
     if (node.is<TopK>()) orders[node.outputs[1]] = orders[result];
   }
   return orders;

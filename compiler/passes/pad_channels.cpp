@@ -15,7 +15,7 @@ enum class Fill : uint8_t { Zeros, RepeatLast };
 
 class ChannelPadder {
  public:
-  explicit ChannelPadder(int64_t multiple) : multiple_(multiple) {}
+  ChannelPadder(int64_t multiple, int64_t input_multiple) : multiple_(multiple), input_multiple_(input_multiple) {}
 
   std::vector<ValueId> visit(Graph& graph, Node& node) {
     std::optional<ValueId> result;
@@ -34,10 +34,10 @@ class ChannelPadder {
   }
 
  private:
-  ValueId widen(Graph& graph, ValueId value, size_t axis, Fill fill) const {
+  static ValueId widen(Graph& graph, ValueId value, size_t axis, int64_t multiple, Fill fill) {
     Shape shape = graph[value].shape;
-    if (shape[axis] % multiple_ == 0) return value;
-    const int64_t real_extent = std::exchange(shape[axis], round_up(shape[axis], multiple_));
+    if (shape[axis] % multiple == 0) return value;
+    const int64_t real_extent = std::exchange(shape[axis], round_up(shape[axis], multiple));
     MapBuilder map(graph, shape);
     Scalar element = map.read(value, map.coords());
     if (fill == Fill::Zeros) element = select(map.coord(axis) < real_extent, element, 0);
@@ -58,18 +58,19 @@ class ChannelPadder {
     if (conv.groups == 1) {
       // One channel would grow several times over, and has too little arithmetic to need tensor cores.
       if (input_is_wide || channels > 1) {
-        operands[0] = input_is_wide ? wide_.at(operands[0]) : widen(graph, operands[0], 1, Fill::Zeros);
-        operands[1] = widen(graph, operands[1], conv.transposed ? 0 : 1, Fill::Zeros);
+        const int64_t multiple = input_is_wide ? multiple_ : input_multiple_;
+        operands[0] = input_is_wide ? wide_.at(operands[0]) : widen(graph, operands[0], 1, multiple, Fill::Zeros);
+        operands[1] = widen(graph, operands[1], conv.transposed ? 0 : 1, multiple, Fill::Zeros);
       }
-      operands[1] = widen(graph, operands[1], conv.transposed ? 1 : 0, Fill::RepeatLast);
+      operands[1] = widen(graph, operands[1], conv.transposed ? 1 : 0, multiple_, Fill::RepeatLast);
     } else if (depthwise && input_is_wide) {
       operands[0] = wide_.at(operands[0]);
-      operands[1] = widen(graph, operands[1], 0, Fill::RepeatLast);
+      operands[1] = widen(graph, operands[1], 0, multiple_, Fill::RepeatLast);
       conv.groups = round_up(channels, multiple_);
     } else {
       return std::nullopt;
     }
-    if (operands.size() == 3) operands[2] = widen(graph, operands[2], 0, Fill::RepeatLast);
+    if (operands.size() == 3) operands[2] = widen(graph, operands[2], 0, multiple_, Fill::RepeatLast);
     if (operands == node.inputs) return std::nullopt;
     return graph.add(conv, operands, graph[node.output()].type);
   }
@@ -98,7 +99,7 @@ class ChannelPadder {
       ValueId source = node.inputs[input];
       if (wide_.contains(source)) return map.read(wide_.at(source), index);
       for (size_t axis = 0; axis < index.size(); ++axis) {
-        if (index[axis].id == map.coord(1).id) source = widen(graph, source, axis, Fill::RepeatLast);
+        if (index[axis].id == map.coord(1).id) source = widen(graph, source, axis, multiple_, Fill::RepeatLast);
       }
       return map.read(source, index);
     };
@@ -106,15 +107,17 @@ class ChannelPadder {
   }
 
   int64_t multiple_;
+  int64_t input_multiple_;
   std::unordered_map<ValueId, ValueId> wide_;
 };
 
 }  // namespace
 
-Graph pad_channels(Graph graph, int64_t multiple) {
+Graph pad_channels(Graph graph, int64_t multiple, int64_t input_multiple) {
   constexpr int64_t kBytesPerLoad = 16;
   const auto has_bytes = [&](const Node& node) { return node.is<Conv>() && multiplies_bytes(graph, node); };
-  ChannelPadder padder(std::ranges::any_of(graph.nodes, has_bytes) ? kBytesPerLoad : multiple);
+  if (std::ranges::any_of(graph.nodes, has_bytes)) multiple = input_multiple = kBytesPerLoad;
+  ChannelPadder padder(multiple, input_multiple);
   return Rewriter::run(std::move(graph),
                        [&](Rewriter& rewriter, Node& node) { return padder.visit(rewriter.graph(), node); });
 }

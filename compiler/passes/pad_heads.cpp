@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/ir/head_sizes.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
@@ -9,7 +10,6 @@ namespace smelt {
 namespace {
 
 constexpr int64_t kMultiple = 8;
-constexpr int64_t kLargestHead = 256;
 /// With fewer queries or keys, the copies cost more than the tensor cores save.
 constexpr int64_t kFewestRows = 32;
 
@@ -26,7 +26,8 @@ std::vector<ValueId> pad(Rewriter& rewriter, Node& node) {
   const Value result = graph[node.output()];
   const Shape keys = graph[node.inputs[1]].shape;
   if ((keys[3] % kMultiple == 0 && result.shape[3] % kMultiple == 0) || compute_type(result.type) != DType::F32 ||
-      std::max(keys[3], result.shape[3]) > kLargestHead || std::min(keys[2], result.shape[2]) < kFewestRows) {
+      std::max(keys[3], result.shape[3]) > largest_fused_head(DType::F16) ||
+      std::min(keys[2], result.shape[2]) < kFewestRows) {
     return {};
   }
   std::vector<ValueId> operands = node.inputs;

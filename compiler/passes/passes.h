@@ -38,6 +38,11 @@ Graph fold_around_bytes(Graph graph);
 /// Keeps one of any nodes that do the same to the same inputs.
 Graph merge_duplicates(Graph graph);
 
+/// Has a Conv pad its input itself, where a Map before it only adds zeros. TensorFlow's models pad that way.
+///
+///   conv(pad(x))   ->   conv(x) with more padding
+Graph fold_padding(Graph graph);
+
 /// Moves a constant scale and shift per channel, such as a batch norm, into the Conv or MatMul before it. It leaves a
 /// scale that would take a channel's weights out of the range of `storage`, or without that of their own type, and a
 /// shift so large that it would round the product away.
@@ -50,10 +55,11 @@ Graph fold_affine(Graph graph, std::optional<DType> storage = {});
 ///   t = matmul(x, w), map{t[0,j]}   ->   u = map{x[0,k]}, matmul(u, w)
 Graph narrow_to_demand(Graph graph);
 
-/// Runs a 3x3 Conv before the nearest upsampling that it follows, with 4/9 of the products.
+/// Runs a large transposed Conv as an ordinary one on its input, which multiplies none of the zeros between the pixels.
+/// Likewise a 3x3 Conv after nearest upsampling, with 4/9 of the products.
 ///
-///   upsample by 2, conv 3x3 to C   ->   conv 2x2 to 4C, map that interleaves those
-Graph convolve_before_upsampling(Graph graph);
+///   transposed conv 4x4 stride 2 to C   ->   conv 2x2 to 4C, map that interleaves those
+Graph convolve_by_phases(Graph graph);
 
 /// Turns the bias of a transposed Conv into a Map, since few of cuDNN's engines for it take one.
 Graph detach_transposed_bias(Graph graph);
@@ -64,22 +70,35 @@ Graph detach_transposed_bias(Graph graph);
 ///   7x7 stride 2 on 3x224x224   ->   4x4 stride 1 on 12x115x115
 Graph space_to_depth(Graph graph);
 
+/// Makes one group of several in a large Conv whose groups are too narrow for the tensor cores. The weights between
+/// them are 0.
+///
+///   conv with 32 groups of 4   ->   conv with 4 groups of 32
+Graph merge_groups(Graph graph);
+
 /// Widens the channels of each ungrouped Conv to a multiple, and keeps them wide through the per-channel nodes that
 /// follow. An extra output channel repeats the last real one, so it is finite whenever that is, and the next Conv gives
-/// it zero weights.
+/// it zero weights. An input that is not wide yet is widened to `input_multiple`.
 ///
 ///   conv 3->10, relu, conv 10->16   ->   pad, conv 8->16, relu, conv 16->16
-Graph pad_channels(Graph graph, int64_t multiple);
+Graph pad_channels(Graph graph, int64_t multiple, int64_t input_multiple);
 
 /// Fills the heads of an Attention up with zeros to a multiple of 8, which the tensor cores need. The scale stays.
 ///
 ///   attention with heads of 36   ->   pad, attention with heads of 40, crop
 Graph pad_heads(Graph graph);
 
-/// Fills the weights of a large MatMul up to a multiple of 8 columns, which the tensor cores need.
+/// Fills the operands of a large MatMul up with zeros, as tiled kernels need: to a multiple of 8 columns, and to one of
+/// `k_multiple` terms.
 ///
-///   matmul 1024 -> 91   ->   matmul 1024 -> 96, crop
-Graph pad_columns(Graph graph);
+///   matmul 196 -> 91   ->   pad, matmul 200 -> 96, crop
+Graph pad_matrices(Graph graph, int64_t k_multiple);
+
+/// Spells out a group or instance norm of a large image that lies channels last. Its statistics then take one pass,
+/// which reads whole pixels.
+///
+///   norm per group   ->   sums per channel and run of pixels, sums per group, map{(x - mean) * scale}
+Graph split_image_norms(Graph graph);
 
 /// Takes long reductions in stages, and spells out a Norm or Softmax over long rows with them. That keeps float sums
 /// accurate, and gives the GPU enough independent work.
@@ -170,6 +189,12 @@ Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter&
 Graph unroll_recurrent(Graph graph, bool eagerly = false);
 /// Whether a Recurrent is so wide that a block which reads all its weights at each time is slower than a step per time.
 bool may_gain_from_unrolling(const Graph& graph, const Node& node);
+
+/// Spells out a large Attention whose heads are too wide for a fused kernel, so that the tensor cores run its products.
+/// The scores are stored in F32, for a band of queries at a time.
+///
+///   attention with heads of 512   ->   matmul, map{logit}, softmax, matmul
+Graph spell_out_wide_heads(Graph graph);
 
 /// Converts the operands of each Conv, MatMul and Attention to the type of its result, as tensor cores need, and those
 /// of a plugin's kernel to the types that it was planned for.

@@ -22,6 +22,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
   const std::optional<DType> type = storage_type(options.precision);
   const bool uses_tensor_cores = options.precision != Precision::FP32 && options.channels_last;
   const bool has_halves = type ? is_half(*type) : std::ranges::any_of(graph.values, is_half, &Value::type);
+  constexpr int64_t kChannelsPerStore = 8;
   const int64_t channels_per_load = has_halves ? 8 : 4;
   const auto unless = [](bool skip, const std::function<Graph(Graph)>& pass) { return skip ? std::identity() : pass; };
 
@@ -37,15 +38,19 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"solve-masks", solve_masks},
       {"fold-constants", fold_constants},
       {"derive-key-ranges", derive_key_ranges},
+      {"fold-padding", fold_padding},
       {"fold-affine", [=](Graph g) { return fold_affine(std::move(g), type); }},
       {"narrow-to-demand", narrow_to_demand},
       {"space-to-depth", unless(!uses_tensor_cores, space_to_depth)},
-      {"convolve-before-upsampling", convolve_before_upsampling},
+      {"convolve-by-phases", convolve_by_phases},
       {"detach-transposed-bias", detach_transposed_bias},
+      {"merge-groups", unless(!uses_tensor_cores, merge_groups)},
       {"pad-channels",
-       unless(!uses_tensor_cores, [=](Graph g) { return pad_channels(std::move(g), channels_per_load); })},
+       unless(!uses_tensor_cores,
+              [=](Graph g) { return pad_channels(std::move(g), kChannelsPerStore, channels_per_load); })},
       {"pad-heads", unless(options.precision == Precision::FP32, pad_heads)},
-      {"pad-columns", unless(options.precision == Precision::FP32, pad_columns)},
+      {"pad-matrices", [=](Graph g) { return pad_matrices(std::move(g), channels_per_load); }},
+      {"split-image-norms", unless(!options.channels_last, split_image_norms)},
       {"split-reductions", split_reductions},
       {"split-searches", split_searches},
       {"nest-concats", nest_concats},
@@ -68,6 +73,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"assign-precision", [=](Graph g) { return assign_precision(std::move(g), type, options.keep_fp32); }},
       {"unroll-recurrent",
        [eagerly = options.unrolls_recurrent](Graph g) { return unroll_recurrent(std::move(g), eagerly); }},
+      {"spell-out-wide-heads", spell_out_wide_heads},
       {"unify-operand-types", unify_operand_types},
       {"separate-concat-inputs", separate_concat_inputs},
       {"guard-stores", guard_stores},

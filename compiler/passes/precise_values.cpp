@@ -22,6 +22,8 @@ constexpr Needs kRange = 2 | kInnerRange;  ///< A small relative error, however 
 constexpr Needs kLogit = 4;                ///< The same as kResolution if the value is a sum, and otherwise nothing.
 constexpr Needs kStream = 16;              ///< Headroom if the value is a sum.
 
+bool is_square(const Instr& instr) { return instr.op == Op::Mul && instr.args[0] == instr.args[1]; }
+
 /// What an instruction needs of its operand number `place`, given what is needed of its result.
 Needs need_of_operand(const Expr& expr, const Instr& instr, size_t place, Needs needs) {
   const Instr& last = expr[instr.args.back()];
@@ -41,12 +43,14 @@ Needs need_of_operand(const Expr& expr, const Instr& instr, size_t place, Needs 
       if (!is_literal) return needs | kInnerRange;
       if (last.real < 0) return needs | kRange;
       return last.real < 1 ? needs : needs & ~kRange;
-    case Op::Mul: return instr.args[0] == instr.args[1] ? needs & ~kRange : needs;
+    case Op::Mul: return is_square(instr) ? needs & ~kRange : needs;
     case Op::Add:
     case Op::Sub:
       if ((needs & kLogit) != 0) needs |= kResolution;
       // A difference, such as the width of a box, is small where its operands are close, and not where they are small.
       if (instr.op == Op::Sub && !is_literal) needs &= ~kRange | kInnerRange;
+      // A variance from two moments is a sum of squares too.
+      if (instr.op == Op::Sub && instr.type == DType::F64 && is_square(last)) needs &= ~kRange;
       [[fallthrough]];
     case Op::Max: return is_literal && std::abs(last.real) >= kSafeAddend ? needs & ~kRange : needs;
     case Op::Exp: return needs & kResolution;

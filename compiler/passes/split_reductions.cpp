@@ -1,3 +1,5 @@
+#include "compiler/passes/split_reductions.h"
+
 #include "compiler/ir/map_builder.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
@@ -13,17 +15,6 @@ constexpr int64_t kShortestStage = 64;
 constexpr int64_t kLongestStage = 1024;
 
 int64_t row_length(const Shape& shape, const Dims& axes) { return element_count(permute(shape, axes)); }
-
-/// Whether a reduction has too few results to occupy a GPU. Its last axis then
-/// makes a first stage.
-bool is_staged_by_axis(const Shape& shape, const Dims& axes) {
-  constexpr int64_t kEnoughResults = 8192;
-  constexpr int64_t kShortestLine = 16;
-  const int64_t length = row_length(shape, axes);
-  return length > kLongestStage && shape[axes.back()] <= kLongestStage &&
-         element_count(shape) / length < kEnoughResults && shape[axes.back()] >= kShortestLine &&
-         length / shape[axes.back()] >= kShortestLine;
-}
 
 /// Splits an axis into `[ceil(extent / inner), inner]`. What lies past its end does not change the combination.
 ValueId split_axis(Graph& graph, ValueId value, int64_t axis, int64_t inner, Combiner combiner) {
@@ -152,6 +143,15 @@ std::vector<ValueId> split(Rewriter& rewriter, Node& node) {
 }
 
 }  // namespace
+
+bool is_staged_by_axis(const Shape& shape, const Dims& axes) {
+  constexpr int64_t kEnoughResults = 8192;
+  constexpr int64_t kShortestLine = 16;
+  const int64_t length = row_length(shape, axes);
+  return length > kLongestStage && shape[axes.back()] <= kLongestStage &&
+         element_count(shape) / length < kEnoughResults && shape[axes.back()] >= kShortestLine &&
+         length / shape[axes.back()] >= kShortestLine;
+}
 
 Graph split_reductions(Graph graph) { return Rewriter::run(std::move(graph), split); }
 Graph split_searches(Graph graph) { return Rewriter::run(std::move(graph), split_search); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/backends/native/fallback.h"
 #include "compiler/backends/native/native.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/passes/precise_values.h"
@@ -12,8 +13,12 @@
 namespace smelt {
 namespace {
 
-/// More than any measured step takes, so that among guesses the fewest steps win.
-constexpr double kUntimedCost = 1e9;
+/// More than any measured step takes, so that among guesses the fewest steps win. But a heavy product is worth the
+/// copies of its operands that let a tiled kernel run it.
+double untimed_cost(const Task& task, const Candidate& guess) {
+  constexpr double kStep = 1e9;
+  return native::is_untiled(guess) && native::is_heavy(task) ? 4 * kStep : kStep;
+}
 
 bool is_allowed(const Measurement& measurement, const Allowance& allowance) {
   return measurement.rejection.empty() && (measurement.deterministic || !allowance.deterministic) &&
@@ -104,6 +109,7 @@ MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session
   measure(measured.groups);
 
   const std::vector<Precise> precise = find_precise_values(measured.graph);
+  const Uses uses(measured.graph);
   std::set<int> wanted_nodes;  // A Map can be in two pairs, such as those of two products that it adds.
   for (size_t index = 0; index < measured.groups.size(); ++index) {
     const Group& whole = measured.groups[index];
@@ -111,9 +117,12 @@ MeasuredGraph measure_graph(Graph graph, bool allow_tf32, TuningSession& session
         !session.asks_cudnn(halves.at(whole.nodes[0]).task, measured.measurements[index])) {
       continue;
     }
-    // Stored by itself, what is added to a residual stream might overflow.
-    const ValueId product = measured.graph.nodes[whole.nodes[0]].output();
-    if (precise[whole.operands[whole.task.input_count()]].headroom && measured.graph[product].type == DType::F16)
+    // Stored by itself, what is added to a residual stream might overflow, and scores would lose bits that count.
+    const DType product = measured.graph[measured.graph.nodes[whole.nodes[0]].output()].type;
+    const ValueId result = whole.operands[whole.task.input_count()];
+    const int reader = uses.sole_consumer(result);
+    const bool are_scores = reader != Uses::kNone && measured.graph.nodes[reader].is<Softmax>();
+    if ((precise[result].headroom && product == DType::F16) || (are_scores && product != measured.graph[result].type))
       continue;
     wanted_nodes.insert(whole.nodes.begin(), whole.nodes.end());
   }
@@ -132,7 +141,8 @@ Selection select_fastest(const MeasuredGraph& measured, const Allowance& allowan
     for (int index = 0; index < std::ssize(measured.measurements[group]); ++index) {
       const Measurement& measurement = measured.measurements[group][index];
       if (!is_allowed(measurement, allowance)) continue;
-      const double cost = (measurement.time_us > 0 ? measurement.time_us : kUntimedCost) +
+      const double cost = (measurement.time_us > 0 ? measurement.time_us
+                                                   : untimed_cost(measured.groups[group].task, measurement.candidate)) +
                           (allowance.penalty ? allowance.penalty(group, measurement) : 0);
       const double expected = cost - (measurement.time_us > 0 ? native::head_start_us(measurement.candidate) : 0);
       if (expected < least) std::tie(least, costs[group], best[group]) = std::tuple(expected, cost, index);

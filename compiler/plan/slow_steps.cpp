@@ -11,16 +11,11 @@
 namespace smelt {
 namespace {
 
-/// A fallback kernel takes several microseconds for this much, which is more than its launch.
-constexpr int64_t kHeavyFlops = 20'000'000;
-/// With fewer operations than this per byte that it moves, a step waits for memory on any kernel.
-constexpr int64_t kLeastIntensity = 16;
 constexpr size_t kMostListed = 3;
 
 bool is_slow(const Step& step) {
   return std::holds_alternative<Launches>(step.code) && !step.uses_tensor_cores() && !step.task.is_chain() &&
-         !step.task.anchor().is<Recurrent>() && step.task.flops() >= kHeavyFlops &&
-         step.task.flops() / kLeastIntensity >= step.task.bytes();
+         native::is_heavy(step.task);
 }
 
 }  // namespace

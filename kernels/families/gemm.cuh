@@ -97,9 +97,9 @@ SMELT_DEVICE void multiply_by_warpgroups(Gather<Op>& stages, Sums& sums) {
   if constexpr (Op::kLag > 0) wait_for_products<0>(sums);
 }
 
-/// Op has what Gather and ResultTile ask for.
-template <typename Op>
-SMELT_DEVICE void gemm_kernel(const Op& op) {
+/// Op has what Gather and ResultTile ask for. `multiply(stages, sums)` is the main loop.
+template <typename Op, typename Multiply>
+SMELT_DEVICE void compute_tile(const Op& op, Multiply multiply) {
   using Tile = ResultTile<Op>;
   const auto place = TilePlace<Op>::of(block_in_grid() / Op::kSplit);
   if (block_leaves(op, place.unit(op))) return;
@@ -124,9 +124,16 @@ SMELT_DEVICE void gemm_kernel(const Op& op) {
   tile.start(sums);
   stages.apply_prologue_to_all();
 
-  if constexpr (Op::kWgmma) multiply_by_warpgroups(stages, sums);
-  if constexpr (!Op::kWgmma) multiply_by_warps(stages, sums);
+  multiply(stages, sums);
   tile.store(sums, exchange);
+}
+
+template <typename Op>
+SMELT_DEVICE void gemm_kernel(const Op& op) {
+  compute_tile(op, [](Gather<Op>& stages, auto& sums) {
+    if constexpr (Op::kWgmma) multiply_by_warpgroups(stages, sums);
+    if constexpr (!Op::kWgmma) multiply_by_warps(stages, sums);
+  });
 }
 
 }  // namespace smelt

@@ -6,12 +6,26 @@
 
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/operands.h"
+#include "compiler/backends/native/product.h"
 #include "compiler/ir/node_kinds.h"
 
 namespace smelt::native {
 
+bool is_heavy(const Task& task) {
+  // A fallback kernel takes several microseconds for this much, which is more than its launch.
+  constexpr int64_t kHeavyFlops = 20'000'000;
+  // With fewer operations than this per byte that it moves, a step waits for memory on any kernel.
+  constexpr int64_t kLeastIntensity = 16;
+  return !task.anchor().is<Recurrent>() && task.flops() >= kHeavyFlops &&
+         task.flops() / kLeastIntensity >= task.bytes();
+}
+
+bool is_untiled(const Candidate& candidate) {
+  return candidate == plain_candidate() || (candidate.backend == BackendId::Native && candidate.engine == kFold.name);
+}
+
 std::optional<std::string> why_fallback(const Task& task, const GpuModel& gpu, Precision precision) {
-  if (fuses(task, gpu) || !kFlash.offer(task, gpu).empty()) return std::nullopt;
+  if ((fuses(task, gpu) && !is_tiled_by_fma(task, gpu)) || !kFlash.offer(task, gpu).empty()) return std::nullopt;
   const Node& node = task.anchor();
   if (multiplies_bytes(task.graph, node)) return "their 8-bit channels, per group, do not lie in aligned runs of 16";
   const DType type = task.graph[node.output()].type;
@@ -23,8 +37,8 @@ std::optional<std::string> why_fallback(const Task& task, const GpuModel& gpu, P
     return "their values stay in f32, for --keep-fp32 or because 16 bits cannot hold them";
   if (node.is<Attention>())
     return fmt::format("a head's size must be a multiple of 8, up to {}", is_half(type) ? 256 : 128);
-  if (!is_weight(task, node.inputs[1])) return "the second factor is no weight";
-  if (node.is<MatMul>() && !has_shared_weights(task.graph, node)) return "their weights differ along the batch";
+  if (node.is<MatMul>() && !is_worth_tiling(task.graph, node)) return "their matrices are too small to fill a tile";
+  if (node.is<Conv>() && !is_weight(task, node.inputs[1])) return "the second factor is no weight";
   if (std::ranges::any_of(node.inputs, [&](ValueId id) { return task.operand_of(id) < 0; }))
     return "an operand is rearranged as it is read";
   return "their channels, per group, do not lie in aligned runs of 8";

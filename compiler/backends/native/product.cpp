@@ -9,6 +9,11 @@
 namespace smelt::native {
 namespace {
 
+/// With fewer rows or columns, a tile is mostly empty. Only the tensor cores can afford that, for one matrix.
+constexpr int64_t kLeastSide = 16;
+/// Below this, the pipeline takes longer to fill than the ordinary cores need without it.
+constexpr int64_t kFewestFlopsByFma = 20'000'000;
+
 void arrange_along_k(Task& task, const Node& node) {
   Dims order = identity_order(task.graph[node.inputs[1]].rank());
   if (const Conv* conv = node.as<Conv>()) {
@@ -45,16 +50,17 @@ void unfold_cells(Product& product) {
 
 bool add_term(Product& product, const Node& node) {
   Task& task = product.task;
-  if (!node.is<Conv>() && !(node.is<MatMul>() && has_shared_weights(task.graph, node))) return false;
+  if (!node.is<Conv>() && !node.is<MatMul>()) return false;
   arrange_along_k(task, node);
   const Value& x = task.graph[node.inputs[0]];
   const Value& y = task.graph[node.output()];
   const Conv* conv = node.as<Conv>();
   const int64_t inner = conv != nullptr ? 1 : x.rank() - 1;
   const int64_t weights_inner = conv != nullptr ? (conv->transposed ? 0 : 1) : inner - 1;
-  const int64_t groups = conv != nullptr ? conv->groups : 1;
-  const bool is_real =
-      (is_half(x.type) || (x.type == DType::F32 && task.allow_tf32)) && task.graph[node.inputs[1]].type == x.type;
+  const bool is_batched = conv == nullptr && !has_shared_weights(task.graph, node);
+  const int64_t batch = is_batched ? element_count({y.shape.begin(), y.shape.end() - 2}) : 1;
+  const int64_t groups = conv != nullptr ? conv->groups : batch;
+  const bool is_real = (is_half(x.type) || x.type == DType::F32) && task.graph[node.inputs[1]].type == x.type;
   if (!(is_real || is_byte(x.type)) || y.size() == 0 || !has_whole_chunks(task, node.inputs[0], inner) ||
       !has_whole_chunks(task, node.inputs[1], weights_inner) ||
       (!product.terms.empty() && (x.type != product.type || inner != product.inner || groups != product.groups))) {
@@ -63,10 +69,11 @@ bool add_term(Product& product, const Node& node) {
   product.type = x.type;
   product.inner = inner;
   product.groups = groups;
-  product.rows = y.size() / y.shape[inner];
-  product.columns = y.shape[inner] / groups;
-  const Product::Term& term =
-      product.terms.emplace_back(node, x.shape[inner] / groups, conv != nullptr ? element_count(conv->window.size) : 1);
+  product.rows = y.size() / y.shape[inner] / batch;
+  product.columns = y.shape[inner] * batch / groups;
+  const Product::Term& term = product.terms.emplace_back(node, x.shape[inner] * batch / groups,
+                                                         conv != nullptr ? element_count(conv->window.size) : 1);
+  if (is_batched && (std::min(product.rows, product.columns) < kLeastSide || batch > INT32_MAX / 4)) return false;
   return term.channels * size_of(x.type) % kAccessAlignment == 0 && product.columns % kRun == 0 &&
          std::max(product.columns, term.channels * term.taps) < INT32_MAX / 4;
 }
@@ -139,9 +146,17 @@ std::optional<Product> product_of(const Task& task, const GpuModel& gpu) {
     node.inputs[0] = adjusted.value_or(node.inputs[0]);
     if (!add_term(product, node)) return std::nullopt;
   }
-  if (!gpu.multiplies(product.type)) return std::nullopt;
   unfold_cells(product);
-  return product;
+  product.by_fma = product.type == DType::F32 && !(task.allow_tf32 && gpu.multiplies(DType::F32));
+  const bool suits = product.by_fma
+                         ? std::min(product.rows, product.columns) >= kLeastSide && task.flops() >= kFewestFlopsByFma
+                         : gpu.multiplies(product.type);
+  return suits ? std::optional(std::move(product)) : std::nullopt;
+}
+
+bool is_tiled_by_fma(const Task& task, const GpuModel& gpu) {
+  const std::optional<Product> product = product_of(task, gpu);
+  return product && product->by_fma;
 }
 
 int64_t Product::scaling_vectors() const {

@@ -8,7 +8,8 @@
 namespace smelt::native {
 
 /// A Conv or MatMul with its epilogue, seen as `groups` matrix products for the tensor cores. A convolution's rows are
-/// its output pixels, and K runs over taps and then channels.
+/// its output pixels, and K runs over taps and then channels. A MatMul whose second factor differs along the batch has
+/// a group for each matrix.
 ///
 /// Two products whose epilogue starts by adding them, like a residual block's last layer and its shortcut, are one
 /// product with their K end to end.
@@ -35,6 +36,7 @@ struct Product {
   std::vector<Term> terms;
   std::optional<Node> prologue;
   DType type = DType::F16;  ///< Of the factors. F32 is multiplied as TF32, and U8 with I8 weights.
+  bool by_fma = false;      ///< Whether F32 is multiplied whole instead, on the ordinary cores.
   int64_t inner = 1;        ///< The axis of the channels in the inputs and the result.
   int64_t rows = 1;
   int64_t columns = 1;
@@ -42,6 +44,7 @@ struct Product {
   Shape cell;                        ///< The window of such a transposed convolution, or else empty.
   std::optional<PairedReads> pairs;  ///< Of the task's last node.
 
+  bool is_batched() const { return groups > 1 && terms.front().node.is<MatMul>(); }
   /// A gate has one result for each pair.
   int64_t columns_per_result() const { return pairs ? columns / pairs->columns : 1; }
   /// For a product of bytes, the constants with several elements that its epilogue reads: scales, offsets and a bias.
@@ -50,7 +53,10 @@ struct Product {
   int64_t sum_over_terms(int64_t (*of_term)(const Product&, const Term&)) const;
 };
 
-/// Nothing for a task that the tensor-core kernels cannot run on this GPU.
+/// Nothing for a task that the tiled kernels cannot run on this GPU.
 std::optional<Product> product_of(const Task& task, const GpuModel& gpu);
+
+/// Whether they run it, but without the tensor cores.
+bool is_tiled_by_fma(const Task& task, const GpuModel& gpu);
 
 }  // namespace smelt::native

@@ -23,6 +23,7 @@ KernelWriter::Variables with_results(const Product& product, KernelWriter::Varia
 Units row_units(const Product& product, int64_t rows) {
   Units units{identity_order(product.task.operand_value(product.task.input_count()).rank()), rows};
   std::erase(units.axes, product.inner);
+  if (product.is_batched()) units.axes = {product.inner - 1};
   for (size_t axis = 0; axis < product.cell.size(); ++axis) units.steps[units.axes[axis + 1]] = product.cell[axis];
   return units;
 }
@@ -32,6 +33,7 @@ bool has_slabs(const Product& product, int64_t rows) {
 }
 
 int64_t ProductTile::warps_across() const {
+  if (fma) return columns / kColumnSet;
   int64_t across = 1;
   while (!wgmma && across < warps && columns / across >= 64 && columns / across > 2 * rows * across / warps)
     across *= 2;
@@ -69,6 +71,11 @@ Scalar ProductWriter::column_at(Scalar place) {
 
 Index ProductWriter::result_position(Scalar row, Scalar column) {
   Shape shape = task().operand_value(task().input_count()).shape;
+  if (product_.is_batched()) {
+    Index position = unflatten(variable("group"), {shape.begin(), shape.end() - 2});
+    position.insert(position.end(), {row, column});
+    return position;
+  }
   shape.erase(shape.begin() + product_.inner);
   const Shape& cell = product_.cell;
   for (size_t axis = 0; axis < cell.size(); ++axis) shape[axis + 1] /= cell[axis];

@@ -18,10 +18,11 @@ struct ProductTile {
   int64_t split = 1;          ///< Split-K: the blocks that share the tile.
   bool has_partials = false;  ///< Whether those meet in the workspace, rather than in a cluster.
   bool wgmma = true;
+  bool fma = false;  ///< Whether the ordinary cores multiply.
   int64_t slab = 0;  ///< The rows of each, where the tile is made of slabs.
 
   int64_t cluster() const { return has_partials ? 1 : split; }
-  /// With mma.sync, as many as make a warp's share most nearly square.
+  /// With mma.sync, as many as make a warp's share most nearly square. With `fma` a share is 32 wide.
   int64_t warps_across() const;
   int64_t warp_rows() const { return rows * warps_across() / warps; }
   int64_t warp_columns() const { return columns / warps_across(); }

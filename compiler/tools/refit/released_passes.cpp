@@ -112,14 +112,17 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
   named("fold-affine")->run = [=](Graph g) {
     return fold_affine(std::move(g), has_halves ? std::nullopt : std::optional(DType::F32));
   };
+  // It widened the results of TF32 only to what a load needs.
+  if (options.precision == Precision::TF32 && options.channels_last && !has_halves)
+    named("pad-channels")->run = [](Graph g) { return pad_channels(std::move(g), 4, 4); };
   named("assign-precision")->run = [=](Graph g) {
     return assign_precision(std::move(g), storage_type(options.precision), options.keep_fp32, false);
   };
   passes.erase(named("merge-duplicates"));  // The first of the two.
-  for (const char* later :
-       {"share-key-heads", "derive-key-ranges", "inline-halves", "merge-gates", "merge-rotations", "view-offsets",
-        "split-searches", "pad-heads", "invert-scatters", "keep-quantised", "pad-columns", "solve-masks",
-        "convolve-before-upsampling", "fold-scales", "merge-byte-products"})
+  for (const char* later : {"share-key-heads", "derive-key-ranges", "inline-halves", "merge-gates", "merge-rotations",
+                            "view-offsets", "split-searches", "pad-heads", "invert-scatters", "keep-quantised",
+                            "pad-matrices", "solve-masks", "convolve-by-phases", "fold-padding", "merge-groups",
+                            "fold-scales", "merge-byte-products", "split-image-norms", "spell-out-wide-heads"})
     passes.erase(named(later));
   return passes;
 }

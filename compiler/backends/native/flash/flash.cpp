@@ -16,6 +16,7 @@
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/kernel_writer.h"
 #include "compiler/backends/native/skipping.h"
+#include "compiler/ir/head_sizes.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/support/checked.h"
 
@@ -26,7 +27,6 @@ constexpr int64_t kFragment = 16;
 /// The rows of a warpgroup's product, and the most columns that it takes at once.
 constexpr int64_t kSide = 64;
 constexpr int64_t kPanelRowBytes = 128;
-constexpr int64_t kMostPanels = 4;
 
 struct Problem {
   explicit Problem(const Task& task) {
@@ -108,7 +108,7 @@ bool can_run(const Task& task, const GpuModel& gpu) {
   return gpu.multiplies(type) && (is_half(type) || task.allow_tf32) &&
          std::all_of(node.inputs.begin(), node.inputs.begin() + 3, has_whole_runs) &&
          (compute_type(result) == DType::F32 || is_byte(result)) && scale > 0 && std::isnormal(scale) &&
-         problem.query_panels() <= kMostPanels &&
+         std::max(problem.depth, problem.width) <= largest_fused_head(type) &&
          std::max(problem.heads * problem.queries, problem.keys) < INT32_MAX / 2;
 }
 

@@ -13,6 +13,7 @@
 
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
+#include "compiler/backends/native/product.h"
 #include "compiler/backends/native/reduction.h"
 #include "compiler/backends/native/skipping.h"
 
@@ -83,7 +84,7 @@ std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
   const Conv* conv = task.anchor().as<Conv>();
   const bool is_depthwise = conv != nullptr && conv->groups == output.shape[1];
   if (static_cast<double>(output.size()) * static_cast<double>(terms) > kMostProducts && !is_depthwise &&
-      fuses(task, gpu))
+      fuses(task, gpu) && !is_tiled_by_fma(task, gpu))
     return {};
   std::vector<Knobs> settings;
 

@@ -1,5 +1,6 @@
 // Products on the tensor cores from sm_75 on, with any epilogue. All threads gather the tiles into shared memory, so
-// this kernel takes any convolution: grouped, transposed, or with few channels.
+// this kernel takes any convolution: grouped, transposed, or with few channels. It also takes batches of matrices, and
+// floats that the tensor cores may not round.
 
 #include <fmt/format.h>
 
@@ -40,12 +41,12 @@ class GemmKernel {
     tiling_.has_partials ? writer_.define_partial_store()
                          : writer_.define_epilogue(tiling_.holding(), tiling_.runs_in_flight());
     const int64_t workspace_bytes = tiling_.has_partials ? tiling_.split * run_count() * kRun * 4 : 0;
-    Kernel kernel = writer_.finish("gemm", {.blocks = tiling_.blocks,
-                                            .threads = 32 * tiling_.warps,
-                                            .shared_bytes = tiling_.shared_bytes(),
-                                            .workspace_bytes = workspace_bytes,
-                                            .cluster = tiling_.cluster(),
-                                            .uses_tensor_cores = true});
+    Kernel kernel = writer_.finish(tiling_.fma ? "gemm_fma" : "gemm", {.blocks = tiling_.blocks,
+                                                                       .threads = 32 * tiling_.warps,
+                                                                       .shared_bytes = tiling_.shared_bytes(),
+                                                                       .workspace_bytes = workspace_bytes,
+                                                                       .cluster = tiling_.cluster(),
+                                                                       .uses_tensor_cores = !tiling_.fma});
     if (tiling_.has_partials) kernel.launches.push_back(add_partials(workspace_bytes));
     return kernel;
   }
@@ -61,8 +62,8 @@ class GemmKernel {
     Units blocks = row_units(product_, launch.threads);
     blocks.axes.push_back(product_.inner);
     blocks.steps[product_.inner] = kRun;
-    // A cell's places are columns here, so its runs do not lie in the order of the result's axes.
-    if (product_.cell.empty()) define_skipping(writer, blocks);
+    // The runs of a cell or of a batch do not lie in the order of the result's axes.
+    if (product_.cell.empty() && !product_.is_batched()) define_skipping(writer, blocks);
     return writer.finish("partials", launch).launches.front();
   }
 
@@ -96,7 +97,13 @@ class GemmKernel {
     return writer_.spread(k(), shape);
   }
 
-  std::string chunk(const Product::Term& term, ValueId tensor, const Index& index, Scalar exists) {
+  /// The first channel of the group in hand, where each has so many.
+  Scalar first_of_group(int64_t channels) { return writer_.variable("group") * (product_.is_batched() ? 0 : channels); }
+
+  std::string chunk(const Product::Term& term, ValueId tensor, Index index, Scalar exists) {
+    for (int64_t axis = 0; axis < product_.inner - 1 && product_.is_batched(); ++axis) {
+      if (graph_[tensor].shape[axis] == 1) index[axis] = writer_.integer(0);
+    }
     return writer_.returning_chunk(tensor, index, exists && k() < term.channels * term.taps);
   }
 
@@ -105,7 +112,7 @@ class GemmKernel {
     const Scalar row = writer_.variable("row");
     const Index step = taps_and_channel(term);
     Index index = writer_.result_position(row, writer_.integer(0));
-    index[product_.inner] = writer_.variable("group") * term.channels + step.back();
+    index[product_.inner] = first_of_group(term.channels) + step.back();
     Scalar exists = row < product_.rows;
     if (const Conv* conv = term.node.as<Conv>())
       exists = exists && slide(writer_, conv->window, conv->transposed, graph_[x].shape, step, index);
@@ -124,7 +131,6 @@ class GemmKernel {
   std::string weight_chunk(const Product::Term& term) {
     const Conv* conv = term.node.as<Conv>();
     const Scalar exists = writer_.variable("column") < product_.columns;
-    const Scalar group = writer_.variable("group");
     Index step = taps_and_channel(term);
     Scalar column = writer_.column_at(writer_.variable("column"));
     if (!product_.cell.empty()) {
@@ -133,10 +139,12 @@ class GemmKernel {
       column = place.back();
     }
     Index index(product_.inner - 1, writer_.integer(0));
+    if (product_.is_batched())
+      std::copy_n(writer_.result_position(column, column).begin(), index.size(), index.begin());
     if (conv == nullptr || conv->transposed) {
-      index.insert(index.end(), {group * term.channels + step.back(), column});
+      index.insert(index.end(), {first_of_group(term.channels) + step.back(), column});
     } else {
-      index.insert(index.end(), {group * product_.columns + column, step.back()});
+      index.insert(index.end(), {first_of_group(product_.columns) + column, step.back()});
     }
     index.insert(index.end(), step.begin(), step.end() - 1);
     return chunk(term, term.node.inputs[1], index, exists);

@@ -1,7 +1,9 @@
 #include "compiler/backends/native/gemm/tiling.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
+#include <span>
 
 #include "compiler/support/checked.h"
 
@@ -19,7 +21,8 @@ ProductTile tile_of(const Knobs& knobs) {
                    .columns = knobs.at("columns"),
                    .split = knob(knobs, "split", knob(knobs, "partials", 1)),
                    .has_partials = knobs.contains("partials"),
-                   .wgmma = knobs.contains("wgmma")};
+                   .wgmma = knobs.contains("wgmma"),
+                   .fma = knobs.contains("fma")};
   tile.warps = knob(knobs, "warps", tile.wgmma && tile.rows > 64 ? 8 : 4);
   return tile;
 }
@@ -78,21 +81,17 @@ class TilingsBesideTma {
   const GpuModel& gpu_;
 };
 
-/// Where mma.sync is all that there is.
+/// Where mma.sync is all that there is, or the ordinary cores.
 class WarpTilings {
  public:
   WarpTilings(const Product& product, const GpuModel& gpu) : product_(product), gpu_(gpu) {}
 
   std::vector<Setting> ranked() const {
     constexpr size_t kTried = 10;
-    // Rows, columns and warps. Those with 48 rows to a warp can fill the last wave of blocks where the others cannot.
-    constexpr int64_t kShapes[][3] = {{64, 32, 4},   {128, 32, 4},  {64, 64, 4},   {128, 64, 4},
-                                      {64, 128, 4},  {128, 128, 4}, {128, 128, 8}, {256, 64, 4},
-                                      {256, 128, 8}, {128, 256, 8}, {96, 64, 4},   {48, 128, 4},
-                                      {96, 128, 4},  {192, 64, 4},  {192, 128, 8}, {96, 256, 8}};
     std::vector<Setting> settings;
-    for (const auto& [rows, columns, warps] : kShapes) {
+    for (const auto& [rows, columns, warps] : product_.by_fma ? std::span<const Block>(kFmaBlocks) : kMmaBlocks) {
       Knobs knobs{{"rows", rows}, {"columns", columns}, {"stages", 0}};
+      if (product_.by_fma) knobs["fma"] = 1;
       if (warps != 4) knobs["warps"] = warps;
       // The estimates tell shapes apart worst, so each has one setting without split-K and at most one with it.
       const std::optional<Setting> whole = cheapest(knobs, {1});
@@ -109,6 +108,15 @@ class WarpTilings {
   }
 
  private:
+  using Block = std::array<int64_t, 3>;  ///< Rows, columns and warps.
+  /// Those with 48 rows to a warp can fill the last wave of blocks where the others cannot.
+  static constexpr Block kMmaBlocks[] = {{64, 32, 4},   {128, 32, 4},  {64, 64, 4},   {128, 64, 4},
+                                         {64, 128, 4},  {128, 128, 4}, {128, 128, 8}, {256, 64, 4},
+                                         {256, 128, 8}, {128, 256, 8}, {96, 64, 4},   {48, 128, 4},
+                                         {96, 128, 4},  {192, 64, 4},  {192, 128, 8}, {96, 256, 8}};
+  static constexpr Block kFmaBlocks[] = {{64, 32, 4},  {128, 32, 4}, {32, 64, 4},  {64, 64, 4},  {96, 64, 4},
+                                         {128, 64, 4}, {64, 128, 4}, {48, 128, 4}, {128, 128, 8}};
+
   std::optional<Setting> cheapest(const Knobs& shape, std::initializer_list<int64_t> splits) const {
     constexpr int64_t kMostStages = 6;
     std::optional<Setting> best;
@@ -117,7 +125,7 @@ class WarpTilings {
       if (split > 1) knobs[gpu_.has_clusters() ? "split" : "partials"] = split;
       const GemmTiling bare(product_, knobs, gpu_);
       if (is_wasteful(product_, bare) || bare.registers() > kMostRegisters || !bare.shares_out_evenly()) continue;
-      const int64_t most = std::min(bare.steps, gpu_.has_async_copy() ? kMostStages : 2);
+      const int64_t most = std::min(bare.steps, gpu_.has_async_copy() ? (bare.fma ? 3 : kMostStages) : 2);
       for (int64_t stages = std::min<int64_t>(most, 2); stages <= most; ++stages) {
         knobs["stages"] = stages;
         const GemmTiling tiling(product_, knobs, gpu_);
@@ -138,12 +146,18 @@ class WarpTilings {
                                      2048 / (tiling.warps * round_up(tiling.registers(), 8))),
                             1, turns);
     const double area = real(tiling.rows * tiling.columns);
-    const double fragments = real(tiling.warps * (tiling.warp_rows() + tiling.warp_columns()) * Product::kRowBytes);
+    // By FMA, a load of a warp brings 8 rows or 4 columns, and takes shared memory two cycles.
+    const int64_t lines =
+        tiling.fma ? 2 * (tiling.warp_rows() + 2 * tiling.warp_columns()) : tiling.warp_rows() + tiling.warp_columns();
+    const double fragments = real(tiling.warps * lines * Product::kRowBytes);
+    const double arithmetic =
+        tiling.fma ? area * real(product_.k_per_step()) / gpu_.scalar_products_per_cycle() + fragments / 1024
+                   : area * 64 / rate;
     const double busiest =
-        std::max({area * 64 / rate, (fragments + real(tiling.stage_bytes())) / GpuModel::kSharedBytesPerCycle,
+        std::max({arithmetic, (fragments + real(tiling.stage_bytes())) / GpuModel::kSharedBytesPerCycle,
                   real(tiling.stage_bytes()) / gpu_.loaded_bytes_per_cycle()});
     // A lone warp leaves its scheduler idle at each barrier, and a shallow pipeline waits for its loads.
-    const double step = busiest * (1 + 0.8 / real(resident * tiling.warps)) +
+    const double step = busiest * (1 + (tiling.fma ? 0.2 : 0.8) / real(resident * tiling.warps)) +
                         kLatencyCycles / 4 / real(resident * std::max<int64_t>(tiling.stages - 1, 1));
     const double main = real(tiling.steps) * step + 2 * kLatencyCycles / real(resident);
     const double epilogue = area * (tiling.split > 1 ? 4 : 2) / gpu_.stored_bytes_per_cycle();
@@ -175,7 +189,7 @@ int64_t GemmTiling::lag() const {
 
 int64_t GemmTiling::ahead() const {
   if (!gpu.has_async_copy()) return 1;
-  return stages == steps || !wgmma ? stages : stages - 1 - lag();
+  return stages == steps || !(wgmma || fma) ? stages : stages - 1 - lag();
 }
 
 bool GemmTiling::is_latency_bound() const { return blocks <= 2 * gpu.multiprocessors; }
@@ -183,11 +197,12 @@ bool GemmTiling::is_latency_bound() const { return blocks <= 2 * gpu.multiproces
 int64_t GemmTiling::registers() const {
   constexpr int64_t kOthers = 32;
   const int64_t chunks = (rows + columns) / (4 * warps);
-  return warp_rows() * warp_columns() / 32 + (warp_rows() + warp_columns()) / 2 + kOthers +
+  return warp_rows() * warp_columns() / 32 + (fma ? 48 : (warp_rows() + warp_columns()) / 2) + kOthers +
          chunks * (gpu.has_async_copy() ? 1 : 5);
 }
 
 Holding GemmTiling::holding() const {
+  if (fma) return {};
   const bool has_registers = slots() <= (is_latency_bound() ? 8 : 4);
   if (gpu.has_wgmma()) return {has_registers, has_registers};
   // A residual that is read only after the main loop costs a trip to memory, with nothing to hide it.
@@ -202,7 +217,7 @@ int64_t gemm_steps(const Product& product, const Product::Term& term) {
 }
 
 std::vector<Setting> gemm_tilings(const Product& product, const GpuModel& gpu) {
-  if (!gpu.has_wgmma()) return WarpTilings(product, gpu).ranked();
+  if (!gpu.has_wgmma() || product.by_fma) return WarpTilings(product, gpu).ranked();
   const TilingsBesideTma tilings(product, gpu);
   // wgmma would truncate floats to TF32, where mma.sync gets them rounded.
   const bool wgmma = product.type != DType::F32;

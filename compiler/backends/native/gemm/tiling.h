@@ -14,7 +14,8 @@ namespace smelt::native {
 ///   partials        split-K over this many blocks, with a workspace and a second launch
 ///   stages          steps along K that shared memory holds
 ///   wgmma           1: by wgmma, rather than mma.sync
-///   warps           per block, with mma.sync; the default is 4
+///   fma             1: on the ordinary cores
+///   warps           per block, without wgmma; the default is 4
 struct GemmTiling : ProductTile {
   GemmTiling(const Product& product, const Knobs& knobs, const GpuModel& gpu);
 
@@ -30,7 +31,7 @@ struct GemmTiling : ProductTile {
   int64_t ahead() const;
   /// Whether the grid is so small that registers are best spent on doing things early.
   bool is_latency_bound() const;
-  /// An estimate of what a thread needs in the main loop by mma.sync.
+  /// An estimate of what a thread needs in the main loop without wgmma.
   int64_t registers() const;
   Holding holding() const;
   /// The runs whose activations the epilogue reads at once, where they are not held.

@@ -209,7 +209,7 @@ class TmaKernel {
 std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
   const std::optional<Product> product = gpu.has_wgmma() ? product_of(task, gpu) : std::nullopt;
   const bool suits =
-      product && !product->prologue && product->groups == 1 && product->columns % kColumnSet == 0 &&
+      product && !product->by_fma && !product->prologue && product->groups == 1 && product->columns % kColumnSet == 0 &&
       product->rows < kLargestExtent &&
       std::ranges::all_of(product->terms, [&](const Product::Term& term) { return has_maps(*product, term); });
   return suits ? tma_tilings(*product, gpu) : std::vector<Setting>();

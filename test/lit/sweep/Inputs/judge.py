@@ -27,7 +27,7 @@ def judge(name, body, y, smelt="smelt", runtime_y=x, **answers):
     header = '<ir_version: 10, opset_import: ["" : 23]> g (float[2,4] x) => (float[?,?] y)'
     onnx.save(onnx.parser.parse_model(f"{header} {{ {body} }}"), folder / "model.onnx")
     forked.ask = lambda job, *_: ({"export": {"other_input": 1.0}} | answers)[job]
-    options = argparse.Namespace(work=work, smelt=smelt, gpu=False, timeout=60, gpu_lock=work / "lock")
+    options = argparse.Namespace(work=work, smelt=smelt, smelt_flags=[], gpu=False, timeout=60, gpu_lock=work / "lock")
     result = Check("bert", name, options).run()
     print(entry(result))
     return result
@@ -40,13 +40,15 @@ CANCELS = """
     twice = Concat<axis = 1>(x, x)
     y = MatMul(twice, w)
 """
-# No tensor-core kernel takes heads this wide. All keys are alike, so each result is the sum of x.
+# No tensor-core kernel takes heads this wide for so few queries. All keys are alike, so each result is the sum of x.
 WIDE_HEADS = """
-    shape = Constant<value_ints = [1, 1, 512, 264]>()
-    rows = Constant<value_ints = [512, 264]>()
+    queries = Constant<value_ints = [1, 1, 24, 264]>()
+    keys = Constant<value_ints = [1, 1, 2048, 264]>()
+    rows = Constant<value_ints = [24, 264]>()
     total = ReduceSum(x)
-    q = Expand(total, shape)
-    attended = Attention(q, q, q)
+    q = Expand(total, queries)
+    k = Expand(total, keys)
+    attended = Attention(q, k, k)
     y = Reshape(attended, rows)
 """
 differences = x[:, :1] * (np.float32(1.0043) - 1)
@@ -58,7 +60,7 @@ results = [
     judge("all_differ", RELU, x, runtime_y=-x, onnx_runtime=far_off),
     judge("fp16_off", CANCELS, differences, autocast=right, onnx_runtime=right),
     judge("fp16_hard", CANCELS, differences, autocast=far_off),
-    judge("wide_heads", WIDE_HEADS, np.ones((512, 264), np.float32) * x.sum()),
+    judge("wide_heads", WIDE_HEADS, np.ones((24, 264), np.float32) * x.sum()),
     judge("text", "t = Cast<to = 8>(x) y = Cast<to = 1>(t)", x, onnx_runtime=right),
     judge("invalid", "y = Relu(nothing)", x, onnx_runtime={"failure": "no such tensor"}),
     judge("aborts", RELU, x, smelt=sys.argv[2]),
