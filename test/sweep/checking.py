@@ -105,7 +105,8 @@ class Check:
             self.compare("fp16", "--built", self.project)
 
     def compile(self, *flags: object) -> None:
-        self.result.fallbacks = fallback_steps(self.smelt("compile", "fp16", "-o", self.project, *flags).stdout)
+        done = self.smelt("compile", "fp16", "-o", self.project, *flags, *self.options.smelt_flags)
+        self.result.fallbacks = fallback_steps(done.stdout)
 
     def compare(self, precision: str, *flags: object) -> None:
         done = self.smelt("verify", precision, "--data", self.folder, *flags)

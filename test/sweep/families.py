@@ -4,6 +4,7 @@ import numpy as np
 
 from family import Family, padded_tokens
 from inputs import Arrays, pictures
+from real_sizes import REAL_SIZES
 from timm_families import TIMM
 from transformers_families import TRANSFORMERS
 
@@ -34,7 +35,7 @@ FULL_SIZE = {
     "raft_small": Family("torchvision", "raft_small", {}, moving_scene, ("flow",), full_size=True),
 }
 
-FAMILIES = TRANSFORMERS | TIMM | FULL_SIZE
+FAMILIES = TRANSFORMERS | TIMM | FULL_SIZE | REAL_SIZES
 
 # What CI runs: gates, parallel branches, windows, masks, and each kind of input.
 QUICK = ("llama", "bert", "t5", "wav2vec2", "starnet", "speecht5_hifigan", "swin_transformer")

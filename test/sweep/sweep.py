@@ -6,6 +6,7 @@ import difflib
 import importlib.util
 import json
 import os
+import shlex
 import shutil
 import sys
 import time
@@ -17,6 +18,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
 import forked
 from checking import Check, Outcome
 from families import FAMILIES, QUICK
+from real_sizes import REAL_SIZES
 from summary import FAILURES, entry, summary
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -26,11 +28,13 @@ EXPORTERS = ("torchscript", "dynamo")
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("sweep", description=__doc__, epilog="families: " + ", ".join(FAMILIES))
     add = parser.add_argument
-    add("families", nargs="*", metavar="FAMILY", help="default: all but the full-size smollm2 and raft_small")
+    add("families", nargs="*", metavar="FAMILY", help="default: all that are small")
     add("--quick", action="store_true", help="a few families, each of which must pass")
+    add("--real-size", action="store_true", help="thirty families as their checkpoints have them, at batch 1 and 16")
     add("--exporter", choices=(*EXPORTERS, "both"), default="both")
     add("--gpu", action="store_true", help="compile tuned in fp16, and check the executable")
     add("--smelt", default=str(ROOT / "build/bin/smelt"), metavar="PROGRAM")
+    add("--smelt-flags", type=shlex.split, default=[], metavar="FLAGS", help="for each compile: --smelt-flags='...'")
     add("--work", type=Path, default=ROOT / "build/sweep", metavar="DIR", help="exports are kept here, and reused")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="exports checked at once")
     add("--timeout", type=float, default=900, metavar="SECONDS", help="for each step of a case, waits included")
@@ -39,7 +43,8 @@ def parse_options() -> argparse.Namespace:
         if name not in FAMILIES:
             near = difflib.get_close_matches(name, FAMILIES)
             parser.error(f"there is no family {name}; " + (f"try {' or '.join(near)}" if near else "--help lists them"))
-    default = QUICK if options.quick else [name for name, family in FAMILIES.items() if not family.full_size]
+    small = [name for name, family in FAMILIES.items() if not family.full_size]
+    default = QUICK if options.quick else list(REAL_SIZES) if options.real_size else small
     options.families = list(dict.fromkeys(options.families or default))
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
