@@ -9,7 +9,7 @@ constexpr int64_t kMultiple = 8;
 /// The columns of the narrowest tile.
 constexpr int64_t kTileColumns = 32;
 constexpr int64_t kLargestMerged = 48;
-constexpr double kFewestProducts = 2e7;
+constexpr double kFewestProducts = 1e7;
 
 /// How many groups to make one: as many as fill a tile, in whole runs of channels.
 int64_t merged_at_once(int64_t groups, int64_t inputs, int64_t outputs) {

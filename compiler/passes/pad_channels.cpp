@@ -13,6 +13,15 @@ namespace {
 
 enum class Fill : uint8_t { Zeros, RepeatLast };
 
+/// Whether a tiled kernel would take a Conv with the output channels that it has.
+bool fills_tiles(const Graph& graph, const Node& node) {
+  constexpr double kFewestProducts = 1e7;
+  const Value& result = graph[node.output()];
+  return result.shape[1] >= 16 && result.shape[1] % 8 == 0 &&
+         static_cast<double>(result.size() / result.shape[1]) * static_cast<double>(graph[node.inputs[1]].size()) >=
+             kFewestProducts;
+}
+
 class ChannelPadder {
  public:
   ChannelPadder(int64_t multiple, int64_t input_multiple) : multiple_(multiple), input_multiple_(input_multiple) {}
@@ -52,6 +61,7 @@ class ChannelPadder {
         (compute_type(graph[operands[0]].type) != DType::F32 && !multiplies_bytes(graph, node))) {
       return std::nullopt;
     }
+    if (multiple_ == 1 && !fills_tiles(graph, node)) return std::nullopt;
     const int64_t channels = graph[operands[0]].shape[1];
     const bool input_is_wide = wide_.contains(operands[0]);
     const bool depthwise = conv.groups == channels && graph[node.output()].shape[1] == channels;
@@ -116,7 +126,7 @@ class ChannelPadder {
 Graph pad_channels(Graph graph, int64_t multiple, int64_t input_multiple) {
   constexpr int64_t kBytesPerLoad = 16;
   const auto has_bytes = [&](const Node& node) { return node.is<Conv>() && multiplies_bytes(graph, node); };
-  if (std::ranges::any_of(graph.nodes, has_bytes)) multiple = input_multiple = kBytesPerLoad;
+  if (multiple > 1 && std::ranges::any_of(graph.nodes, has_bytes)) multiple = input_multiple = kBytesPerLoad;
   ChannelPadder padder(multiple, input_multiple);
   return Rewriter::run(std::move(graph),
                        [&](Rewriter& rewriter, Node& node) { return padder.visit(rewriter.graph(), node); });

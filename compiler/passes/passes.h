@@ -78,7 +78,8 @@ Graph merge_groups(Graph graph);
 
 /// Widens the channels of each ungrouped Conv to a multiple, and keeps them wide through the per-channel nodes that
 /// follow. An extra output channel repeats the last real one, so it is finite whenever that is, and the next Conv gives
-/// it zero weights. An input that is not wide yet is widened to `input_multiple`.
+/// it zero weights. An input that is not wide yet is widened to `input_multiple`, with zeros, which is exact. With a
+/// `multiple` of 1 only that happens, and only to a large Conv.
 ///
 ///   conv 3->10, relu, conv 10->16   ->   pad, conv 8->16, relu, conv 16->16
 Graph pad_channels(Graph graph, int64_t multiple, int64_t input_multiple);

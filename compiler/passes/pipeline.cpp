@@ -22,7 +22,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
   const std::optional<DType> type = storage_type(options.precision);
   const bool uses_tensor_cores = options.precision != Precision::FP32 && options.channels_last;
   const bool has_halves = type ? is_half(*type) : std::ranges::any_of(graph.values, is_half, &Value::type);
-  constexpr int64_t kChannelsPerStore = 8;
+  const int64_t channels_per_store = uses_tensor_cores ? 8 : 1;
   const int64_t channels_per_load = has_halves ? 8 : 4;
   const auto unless = [](bool skip, const std::function<Graph(Graph)>& pass) { return skip ? std::identity() : pass; };
 
@@ -46,8 +46,8 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"detach-transposed-bias", detach_transposed_bias},
       {"merge-groups", unless(!uses_tensor_cores, merge_groups)},
       {"pad-channels",
-       unless(!uses_tensor_cores,
-              [=](Graph g) { return pad_channels(std::move(g), kChannelsPerStore, channels_per_load); })},
+       unless(!options.channels_last,
+              [=](Graph g) { return pad_channels(std::move(g), channels_per_store, channels_per_load); })},
       {"pad-heads", unless(options.precision == Precision::FP32, pad_heads)},
       {"pad-matrices", [=](Graph g) { return pad_matrices(std::move(g), channels_per_load); }},
       {"split-image-norms", unless(!options.channels_last, split_image_norms)},

@@ -1,6 +1,7 @@
-// Direct convolution of volumes with few channels, on the tensor cores. A block copies a brick of the input, with its
-// halo, and all weights of its columns to shared memory. Both lie there as one plane for each run of eight channels, so
-// 16 pixels in a line are free of bank conflicts wherever they start.
+// Direct convolution with few output channels, on the tensor cores. A block copies a brick of the input, with its halo,
+// and the weights of its columns to shared memory, `kRuns` runs of eight channels at a time. Both lie there as one
+// plane for each run, so 16 pixels in a line are free of bank conflicts wherever they start. An image is a volume of
+// depth 1.
 #pragma once
 
 #include "kernels/device/copy.cuh"
@@ -15,20 +16,21 @@ class Brick {
   SMELT_DEVICE explicit Brick(const Op& op) : op_(op) {}
 
   /// The columns are in such an order that each thread's accumulators are adjacent ones.
-  SMELT_DEVICE void copy_weights() const {
+  SMELT_DEVICE void copy_weights(int first_run) const {
     block_for<Z::kTaps * Y::kTaps * X::kTaps * kColumns * kRuns, Op::kThreads>([&](int i) {
       const int run = i % kRuns, row = i / kRuns % kColumns, tap = i / (kRuns * kColumns);
       const int column = slice_ * kColumns + row % 8 / 2 * kLanes + row / 8 * 2 + row % 2;
-      copy_chunk(weights_ + run * Op::kWeightsPlane + i / kRuns * kChunkBytes, op_.weight_chunk(column, tap, run));
+      copy_chunk(weights_ + run * Op::kWeightsPlane + i / kRuns * kChunkBytes,
+                 op_.weight_chunk(column, tap, first_run + run));
     });
   }
 
-  SMELT_DEVICE void copy_input() const {
+  SMELT_DEVICE void copy_input(int first_run) const {
     block_for<Z::kInput * Y::kInput * X::kInput * kRuns, Op::kThreads>([&](int i) {
       const int run = i % kRuns, pixel = i / kRuns;
       const int z = front_ + pixel / (Y::kInput * X::kInput), y = top_ + pixel / X::kInput % Y::kInput;
       copy_chunk(inputs_ + run * Op::kInputPlane + pixel * kChunkBytes,
-                 op_.input_chunk(image_, z, y, left_ + pixel % X::kInput, run));
+                 op_.input_chunk(image_, z, y, left_ + pixel % X::kInput, first_run + run));
     });
   }
 
@@ -120,12 +122,26 @@ class Brick {
 template <typename Op>
 SMELT_DEVICE void brick_kernel(const Op& op) {
   Brick<Op> brick(op);
-  brick.copy_weights();
+  const auto add_step = [&](int first_run) {
+    brick.copy_input(first_run);
+    commit_copies();
+    wait_for_copies<0>();
+    brick.multiply();
+  };
+  brick.copy_weights(0);
   wait_for_inputs();
-  brick.copy_input();
-  commit_copies();
-  wait_for_copies<0>();
-  brick.multiply();
+  if constexpr (Op::kSteps == 1) {
+    add_step(0);
+  } else {
+    // The other blocks on the multiprocessor multiply while this one waits.
+#pragma unroll 1
+    for (int step = 0; step < Op::kSteps; ++step) {
+      add_step(step * Op::kRuns);
+      if (step + 1 == Op::kSteps) break;
+      sync_block();
+      brick.copy_weights((step + 1) * Op::kRuns);
+    }
+  }
   brick.store();
 }
 

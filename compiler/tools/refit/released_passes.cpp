@@ -115,6 +115,7 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
   // It widened the results of TF32 only to what a load needs.
   if (options.precision == Precision::TF32 && options.channels_last && !has_halves)
     named("pad-channels")->run = [](Graph g) { return pad_channels(std::move(g), 4, 4); };
+  if (options.precision == Precision::FP32) passes.erase(named("pad-channels"));
   named("assign-precision")->run = [=](Graph g) {
     return assign_precision(std::move(g), storage_type(options.precision), options.keep_fp32, false);
   };

@@ -155,6 +155,27 @@ TEST(Brick, PadsAfterItsPrologue) {
   check("brick", task, "conv 3x1x2", {}, {75, 90});
 }
 
+TEST(Brick, TakesAnImagesChannelsInSteps) {
+  Network net({2, 72, 19, 17});
+  const ValueId x = net.inner();
+  const auto brick = [](int64_t rows, int64_t channels) {
+    return Candidate{BackendId::Native,
+                     "brick",
+                     {{"depth", 1}, {"height", 32}, {"rows", rows}, {"columns", 32}, {"channels", channels}}};
+  };
+  const Task task = net.largest_task(net.activate(net.conv(x, 24, {3, 3})));
+  check_on_host(task, {brick(8, 32)}, 90);
+  check_on_host(task, {brick(4, 16)}, 75);
+  EXPECT_TRUE(offered_by("brick", task).empty());
+}
+
+TEST(Brick, TakesALargeImageAfterItsPrologue) {
+  Network net({1, 40, 257, 256});
+  const Task task = net.largest_task(net.conv(net.activate(net.caller), 8, {2, 1}));
+  ASSERT_TRUE(task.graph.nodes[0].is<Map>());
+  check_on_host(task, {offered_by("brick", task).at(0)});
+}
+
 TEST(Excite, GatesAnImage) {
   Network net({2, 8, 5, 7});
   const ValueId x = net.pool(net.conv(net.caller, 104, {1, 1}), 1, 1, 0);

@@ -57,6 +57,12 @@ TEST(FmaGemm, TakesWideTilesAndEveryDepth) {
   check_on_host(float_task(Precision::FP32), {tile(128, 8, 2), tile(128, 8, 3), tile(48, 4, 2), tile(64, 4, 3)}, 80);
 }
 
+TEST(FmaGemm, TakesAStemOfThreeChannels) {
+  Network net({1, 3, 100, 100});
+  const Task task = net.largest_task(net.activate(net.conv(net.caller, 32, {7, 7}, 2)), Precision::FP32);
+  check_on_host(task, {offered_by("gemm", task).at(0)});
+}
+
 TEST(FmaGemm, CompetesWithFoldAndCountsAsAFallback) {
   const Task task = batch_task({2, 2, 128, 320}, {2, 2, 128, 320}, Precision::FP32);
   for (const Candidate& candidate : offered_by("gemm", task)) EXPECT_TRUE(candidate.knobs.contains("fma"));

@@ -1,9 +1,10 @@
-// Convolutions of volumes with few channels, on the tensor cores from sm_75 on. As a matrix product they would load
-// each element once for every tap; here a block loads it once. The input may be any Map. The knobs are:
+// Convolutions of volumes and large images to few channels, on the tensor cores from sm_75 on. As a matrix product they
+// would load each element once for every tap; here a block loads it once. The input may be any Map. The knobs are:
 //
 //   depth, height   of the brick of results that a block computes. Its width is 16.
 //   rows            the lines of that brick that one warp takes
 //   columns         result channels per block: 16 or 32
+//   channels        input channels in shared memory at once; the default is all
 
 #include <algorithm>
 #include <array>
@@ -18,45 +19,66 @@ namespace {
 
 constexpr int64_t kWidth = 16;
 constexpr int64_t kMostChannels = 64;
+/// A smaller image has too few bricks for a GPU.
+constexpr int64_t kFewestPixels = 65536;
 constexpr int64_t kLongestReach = 15;
 constexpr int64_t kMostTapsInColumn = 7;
 constexpr int64_t kMostUnrolledTurns = 18;
 constexpr size_t kTilingsTried = 5;
 
+/// A Conv's window and result, with a depth of 1 where it has none.
+std::pair<Window, Shape> as_volume(const Task& task) {
+  Window window = task.anchor().as<Conv>()->window;
+  Shape result = task.graph[task.anchor().output()].shape;
+  if (window.size.size() == 2) {
+    for (Dims* dims : {&window.size, &window.strides, &window.dilations}) dims->insert(dims->begin(), 1);
+    for (Dims* dims : {&window.pads_begin, &window.pads_end}) dims->insert(dims->begin(), 0);
+    result.insert(result.begin() + 2, 1);
+  }
+  return {window, result};
+}
+
+/// `patch` takes an image of very few channels, and only `gemm` skips what lies past a length.
+bool suits_image(const Task& task, const Value& x, const Value& y) {
+  return x.shape[1] >= 4 * kRun && y.size() / y.shape[1] >= kFewestPixels && y.shape[3] >= kWidth &&
+         task.lengths_operand() < 0;
+}
+
 bool suits(const Task& task) {
   const Node& node = task.anchor();
   const Conv* conv = node.as<Conv>();
-  if (conv == nullptr || conv->transposed || conv->groups != 1 || conv->window.strides != Dims{1, 1, 1} ||
-      task.is_chain())
-    return false;
+  if (conv == nullptr || conv->transposed || conv->groups != 1 || task.is_chain()) return false;
+  const Window window = as_volume(task).first;
   const Graph& graph = task.graph;
   const Value& x = graph[node.inputs[0]];
   const Value& y = graph[node.output()];
-  const Window& window = conv->window;
   const auto is_usable = [&](ValueId id) { return is_weight(task, id) && graph[id].type == x.type; };
   const size_t maps = (task.prologue(node.inputs[0]) != nullptr ? 1 : 0) + (task.epilogue() != nullptr ? 1 : 0);
-  return graph.nodes.size() == 1 + maps && is_half(x.type) && x.size() > 0 && y.size() > 0 &&
-         std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_usable) &&
+  return window.strides == Dims{1, 1, 1} && graph.nodes.size() == 1 + maps && is_half(x.type) && x.size() > 0 &&
+         y.size() > 0 && std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_usable) &&
          compute_type(task.operand_value(task.input_count()).type) == DType::F32 && y.shape[1] % kRun == 0 &&
-         std::max(x.shape[1], y.shape[1]) <= kMostChannels && std::ranges::max(y.shape) < INT32_MAX / 2 &&
-         element_count(window.size) > 1 && window.size[1] <= kMostTapsInColumn &&
+         y.shape[1] <= kMostChannels && (x.rank() == 4 ? suits_image(task, x, y) : x.shape[1] <= kMostChannels) &&
+         std::ranges::max(y.shape) < INT32_MAX / 2 && element_count(window.size) > 1 &&
+         window.size[1] <= kMostTapsInColumn &&
          std::max({window.reach(0), window.reach(1), window.reach(2)}) <= kLongestReach;
 }
 
 struct BrickTiling {
   BrickTiling(const Task& task, const Knobs& knobs, const GpuModel& gpu)
       : gpu(gpu),
-        window(task.anchor().as<Conv>()->window),
-        result(task.graph[task.anchor().output()].shape),
+        window(as_volume(task).first),
+        result(as_volume(task).second),
         size{knobs.at("depth"), knobs.at("height"), kWidth},
         rows(knobs.at("rows")),
         columns(knobs.at("columns")),
-        runs(round_up(task.graph[task.anchor().inputs[0]].shape[1], 2 * kRun) / kRun) {}
+        channels(task.graph[task.anchor().inputs[0]].shape[1]),
+        runs(round_up(knob(knobs, "channels", channels), 2 * kRun) / kRun) {}
 
   int64_t bricks(size_t axis) const { return ceil_div(result[axis + 2], size[axis]); }
   int64_t input(size_t axis) const { return size[axis] + window.reach(axis) - 1; }
   int64_t slices() const { return ceil_div(result[1], columns); }
   int64_t blocks() const { return result[0] * bricks(0) * bricks(1) * bricks(2) * slices(); }
+  int64_t steps() const { return ceil_div(channels, runs * kRun); }
   int64_t warps() const { return size[0] * size[1] / rows; }
   /// Of a warp through the taps along the depth and the width, and through 16 channels.
   int64_t turns() const { return window.size[0] * window.size[2] * runs / 2; }
@@ -78,11 +100,12 @@ struct BrickTiling {
     const double products = real(rows * window.size[1] * columns) * 16 * 16 / gpu.products_per_cycle();
     const double loads =
         real(rows + window.reach(1) - 1 + window.size[1] * columns / 16) * 512 / GpuModel::kSharedBytesPerCycle;
-    const double work = real(warps() * turns()) * std::max(products, loads) +
-                        real(shared_bytes()) / gpu.loaded_bytes_per_cycle() +
-                        real(size[0] * size[1] * kWidth * columns * 2) / gpu.stored_bytes_per_cycle();
+    const double step =
+        real(warps() * turns()) * std::max(products, loads) + real(shared_bytes()) / gpu.loaded_bytes_per_cycle();
+    const double work =
+        real(steps()) * step + real(size[0] * size[1] * kWidth * columns * 2) / gpu.stored_bytes_per_cycle();
     const int64_t each = ceil_div(blocks(), gpu.multiprocessors);
-    return real(each) * work + real(ceil_div(each, resident())) * 2 * GpuModel::kLatencyCycles;
+    return real(each) * work + real(ceil_div(each, resident()) * (1 + steps())) * GpuModel::kLatencyCycles;
   }
 
   GpuModel gpu;
@@ -91,11 +114,15 @@ struct BrickTiling {
   std::array<int64_t, 3> size;
   int64_t rows;
   int64_t columns;
-  int64_t runs;  ///< Of the input's channels, padded to the K of one product.
+  int64_t channels;
+  int64_t runs;  ///< Of the input's channels in one step, padded to the K of one product.
 };
 
 Task with_arranged_weights(Task task) {
-  arrange_weight(task, task.anchor().inputs[1], {2, 3, 4, 0, 1});
+  const ValueId weights = task.anchor().inputs[1];
+  Dims order = identity_order(task.graph[weights].rank());
+  std::ranges::rotate(order, order.begin() + 2);
+  arrange_weight(task, weights, order);
   return task;
 }
 
@@ -107,8 +134,8 @@ class BrickKernel {
   Kernel write() {
     const Graph& graph = writer_.task().graph;
     const Window& window = tiling_.window;
-    const Index position{variable("image"), variable("out_run") * kRun + variable("lane"), variable("out_z"),
-                         variable("out_y"), variable("out_x")};
+    const Index position = in_tensor({variable("image"), variable("out_run") * kRun + variable("lane"),
+                                      variable("out_z"), variable("out_y"), variable("out_x")});
     const Scalar run = writer_.given_lanes("x");
     const Scalar biased = node_.inputs.size() == 3 ? run + writer_.read(node_.inputs[2], {position[1]}) : run;
     const Index tap = writer_.unflatten(variable("tap"), window.size);
@@ -121,6 +148,7 @@ class BrickKernel {
                     {"kColumns", tiling_.columns},
                     {"kSlices", tiling_.slices()},
                     {"kRuns", tiling_.runs},
+                    {"kSteps", tiling_.steps()},
                     {"kResultRuns", tiling_.result[1] / kRun},
                     {"kInputPlane", tiling_.input_plane()},
                     {"kWeightsPlane", tiling_.weights_plane()},
@@ -150,7 +178,7 @@ class BrickKernel {
             {"in_z", padded(0)},  // These three count from the start of the padding.
             {"in_y", padded(1)},
             {"in_x", padded(2)},
-            {"run", tiling_.runs},
+            {"run", tiling_.runs * tiling_.steps()},
             {"column", tiling_.slices() * tiling_.columns},
             {"tap", element_count(tiling_.window.size)},
             {"out_z", result[2]},
@@ -161,6 +189,12 @@ class BrickKernel {
   }
 
   Scalar variable(const char* name) { return writer_.variable(name); }
+
+  /// An index of the volume as one of the Conv's tensors.
+  Index in_tensor(Index index) const {
+    if (node_.as<Conv>()->window.size.size() == 2) index.erase(index.begin() + 2);
+    return index;
+  }
 
   OpStruct describe_axis(size_t axis) const {
     return OpStruct().constants({{"kSize", tiling_.size[axis]},
@@ -176,7 +210,7 @@ class BrickKernel {
                     const Index& spatial) {
     const Value& value = writer_.task().graph[id];
     const bool has_whole_runs = value.shape[1] % kRun == 0;
-    Index index{outer, variable("run") * kRun, spatial[0], spatial[1], spatial[2]};
+    Index index = in_tensor({outer, variable("run") * kRun, spatial[0], spatial[1], spatial[2]});
     if (!has_whole_runs) index[1] = index[1] + variable("lane");
     Scalar exists = writer_.integer(1, DType::Bool);
     for (size_t axis = 0; axis < index.size(); ++axis) exists = exists && in_range(index[axis], value.shape[axis]);
@@ -192,19 +226,39 @@ class BrickKernel {
   const Node& node_;
 };
 
-std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
-  if (!suits(task) || !gpu.multiplies(task.graph[task.anchor().inputs[0]].type)) return {};
-  std::vector<Setting> tilings;
+std::vector<Knobs> bricks_of_volume() {
+  std::vector<Knobs> bricks;
   for (const int64_t depth : {1, 2, 4}) {
     for (const auto& [height, rows] : {std::pair{4, 2}, {4, 4}, {8, 4}, {8, 8}, {16, 4}, {16, 8}}) {
-      for (const int64_t columns : {16, 32}) {
-        Knobs knobs{{"depth", depth}, {"height", height}, {"rows", rows}, {"columns", columns}};
-        const BrickTiling tiling(task, knobs, gpu);
-        if (tiling.warps() >= 4 && tiling.warps() <= 8 && rows * columns <= 128 && columns < tiling.result[1] + 16 &&
-            tiling.shared_bytes() <= gpu.modest_shared_bytes() && tiling.blocks() <= INT32_MAX / 512)
-          tilings.push_back({.knobs = std::move(knobs), .cycles = tiling.estimated_cycles()});
-      }
+      for (int64_t columns = 16; columns <= (rows < 8 ? 32 : 16); columns *= 2)
+        bricks.push_back({{"depth", depth}, {"height", height}, {"rows", rows}, {"columns", columns}});
     }
+  }
+  return bricks;
+}
+
+std::vector<Knobs> bricks_of_image(int64_t input_channels) {
+  std::vector<Knobs> bricks;
+  for (int64_t channels = 16; channels <= std::min(input_channels, kMostChannels); channels *= 2) {
+    for (const auto& [height, rows] : {std::pair{16, 4}, {32, 4}, {32, 8}}) {
+      for (const int64_t columns : {16, 32})
+        bricks.push_back(
+            {{"depth", 1}, {"height", height}, {"rows", rows}, {"columns", columns}, {"channels", channels}});
+    }
+  }
+  return bricks;
+}
+
+std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
+  if (!suits(task)) return {};
+  const Value& x = task.graph[task.anchor().inputs[0]];
+  if (!gpu.multiplies(x.type)) return {};
+  std::vector<Setting> tilings;
+  for (Knobs& knobs : x.rank() == 4 ? bricks_of_image(x.shape[1]) : bricks_of_volume()) {
+    const BrickTiling tiling(task, knobs, gpu);
+    if (tiling.warps() >= 4 && tiling.warps() <= 8 && tiling.columns < tiling.result[1] + 16 &&
+        tiling.shared_bytes() <= gpu.modest_shared_bytes() && tiling.blocks() <= INT32_MAX / 512)
+      tilings.push_back({.knobs = std::move(knobs), .cycles = tiling.estimated_cycles()});
   }
   keep_cheapest(tilings, kTilingsTried);
   return tilings;
