@@ -25,8 +25,8 @@ int64_t pixel_pitch(const Shape& shape, const Dims& strides) {
 
 class LayoutAssigner {
  public:
-  LayoutAssigner(Graph& graph, bool channels_last)
-      : graph_(graph), uses_(graph), channels_last_(channels_last), orders_(choose_axis_orders(graph, channels_last)) {}
+  LayoutAssigner(Graph& graph, OperandRules rules)
+      : graph_(graph), uses_(graph), rules_(rules), orders_(choose_axis_orders(graph, rules)) {}
 
   void run() {
     for (const Port& port : graph_.inputs) give_own_buffer(port.value, orders_[port.value]);
@@ -84,9 +84,9 @@ class LayoutAssigner {
     const bool is_foreign = is_state(graph_, layout.storage) ? !node.is<Attention>() : is_caller(layout.storage);
     if (is_foreign && !node.is<Custom>()) return false;
     if (!is_aligned(layout.offset)) return false;
-    const Dims order = operand_order(graph_, node, input, channels_last_);
+    const Dims order = rules_.order(graph_, node, input);
     if (same_addressing(shape, layout.strides, dense_strides(shape, order))) return true;
-    if (channels_last_ && reads_channel_slice(graph_, node, input)) {
+    if (rules_.reads_channel_slice(graph_, node, input)) {
       Shape whole = shape;
       whole[1] = pixel_pitch(shape, layout.strides);
       return whole[1] > shape[1] && is_aligned(whole[1]) &&
@@ -104,7 +104,7 @@ class LayoutAssigner {
       if (layout.strides[axis] == 0 || (layout.strides[axis] != 1 && !is_aligned(layout.strides[axis]))) return false;
     }
     if (!unit_axis || *unit_axis < value.rank() - (node.is<MatMul>() ? 2 : 1)) return false;
-    if (is_worth_tiling(graph_, node) && *unit_axis != order.back()) return false;
+    if (rules_.needs_k_innermost(graph_, node) && *unit_axis != order.back()) return false;
     // Against shared weights, all the rows are one matrix only if they are evenly spaced.
     return !(node.is<MatMul>() && input == 0 && graph_[node.inputs[1]].constant) || long_axes <= 2;
   }
@@ -113,7 +113,7 @@ class LayoutAssigner {
 
   ValueId copy_for(const Node& node, size_t input) {
     const ValueId source = node.inputs[input];
-    const Dims order = operand_order(graph_, node, input, channels_last_);
+    const Dims order = rules_.order(graph_, node, input);
     const auto [entry, is_new] = copies_.try_emplace({source, order});
     if (is_new) {
       entry->second = copy(graph_, source, graph_[source].type);
@@ -142,7 +142,7 @@ class LayoutAssigner {
 
   Graph& graph_;
   Uses uses_;
-  bool channels_last_;
+  OperandRules rules_;
   std::vector<Dims> orders_;
   std::vector<Node> original_nodes_;
   std::map<std::pair<ValueId, Dims>, ValueId> copies_;
@@ -150,8 +150,8 @@ class LayoutAssigner {
 
 }  // namespace
 
-Graph assign_layouts(Graph graph, bool channels_last) {
-  LayoutAssigner(graph, channels_last).run();
+Graph assign_layouts(Graph graph, OperandRules rules) {
+  LayoutAssigner(graph, rules).run();
   return prune(std::move(graph));
 }
 

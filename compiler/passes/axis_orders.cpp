@@ -46,10 +46,10 @@ Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims
   return order;
 }
 
-Dims natural_order(const Graph& graph, const Node& node, const std::vector<Dims>& orders, bool channels_last) {
+Dims natural_order(const Graph& graph, const Node& node, const std::vector<Dims>& orders, OperandRules rules) {
   const size_t rank = graph[node.output()].rank();
   if (node.is<Map>()) return order_of_reads(graph, node, orders);
-  if (node.is<Conv>()) return operand_order(graph, node, 0, channels_last);
+  if (node.is<Conv>()) return rules.order(graph, node, 0);
   // With the heads side by side, the transpose and reshape that follow in a transformer are a view.
   if (node.is<Attention>()) return {0, 2, 1, 3};
   if (node.is<Recurrent>()) return {0, 2, 1, 3};  // Likewise the directions.
@@ -60,26 +60,30 @@ Dims natural_order(const Graph& graph, const Node& node, const std::vector<Dims>
 
 }  // namespace
 
-Dims operand_order(const Graph& graph, const Node& node, size_t input, bool channels_last) {
+Dims OperandRules::order(const Graph& graph, const Node& node, size_t input) const {
   const size_t rank = graph[node.inputs[input]].rank();
-  if (input == 1 && is_worth_tiling(graph, node)) return transposed_order(rank);
+  if (input == 1 && needs_k_innermost(graph, node)) return transposed_order(rank);
   return node.is<Conv>() && channels_last ? channels_last_order(rank) : identity_order(rank);
 }
 
-bool reads_channel_slice(const Graph& graph, const Node& node, size_t input) {
+bool OperandRules::needs_k_innermost(const Graph& graph, const Node& node) const {
+  return goes_by_size && is_worth_tiling(graph, node);
+}
+
+bool OperandRules::reads_channel_slice(const Graph& graph, const Node& node, size_t input) const {
   constexpr int64_t kFewestElements = int64_t{1} << 20;
   constexpr int64_t kFewestPixelBytes = 64;
   const Value& image = graph[node.inputs[input]];
-  return node.is<Conv>() && input == 0 && image.size() >= kFewestElements &&
+  return goes_by_size && channels_last && node.is<Conv>() && input == 0 && image.size() >= kFewestElements &&
          image.shape[1] * size_of(image.type) >= kFewestPixelBytes;
 }
 
-std::vector<Dims> choose_axis_orders(const Graph& graph, bool channels_last) {
+std::vector<Dims> choose_axis_orders(const Graph& graph, OperandRules rules) {
   std::vector<std::optional<Dims>> wanted(graph.values.size());
   for (const Port& port : graph.outputs) wanted[port.value] = identity_order(graph[port.value].rank());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     for (size_t i = 0; i < node->inputs.size() && (is_contraction(*node) || node->is<Custom>()); ++i) {
-      wanted[node->inputs[i]] = operand_order(graph, *node, i, channels_last);
+      wanted[node->inputs[i]] = rules.order(graph, *node, i);
     }
   }
 
@@ -88,7 +92,7 @@ std::vector<Dims> choose_axis_orders(const Graph& graph, bool channels_last) {
   for (const Node& node : graph.nodes) {
     const ValueId result = node.output();
     const bool is_free_to_choose = !is_contraction(node) && !node.is<Custom>() && wanted[result];
-    orders[result] = is_free_to_choose ? *wanted[result] : natural_order(graph, node, orders, channels_last);
+    orders[result] = is_free_to_choose ? *wanted[result] : natural_order(graph, node, orders, rules);
     if (packed_matrix(graph, node)) orders[result] = transposed_order(graph[result].rank());
     if (node.is<TopK>()) orders[node.outputs[1]] = orders[result];
   }

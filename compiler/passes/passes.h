@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/passes/axis_orders.h"
 #include "compiler/passes/node_filter.h"
 
 /// The passes, one per file of this folder, in the order in which they first run. Each keeps the graph's results, up to
@@ -203,7 +204,7 @@ Graph unify_operand_types(Graph graph);
 
 /// Makes each input of a Concat something that can be written straight into its part of the result, by adding a copy
 /// where it is not.
-Graph separate_concat_inputs(Graph graph);
+Graph separate_concat_inputs(Graph graph, OperandRules rules);
 
 /// Keeps the Map of each output with a bounded axis within the true size of the caller's buffer. Where the next value
 /// of a state keeps a part of the old one, only the rest is stored, in place.
@@ -214,7 +215,7 @@ Graph guard_stores(Graph graph);
 /// Gives every value but the constants a layout: channels-last around convolutions, row-major for the caller, views for
 /// movement that needs no copy, and a part of the result for the inputs of a Concat. Adds a copy where a Conv, MatMul
 /// or Attention could not read an operand as it lies. Constants get their layout from the step that reads them.
-Graph assign_layouts(Graph graph, bool channels_last);
+Graph assign_layouts(Graph graph, OperandRules rules);
 
 /// Where many Maps read like blocks of one value, as the turns of an unrolled loop do, each gets a view of its block.
 /// The offset is then in the operand's address, so their tasks are equal and they share a kernel.

@@ -105,7 +105,7 @@ ValueId true_result(const Graph& graph, const Uses& uses, ValueId result) {
 }  // namespace
 
 Graph reorder_rows(Graph graph) {
-  const std::vector<Dims> orders = choose_axis_orders(graph, true);
+  const std::vector<Dims> orders = choose_axis_orders(graph, {.goes_by_size = false});
   const Graph before = graph;
   std::map<std::pair<ValueId, size_t>, ValueId> matrices;  // By weights and rank: layers may share them.
   return Rewriter::run(std::move(graph), [&](Rewriter& rewriter, Node& node) -> std::vector<ValueId> {

@@ -2,13 +2,12 @@
 
 #include "compiler/ir/map_builder.h"
 #include "compiler/ir/node_kinds.h"
-#include "compiler/passes/axis_orders.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
 
 namespace smelt {
 
-Graph separate_concat_inputs(Graph graph) {
+Graph separate_concat_inputs(Graph graph, OperandRules rules) {
   // Only a Map stores with any strides. A contraction may need its operand without gaps, as the first axis leaves it,
   // or with gaps only between pixels, as the second does.
   std::vector<bool> placeable(graph.values.size());
@@ -17,7 +16,7 @@ Graph separate_concat_inputs(Graph graph) {
     placeable[node.output()] = node.is<Map>() || node.is<Concat>();
     for (size_t i = 0; i < node.inputs.size() && is_contraction(node); ++i) {
       const ValueId input = node.inputs[i];
-      last_axis[input] = std::min<int64_t>(last_axis[input], reads_channel_slice(graph, node, i) ? 1 : 0);
+      last_axis[input] = std::min<int64_t>(last_axis[input], rules.reads_channel_slice(graph, node, i) ? 1 : 0);
     }
   }
   return Rewriter::run(std::move(graph), [&](Rewriter& rewriter, Node& node) -> std::vector<ValueId> {

@@ -135,7 +135,7 @@ std::vector<ValueId> split(Rewriter& rewriter, const Node& node, const std::vect
 }  // namespace
 
 Graph split_image_norms(Graph graph) {
-  const std::vector<Dims> orders = choose_axis_orders(graph, true);
+  const std::vector<Dims> orders = choose_axis_orders(graph, {});
   return Rewriter::run(std::move(graph), [&](Rewriter& rewriter, Node& node) { return split(rewriter, node, orders); });
 }
 

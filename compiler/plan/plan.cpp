@@ -7,6 +7,7 @@
 #include "compiler/ir/node_kinds.h"
 
 #include "compiler/passes/passes.h"
+#include "compiler/passes/released_passes.h"
 #include "compiler/passes/row_dependence.h"
 #include "compiler/plan/fit_engines.h"
 #include "compiler/plan/fit_splits.h"
@@ -154,15 +155,28 @@ bool may_prefer_channels_first(const Task& task, Precision precision) {
 /// A recurrent kernel that takes a time step within this beats any two launches.
 constexpr double kQuickTimeStepMicroseconds = 3;
 
-/// Whether the records that another version of smelt made hold the unrolled steps too.
-bool was_tuned_unrolled(const Graph& graph, const CompileOptions& options, TuningSession& session) {
-  const OptimisedGraph unrolled(graph, for_target({.unrolls_recurrent = true}, session), options);
-  const std::vector<Group> groups = groups_to_measure(unrolled.lay_out({}), options.precision == Precision::TF32,
-                                                      unrolled.keep_fp32(), session.target().model);
+/// Whether the records that another version of smelt made hold the layers that these passes give.
+bool was_tuned_as(const Graph& graph, Strategy strategy, OptimisedGraph::Pipeline passes, const CompileOptions& options,
+                  TuningSession& session) {
+  const OptimisedGraph optimised(graph, for_target(strategy, session), options, passes);
+  const std::vector<Group> groups = groups_to_measure(optimised.lay_out({}), options.precision == Precision::TF32,
+                                                      optimised.keep_fp32(), session.target().model);
   std::vector<const Task*> tasks;
   tasks.reserve(groups.size());
   for (const Group& group : groups) tasks.push_back(&group.task);
   return was_tuned_by_another_version(session.records(), session.target().gpu, tasks);
+}
+
+/// smelt 0.1 had no lengths.
+bool was_tuned_by_first_release(const Graph& graph, Strategy strategy, const CompileOptions& options,
+                                TuningSession& session) {
+  return !graph.lengths && was_tuned_as(graph, strategy, pipeline_of_first_release, options, session);
+}
+
+bool was_tuned_unrolled(const Graph& graph, const CompileOptions& options, TuningSession& session) {
+  const Strategy unrolled{.unrolls_recurrent = true};
+  return was_tuned_as(graph, unrolled, pipeline, options, session) ||
+         was_tuned_by_first_release(graph, unrolled, options, session);
 }
 
 bool unrolling_may_win(const Plan& plan, const Graph& graph, const CompileOptions& options, TuningSession& session) {
@@ -187,6 +201,8 @@ bool channels_first_may_win(const MeasuredGraph& measured, const Selection& sele
 
 Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& session) {
   Planner planner(graph, {}, options, session);
+  if (has_another_version(session.records(), session.target().gpu))
+    session.recognise_model_by([=, &session] { return was_tuned_by_first_release(graph, {}, options, session); });
   std::optional<Plan> plan = planner.run();
   if (!plan) planner.refuse();
   if (unrolling_may_win(*plan, graph, options, session)) {

@@ -42,6 +42,10 @@ struct Outline {
   }
 };
 
+bool is_of_another_version(const RecordKey& key, const std::string& gpu) {
+  return key.gpu == gpu && key.backend == BackendId::Native && !key.version.starts_with(native::edition());
+}
+
 bool has_half_of(const std::set<std::string>& known, const std::set<std::string>& wanted) {
   return 2 * std::ranges::count_if(wanted, [&](const std::string& each) { return known.contains(each); }) >=
          std::ssize(wanted);
@@ -62,12 +66,15 @@ std::vector<Measurement> carry_over(const Record& stale, const Task& task, const
   return std::ranges::count(carried, "", &Measurement::rejection) > 0 ? carried : std::vector<Measurement>();
 }
 
+bool has_another_version(const Records& records, const std::string& gpu) {
+  return std::ranges::any_of(records.all(), [&](const auto& entry) { return is_of_another_version(entry.first, gpu); });
+}
+
 bool was_tuned_by_another_version(const Records& records, const std::string& gpu,
                                   const std::vector<const Task*>& tasks) {
   Outline known;
   for (const auto& [key, record] : records.all()) {
-    if (key.gpu == gpu && key.backend == BackendId::Native && !key.version.starts_with(native::edition()))
-      known.add(key.signature);
+    if (is_of_another_version(key, gpu)) known.add(key.signature);
   }
   Outline wanted;
   for (const Task* task : tasks) wanted.add(task->signature());

@@ -10,6 +10,9 @@ namespace smelt {
 /// was verified.
 std::vector<Measurement> carry_over(const Record& stale, const Task& task, const GpuModel& gpu);
 
+/// Whether another version of smelt wrote any native record for this GPU.
+bool has_another_version(const Records& records, const std::string& gpu);
+
 /// Whether another version of smelt tuned the model that these tasks come from, on this GPU. Its tasks may have been
 /// fused, laid out or typed in other ways, so this goes by the layers: the records have the shapes of every Conv and
 /// MatMul, and the precision of most.

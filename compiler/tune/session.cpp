@@ -225,7 +225,8 @@ void TuningSession::note_outdated(const std::vector<Problem>& problems, const st
   std::optional<bool> is_known_model;
   for (const Problem& problem : problems) {
     if (problem.keys.empty() || records_.find(problem.keys.back()) != nullptr) continue;
-    if (!is_known_model) is_known_model = was_tuned_by_another_version(records_, target_.gpu, tasks);
+    if (!is_known_model)
+      is_known_model = was_tuned_by_another_version(records_, target_.gpu, tasks) || was_tuned_earlier_();
     if (*is_known_model || records_.find_any_version(problem.keys.back()) != nullptr)
       outdated_.insert(problem.keys.back().signature);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <set>
 #include <vector>
@@ -34,6 +35,11 @@ class TuningSession {
   /// locked, throws an InputError that lists what is missing, unless another smelt tuned this model.
   std::vector<std::vector<Measurement>> measure(const std::vector<const Task*>& tasks);
 
+  /// Asked where the tasks do not show that another smelt tuned the model, since passes may have reshaped its layers.
+  void recognise_model_by(std::function<bool()> was_tuned_earlier) {
+    was_tuned_earlier_ = std::move(was_tuned_earlier);
+  }
+
   /// Whether the records know this task only from another version of smelt, or not at all though that tuned the model.
   bool is_outdated(const Task& task) const { return outdated_.contains(task.signature()); }
 
@@ -64,6 +70,7 @@ class TuningSession {
   Target target_;
   Records records_;
   bool locked_;
+  std::function<bool()> was_tuned_earlier_ = [] { return false; };
   std::set<std::string> outdated_;   ///< Signatures.
   bool has_reported_cudnn_ = false;  ///< That the records lack it.
 };

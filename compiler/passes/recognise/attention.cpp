@@ -1,5 +1,6 @@
 #include "compiler/passes/recognise/attention.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -141,7 +142,15 @@ Node result_map(Recogniser& recogniser, ValueId attended, ValueId output) {
   return map.make_node(map.read(attended, map.reshaped_coords(graph[attended].shape)), output);
 }
 
-void replace_attention(Recogniser& recogniser, Node& node, Masks& masks) {
+bool adds_or_masks(Formula& formula, const AttentionWeights::Stage& stage) {
+  const auto is_fill = [&](const std::optional<Scalar>& term) {
+    return term && formula.number(*term).value_or(0) <= kMaskingFill;
+  };
+  return stage.op == Op::Add || stage.op == Op::Sub ||
+         (stage.op == Op::Select && std::ranges::any_of(stage.operands, is_fill));
+}
+
+void replace_attention(Recogniser& recogniser, Node& node, Masks& masks, bool takes_any_logit) {
   Graph& graph = recogniser.graph();
   if (!node.is<MatMul>() || node.inputs.size() != 2) return;
   const Value result = graph[node.output()];
@@ -153,7 +162,8 @@ void replace_attention(Recogniser& recogniser, Node& node, Masks& masks) {
   const Shape scores = with_four_axes(weights);
   Formula formula(recogniser, scores, Formula::Reach::Private);
   const std::optional<AttentionWeights> match = match_attention_weights(recogniser, formula, node.inputs[0]);
-  if (!match) return;
+  const auto is_simple = [&](const AttentionWeights::Stage& stage) { return adds_or_masks(formula, stage); };
+  if (!match || !(takes_any_logit || std::ranges::all_of(match->stages, is_simple))) return;
 
   const Shape product = graph[match->product.output()].shape;
   Operand q(recogniser, match->product.inputs[0], product, scores);
@@ -194,10 +204,11 @@ void replace_attention(Recogniser& recogniser, Node& node, Masks& masks) {
 
 }  // namespace
 
-Graph recognise_attention(Graph graph) {
+Graph recognise_attention(Graph graph, bool takes_any_logit) {
   Masks masks;
-  return Recogniser::run(std::move(graph),
-                         [&](Recogniser& recogniser, Node& node) { replace_attention(recogniser, node, masks); });
+  return Recogniser::run(std::move(graph), [&](Recogniser& recogniser, Node& node) {
+    replace_attention(recogniser, node, masks, takes_any_logit);
+  });
 }
 
 }  // namespace smelt

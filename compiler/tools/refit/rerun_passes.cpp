@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/passes/released_passes.h"
 #include "compiler/plan/lower/extract.h"
 #include "compiler/plan/optimised_graph.h"
 #include "compiler/plan/selection.h"
 #include "compiler/support/version.h"
 #include "compiler/tools/refit/misfit.h"
 #include "compiler/tools/refit/released_layouts.h"
-#include "compiler/tools/refit/released_passes.h"
 #include "compiler/tools/refit/weight_block.h"
 
 namespace smelt {

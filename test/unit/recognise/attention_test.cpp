@@ -23,10 +23,11 @@ class Attentions : public RewriteTest {
 
   /// The first sample's mask is false throughout.
   void run(ValueId output) {
-    rewrite(recognise_attention, output, [&](std::vector<Tensor>& inputs) {
-      std::fill_n(inputs[mask].data<bool>(), 5, false);
-      if (spoil) spoil(inputs);
-    });
+    rewrite([](Graph g) { return recognise_attention(std::move(g)); }, output,
+            [&](std::vector<Tensor>& inputs) {
+              std::fill_n(inputs[mask].data<bool>(), 5, false);
+              if (spoil) spoil(inputs);
+            });
   }
 
   void expect_attention(ValueId output, double scale, const Shape& bias = {}) {

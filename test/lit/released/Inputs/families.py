@@ -1,14 +1,11 @@
-"""Writes a model whose untuned steps arrange their weights in the ways that ../0.1 lacks: `model.py FILE`.
+"""Writes a model whose untuned steps arrange their weights in the ways that 0.1 lacks: `families.py FILE`.
 
 smelt 0.1 compiled it with `--name net --precision fp16 --target sm_90 --no-build`.
 """
 
-import math
 import sys
 
-import numpy as np
-import onnx
-import onnx.parser
+from with_weights import save
 
 WEIGHTS = {
     "volume_w": (16, 16, 3, 3, 3),
@@ -55,10 +52,4 @@ g (float[1,16,16,16,16] volume, float[1,16,6,6] image, float[1,6,9,9] pair, floa
 }
 """
 
-model = onnx.parser.parse_model(TEXT)
-for name, shape in WEIGHTS.items():
-    elements = np.arange(math.prod(shape)) * 7919 % 2003 - 1001
-    model.graph.initializer.append(
-        onnx.numpy_helper.from_array((elements / 8192).astype(np.float32).reshape(shape), name)
-    )
-onnx.save(model, sys.argv[1])
+save(TEXT, WEIGHTS, sys.argv[1])

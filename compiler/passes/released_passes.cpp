@@ -1,4 +1,4 @@
-#include "compiler/tools/refit/released_passes.h"
+#include "compiler/passes/released_passes.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,13 +8,13 @@
 #include "compiler/ir/logit.h"
 #include "compiler/ir/map_builder.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/recognise/attention.h"
 #include "compiler/passes/rewriter.h"
 
 namespace smelt {
 namespace {
 
-/// smelt 0.1 took a fill of at most this for a mask, and trusted one of at most the second to absorb any score.
-constexpr double kMasking = -1e4;
+/// smelt 0.1 trusted a fill of at most this to absorb any score.
 constexpr double kAbsorbing = -1e30;
 
 /// Its Attention had a bias and nothing more. Layers that share a mask share what is made from that.
@@ -44,7 +44,7 @@ class BiasOnly {
     Attention& attention = *node.as<Attention>();
     const Expr logit = *attention.logit;
     const auto is_simple = [&](const Instr& instr) {
-      return instr.op == Op::Constant ? instr.real <= kMasking
+      return instr.op == Op::Constant ? instr.real <= kMaskingFill
                                       : instr.op == Op::Load || instr.op == Op::Add || instr.op == Op::Select;
     };
     if (!std::ranges::all_of(logit.code, is_simple)) return false;
@@ -60,16 +60,25 @@ class BiasOnly {
     node.inputs.resize(Attention::kFirstTerm);
     node.inputs.push_back(once("bias", terms, [&] {
       const auto at_zero = [&](std::vector<Scalar> x) {
-        x.insert(x.begin(), x[0].builder->real(0, type));
+        // Adding -0 leaves no instruction.
+        x.insert(x.begin(), x[0].builder->real(logit.contains(Op::Add) ? -0.0 : 0.0, type));
         const Scalar bias = logit_of(attention, x);
         if (bias.instr().op != Op::Select) return bias;
         Index args;
         for (const int arg : bias.instr().args) args.push_back({bias.builder, arg});
         // The fill came last.
-        const bool is_turned = args[1].instr().op == Op::Constant && args[1].instr().real <= kMasking;
+        const bool is_turned = args[1].instr().op == Op::Constant && args[1].instr().real <= kMaskingFill;
         return is_turned ? select(!args[0], args[2], args[1]) : bias;
       };
-      return elementwise(graph, terms, at_zero, type);
+      // The masks were read first, which decides the order of a step's operands.
+      std::vector<ValueId> read = terms;
+      std::ranges::stable_partition(read, [&](ValueId term) { return !is_float(graph[term].type); });
+      const auto of_read = [&](const std::vector<Scalar>& elements) {
+        std::vector<Scalar> x;
+        for (const ValueId term : terms) x.push_back(elements[std::ranges::find(read, term) - read.begin()]);
+        return at_zero(x);
+      };
+      return elementwise(graph, read, of_read, type);
     }));
     attention.logit.reset();
     return true;
@@ -106,6 +115,7 @@ Graph keep_only_biases(Graph graph) {
 std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOptions& options) {
   std::vector<Pass> passes = pipeline(graph, options);
   const auto named = [&](std::string_view name) { return std::ranges::find(passes, name, &Pass::name); };
+  named("recognise-attention")->run = [](Graph g) { return recognise_attention(std::move(g), false); };
   passes.insert(named("recognise-attention") + 1, {"keep-only-biases", keep_only_biases});
   // It folded into the weights' own type, whichever type stored them later.
   const bool has_halves = std::ranges::any_of(graph.values, is_half, &Value::type);
@@ -119,6 +129,9 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
   named("assign-precision")->run = [=](Graph g) {
     return assign_precision(std::move(g), storage_type(options.precision), options.keep_fp32, false);
   };
+  const OperandRules rules{.channels_last = options.channels_last, .goes_by_size = false};
+  named("separate-concat-inputs")->run = [=](Graph g) { return separate_concat_inputs(std::move(g), rules); };
+  named("assign-layouts")->run = [=](Graph g) { return assign_layouts(std::move(g), rules); };
   passes.erase(named("merge-duplicates"));  // The first of the two.
   for (const char* later : {"share-key-heads", "derive-key-ranges", "inline-halves", "merge-gates", "merge-rotations",
                             "view-offsets", "split-searches", "pad-heads", "invert-scatters", "keep-quantised",
