@@ -17,9 +17,9 @@ enum class Fill : uint8_t { Zeros, RepeatLast };
 bool fills_tiles(const Graph& graph, const Node& node) {
   constexpr double kFewestProducts = 1e7;
   const Value& result = graph[node.output()];
-  return result.shape[1] >= 16 && result.shape[1] % 8 == 0 &&
-         static_cast<double>(result.size() / result.shape[1]) * static_cast<double>(graph[node.inputs[1]].size()) >=
-             kFewestProducts;
+  if (result.shape[1] < 16 || result.shape[1] % 8 != 0) return false;
+  const int64_t pixels = result.size() / result.shape[1];
+  return static_cast<double>(pixels) * static_cast<double>(graph[node.inputs[1]].size()) >= kFewestProducts;
 }
 
 class ChannelPadder {

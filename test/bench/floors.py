@@ -19,7 +19,7 @@ MOST_TIMES_FLOOR, LAUNCH_US = 4, 4
 
 
 def measure_rates() -> Rates:
-    """A large copy, and large square products. Their elements are random, since zeros would let the clock run higher."""
+    """A large copy, and large square products. Their elements are random, since zeros let the clock run higher."""
     import torch
 
     from baselines import allow_tf32, replay_times
