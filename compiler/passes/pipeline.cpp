@@ -73,7 +73,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"assign-precision", [=](Graph g) { return assign_precision(std::move(g), type, options.keep_fp32); }},
       {"unroll-recurrent",
        [eagerly = options.unrolls_recurrent](Graph g) { return unroll_recurrent(std::move(g), eagerly); }},
-      {"spell-out-wide-heads", spell_out_wide_heads},
+      {"spell-out-wide-heads", unless(!options.stores_scores, spell_out_wide_heads)},
       {"unify-operand-types", unify_operand_types},
       {"separate-concat-inputs",
        [=](Graph g) { return separate_concat_inputs(std::move(g), {options.channels_last}); }},

@@ -14,6 +14,7 @@ struct PipelineOptions {
   NodeFilter keep_fp32;
   bool unrolls_recurrent = false;  ///< See Strategy.
   bool multiplies_fp8 = true;      ///< Whether the target's tensor cores do.
+  bool stores_scores = true;       ///< See Strategy.
 };
 
 struct Pass {

@@ -63,6 +63,8 @@ class Planner {
     return std::nullopt;
   }
 
+  std::string structure() const { return optimised_.lowering({}).structure; }
+
   [[noreturn]] void refuse() {
     const int64_t limit = options_.max_memory.value();
     const SplitPlanner::Refusal refusal =
@@ -204,9 +206,16 @@ Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& ses
   if (has_another_version(session.records(), session.target().gpu))
     session.recognise_model_by([=, &session] { return was_tuned_by_first_release(graph, {}, options, session); });
   std::optional<Plan> plan = planner.run();
-  if (!plan) planner.refuse();
+  if (!plan) {
+    Planner frugal(graph, {.stores_scores = false}, options, session);
+    if (frugal.structure() == planner.structure()) planner.refuse();
+    plan = frugal.run();
+    if (!plan) frugal.refuse();
+  }
+  const Strategy strategy = plan->lowering.strategy;
   if (unrolling_may_win(*plan, graph, options, session)) {
-    std::optional<Plan> unrolled = Planner(graph, {.unrolls_recurrent = true}, options, session).run();
+    std::optional<Plan> unrolled =
+        Planner(graph, {.unrolls_recurrent = true, .stores_scores = strategy.stores_scores}, options, session).run();
     const bool are_timed = unrolled && unrolled->selection.untimed_steps == 0 && plan->selection.untimed_steps == 0;
     if (are_timed ? unrolled->selection.time_us < plan->selection.time_us
                   : unrolled && plan->selection.untimed_steps > 0)
@@ -214,7 +223,9 @@ Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& ses
   }
   if (!channels_first_may_win(plan->measured, plan->selection, options.precision)) return std::move(*plan);
 
-  const Strategy channels_first{.channels_last = false, .unrolls_recurrent = plan->lowering.strategy.unrolls_recurrent};
+  const Strategy channels_first{.channels_last = false,
+                                .unrolls_recurrent = plan->lowering.strategy.unrolls_recurrent,
+                                .stores_scores = strategy.stores_scores};
   std::optional<Plan> other = Planner(std::move(graph), channels_first, options, session).run();
   if (!other || other->selection.untimed_steps > 0) return std::move(*plan);
   const bool wins = other->selection.time_us < plan->selection.time_us;

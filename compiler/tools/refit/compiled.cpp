@@ -40,7 +40,9 @@ Compiled::Step read_step(const Json& entry) {
 Compiled::Variant read_variant(const Json& entry) {
   const Json& lowering = entry.at("lowering");
   Compiled::Variant variant{read_ports(entry.at("inputs")), read_ports(entry.at("outputs"))};
-  variant.lowering = {.strategy = {lowering.at("channels_last"), lowering.value("unrolls_recurrent", false)},
+  variant.lowering = {.strategy = {.channels_last = lowering.at("channels_last"),
+                                   .unrolls_recurrent = lowering.value("unrolls_recurrent", false),
+                                   .stores_scores = lowering.value("stores_scores", true)},
                       .structure = lowering.at("structure")};
   for (const Json& cut : lowering.at("cuts"))
     variant.lowering.cuts.push_back({cut.at(0), cut.at(1), cut.at(2), cut.at(3)});
