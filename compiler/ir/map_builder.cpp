@@ -88,8 +88,7 @@ ValueId reshape(Graph& graph, ValueId value, const Shape& shape) {
     throw InputError("cannot reshape {} to {}", format_shape(from), format_shape(shape));
   }
   MapBuilder map(graph, shape);
-  const Scalar position = map.flatten(map.coords(), row_major_strides(shape));
-  return map.add(map.read(value, map.unflatten(position, from)), graph[value].type);
+  return map.add(map.read(value, map.reshaped_coords(from)), graph[value].type);
 }
 
 ValueId transpose(Graph& graph, ValueId value, const Dims& order) {

@@ -22,6 +22,9 @@ class MapBuilder : public ExprBuilder {
   /// The element at `index`, or `fill` where that is out of range.
   Scalar read_or(ValueId value, const Index& index, double fill);
 
+  /// The position in hand as an index into `shape`, which has as many elements as the domain.
+  Index reshaped_coords(const Shape& shape) { return unflatten(flatten(coords(), row_major_strides(domain())), shape); }
+
   /// What another Map node of the graph gives at `index`, computed in place.
   Scalar inline_map(const Node& map, const Index& index);
 

@@ -21,6 +21,15 @@ inline bool has_shared_weights(const Graph& graph, const Node& matmul) {
   return weights.size() > 0 && weights.size() == weights.shape.back() * weights.shape.end()[-2];
 }
 
+/// The multiply-adds of a MatMul, or of a Conv that visits every tap for each result.
+inline double product_count(const Graph& graph, const Node& node) {
+  const Value& y = graph[node.output()];
+  if (y.size() == 0) return 0;
+  const int64_t terms =
+      node.is<Conv>() ? graph[node.inputs[1]].size() / y.shape[1] : graph[node.inputs[0]].shape.back();
+  return static_cast<double>(y.size()) * static_cast<double>(terms);
+}
+
 /// Whether a MatMul has so much arithmetic for each element that its operands are worth copying into the form that
 /// tiled kernels read: K innermost, in whole chunks.
 inline bool is_worth_tiling(const Graph& graph, const Node& node) {
@@ -29,10 +38,9 @@ inline bool is_worth_tiling(const Graph& graph, const Node& node) {
   if (!node.is<MatMul>()) return false;
   const Value& y = graph[node.output()];
   const int64_t columns = y.shape.back();
-  const int64_t k = graph[node.inputs[0]].shape.back();
   return (compute_type(y.type) == DType::F32 || multiplies_bytes(graph, node)) && columns >= kLeastSide &&
          (has_shared_weights(graph, node) ? y.size() / columns : y.shape.end()[-2]) >= kLeastSide &&
-         static_cast<double>(y.size()) * static_cast<double>(k) >= kFewestProducts;
+         product_count(graph, node) >= kFewestProducts;
 }
 
 /// Whether a step can apply a Map to the node's result before storing it. All but Attention can also apply Maps to

@@ -1,4 +1,5 @@
 #include "compiler/ir/map_builder.h"
+#include "compiler/ir/node_kinds.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
 
@@ -29,9 +30,8 @@ std::vector<ValueId> merge(Rewriter& rewriter, Node& node) {
   if (compute_type(weights.type) != DType::F32 || weights.size() == 0) return {};
   const int64_t inputs = weights.shape[1];
   const int64_t outputs = weights.shape[0] / conv->groups;
-  const int64_t pixels = graph[node.output()].size() / weights.shape[0];
   const int64_t count = merged_at_once(conv->groups, inputs, outputs);
-  if (count == 1 || static_cast<double>(pixels) * static_cast<double>(weights.size()) < kFewestProducts) return {};
+  if (count == 1 || product_count(graph, node) < kFewestProducts) return {};
 
   Shape shape = weights.shape;
   shape[1] *= count;

@@ -16,10 +16,8 @@ enum class Fill : uint8_t { Zeros, RepeatLast };
 /// Whether a tiled kernel would take a Conv with the output channels that it has.
 bool fills_tiles(const Graph& graph, const Node& node) {
   constexpr double kFewestProducts = 1e7;
-  const Value& result = graph[node.output()];
-  if (result.shape[1] < 16 || result.shape[1] % 8 != 0) return false;
-  const int64_t pixels = result.size() / result.shape[1];
-  return static_cast<double>(pixels) * static_cast<double>(graph[node.inputs[1]].size()) >= kFewestProducts;
+  const int64_t channels = graph[node.output()].shape[1];
+  return channels >= 16 && channels % 8 == 0 && product_count(graph, node) >= kFewestProducts;
 }
 
 class ChannelPadder {

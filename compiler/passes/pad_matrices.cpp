@@ -19,8 +19,7 @@ constexpr double kFewestProducts = 2e7;
 bool has_weights_to_pad(const Graph& graph, const Node& node) {
   const Value& result = graph[node.output()];
   return has_shared_weights(graph, node) && has_constant_weights(graph, node) && !is_matrix_vector(graph, node) &&
-         static_cast<double>(result.size()) * static_cast<double>(graph[node.inputs[0]].shape.back()) >=
-             kFewestProducts &&
+         product_count(graph, node) >= kFewestProducts &&
          (compute_type(result.type) == DType::F32 || multiplies_bytes(graph, node));
 }
 

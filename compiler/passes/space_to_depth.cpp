@@ -23,12 +23,9 @@ ValueId regroup(Graph& graph, ValueId value, const Dims& block, const Dims& pads
   Index index = map.coords();
   const Index parts = map.unflatten(index[1], channel_parts);
   index[1] = parts[0];
-  Scalar inside = map.integer(1, DType::Bool);
-  for (size_t axis = 0; axis < block.size(); ++axis) {
+  for (size_t axis = 0; axis < block.size(); ++axis)
     index[axis + 2] = index[axis + 2] * block[axis] + parts[axis + 1] - pads[axis];
-    inside = inside && in_range(index[axis + 2], from[axis + 2]);
-  }
-  return map.add(select(inside, map.read(value, index), 0), graph[value].type);
+  return map.add(map.read_or(value, index, 0), graph[value].type);
 }
 
 std::vector<ValueId> rewrite_stem(Rewriter& rewriter, Node& node) {

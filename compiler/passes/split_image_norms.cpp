@@ -27,8 +27,7 @@ bool is_reshape(Graph& graph, const Node& node) {
   const Shape to = graph[node.output()].shape;
   if (element_count(from) != element_count(to)) return false;
   MapBuilder map(graph, to);
-  const Index same_place = map.unflatten(map.flatten(map.coords(), row_major_strides(to)), from);
-  return map.inline_map(node, map.coords()).id == map.read(node.inputs[0], same_place).id;
+  return map.inline_map(node, map.coords()).id == map.read(node.inputs[0], map.reshaped_coords(from)).id;
 }
 
 /// Sums are [sample, run, pixel within it, power, 1, channel], and at last have groups of channels as those two axes.

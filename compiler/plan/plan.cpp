@@ -212,10 +212,10 @@ Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& ses
     plan = frugal.run();
     if (!plan) frugal.refuse();
   }
-  const Strategy strategy = plan->lowering.strategy;
   if (unrolling_may_win(*plan, graph, options, session)) {
-    std::optional<Plan> unrolled =
-        Planner(graph, {.unrolls_recurrent = true, .stores_scores = strategy.stores_scores}, options, session).run();
+    Strategy unrolling = plan->lowering.strategy;
+    unrolling.unrolls_recurrent = true;
+    std::optional<Plan> unrolled = Planner(graph, unrolling, options, session).run();
     const bool are_timed = unrolled && unrolled->selection.untimed_steps == 0 && plan->selection.untimed_steps == 0;
     if (are_timed ? unrolled->selection.time_us < plan->selection.time_us
                   : unrolled && plan->selection.untimed_steps > 0)
@@ -223,9 +223,8 @@ Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& ses
   }
   if (!channels_first_may_win(plan->measured, plan->selection, options.precision)) return std::move(*plan);
 
-  const Strategy channels_first{.channels_last = false,
-                                .unrolls_recurrent = plan->lowering.strategy.unrolls_recurrent,
-                                .stores_scores = strategy.stores_scores};
+  Strategy channels_first = plan->lowering.strategy;
+  channels_first.channels_last = false;
   std::optional<Plan> other = Planner(std::move(graph), channels_first, options, session).run();
   if (!other || other->selection.untimed_steps > 0) return std::move(*plan);
   const bool wins = other->selection.time_us < plan->selection.time_us;

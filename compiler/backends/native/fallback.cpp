@@ -7,6 +7,7 @@
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/operands.h"
 #include "compiler/backends/native/product.h"
+#include "compiler/ir/head_sizes.h"
 #include "compiler/ir/node_kinds.h"
 
 namespace smelt::native {
@@ -36,7 +37,7 @@ std::optional<std::string> why_fallback(const Task& task, const GpuModel& gpu, P
   if (type == DType::F32 && !task.allow_tf32)
     return "their values stay in f32, for --keep-fp32 or because 16 bits cannot hold them";
   if (node.is<Attention>())
-    return fmt::format("a head's size must be a multiple of 8, up to {}", is_half(type) ? 256 : 128);
+    return fmt::format("a head's size must be a multiple of 8, up to {}", largest_fused_head(type));
   if (node.is<MatMul>() && !is_worth_tiling(task.graph, node)) return "their matrices are too small to fill a tile";
   if (node.is<Conv>() && !is_weight(task, node.inputs[1])) return "the second factor is no weight";
   if (std::ranges::any_of(node.inputs, [&](ValueId id) { return task.operand_of(id) < 0; }))

@@ -48,9 +48,6 @@ class Formula : public MapBuilder {
   }
   static ValueId value_read_by(Scalar load) { return static_cast<ValueId>(load.instr().integer); }
 
-  /// The index into `shape` that has the same row-major position as the one in hand.
-  Index reshaped_coords(const Shape& shape) { return unflatten(flatten(coords(), row_major_strides(domain())), shape); }
-
   /// A value that holds `term` over the domain: the one that it reads, or else that of a new Map.
   ValueId materialise(Scalar term);
 
