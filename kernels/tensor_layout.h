@@ -5,8 +5,8 @@
 
 namespace smelt {
 
-/// Axes go from the innermost outwards. A copy moves rows of 128 bytes into a tile of device/tile.cuh, and gives zeros
-/// for what lies outside the tensor.
+/// Axes go from the innermost outwards. A copy moves rows of 32, 64 or 128 bytes into a tile of device/tile.cuh, and
+/// gives zeros for what lies outside the tensor.
 struct TensorLayout {
   int operand = 0;
   int element_bytes = 2;  ///< 4 means floats that are rounded to TF32 on their way.
@@ -21,6 +21,8 @@ struct TensorLayout {
   uint32_t steps[5] = {1, 1, 1, 1, 1};  ///< From one window to the next.
   int first[3] = {};                    ///< Where the first window starts, per spatial axis.
   int last[3] = {};                     ///< Where the last one may start, counted from the axis's last element.
+
+  int row_bytes() const { return static_cast<int>(box[0]) * element_bytes; }
 };
 
 }  // namespace smelt

@@ -139,6 +139,7 @@ Json variant_json(const Project& project, const Variant& variant) {
           {"lowering",
            {{"channels_last", variant.lowering.strategy.channels_last},
             {"unrolls_recurrent", variant.lowering.strategy.unrolls_recurrent},
+            {"keeps_recurrent", variant.lowering.strategy.keeps_recurrent},
             {"stores_scores", variant.lowering.strategy.stores_scores},
             {"cuts", cuts},
             {"structure", variant.lowering.structure}}}};

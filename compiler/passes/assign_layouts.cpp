@@ -81,7 +81,9 @@ class LayoutAssigner {
     const Shape& shape = value.shape;
     const auto is_aligned = [&](int64_t elements) { return elements * size_of(value.type) % kRowAlignment == 0; };
     // A cache is too large to copy at each run, even if that leaves its Attention to the native kernels.
-    const bool is_foreign = is_state(graph_, layout.storage) ? !node.is<Attention>() : is_caller(layout.storage);
+    const bool is_foreign = is_state(graph_, layout.storage)
+                                ? !node.is<Attention>()
+                                : is_caller(layout.storage) && !rules_.reads_from_caller(graph_, node);
     if (is_foreign && !node.is<Custom>()) return false;
     if (!is_aligned(layout.offset)) return false;
     const Dims order = rules_.order(graph_, node, input);

@@ -70,6 +70,11 @@ bool OperandRules::needs_k_innermost(const Graph& graph, const Node& node) const
   return goes_by_size && is_worth_tiling(graph, node);
 }
 
+bool OperandRules::reads_from_caller(const Graph& graph, const Node& node) const {
+  constexpr int64_t kFewestElements = int64_t{1} << 18;
+  return goes_by_size && !graph.lengths && node.is<Attention>() && graph[node.inputs[1]].size() >= kFewestElements;
+}
+
 bool OperandRules::reads_channel_slice(const Graph& graph, const Node& node, size_t input) const {
   constexpr int64_t kFewestElements = int64_t{1} << 20;
   constexpr int64_t kFewestPixelBytes = 64;

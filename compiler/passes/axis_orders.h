@@ -14,6 +14,9 @@ struct OperandRules {
   Dims order(const Graph& graph, const Node& node, size_t input) const;
   /// Whether a MatMul takes neither operand unless K is innermost.
   bool needs_k_innermost(const Graph& graph, const Node& node) const;
+  /// Whether a node reads the caller's tensors in place, though cuDNN cannot run it then. It gains less on a large
+  /// Attention than the copies would cost.
+  bool reads_from_caller(const Graph& graph, const Node& node) const;
   /// Whether a Conv reads it in place where it is some channels of a wider image. A small image is copied instead,
   /// since more kernels take it dense, and so is one whose pixels would be short runs.
   bool reads_channel_slice(const Graph& graph, const Node& node, size_t input) const;

@@ -187,8 +187,9 @@ Graph assign_precision(Graph graph, std::optional<DType> type, const NodeFilter&
 /// turn then has the whole GPU and its tensor cores. No fusion may follow, or each turn would need kernels of its own.
 ///
 ///   lstm over 100 times   ->   100 times: gates = conv(h, r), c = map{gates, c}, h = map{gates, c}
-/// `eagerly` takes all layers of which `may_gain_from_unrolling` holds as well.
-Graph unroll_recurrent(Graph graph, bool eagerly = false);
+/// `eagerly` takes all layers of which `may_gain_from_unrolling` holds as well. `sparing_clusters` leaves those that
+/// fit a cluster's tensor cores.
+Graph unroll_recurrent(Graph graph, bool eagerly = false, bool sparing_clusters = false);
 /// Whether a Recurrent is so wide that a block which reads all its weights at each time is slower than a step per time.
 bool may_gain_from_unrolling(const Graph& graph, const Node& node);
 

@@ -72,7 +72,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"fold-constants", fold_constants},
       {"assign-precision", [=](Graph g) { return assign_precision(std::move(g), type, options.keep_fp32); }},
       {"unroll-recurrent",
-       [eagerly = options.unrolls_recurrent](Graph g) { return unroll_recurrent(std::move(g), eagerly); }},
+       [=](Graph g) { return unroll_recurrent(std::move(g), options.unrolls_recurrent, options.keeps_recurrent); }},
       {"spell-out-wide-heads", unless(!options.stores_scores, spell_out_wide_heads)},
       {"unify-operand-types", unify_operand_types},
       {"separate-concat-inputs",

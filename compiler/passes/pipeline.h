@@ -15,6 +15,7 @@ struct PipelineOptions {
   bool unrolls_recurrent = false;  ///< See Strategy.
   bool multiplies_fp8 = true;      ///< Whether the target's tensor cores do.
   bool stores_scores = true;       ///< See Strategy.
+  bool keeps_recurrent = false;    ///< See Strategy.
 };
 
 struct Pass {

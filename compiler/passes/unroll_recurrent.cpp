@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "compiler/ir/map_builder.h"
+#include "compiler/ir/recurrent_sizes.h"
 #include "compiler/ir/tape.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriter.h"
@@ -269,8 +270,9 @@ bool may_gain_from_unrolling(const Graph& graph, const Node& node) {
   return node.is<Recurrent>() && weights_of(graph, node) >= kMostWeightsForOneBlock;
 }
 
-Graph unroll_recurrent(Graph graph, bool eagerly) {
-  return Rewriter::run(std::move(graph), [eagerly](Rewriter& rewriter, Node& node) -> std::vector<ValueId> {
+Graph unroll_recurrent(Graph graph, bool eagerly, bool sparing_clusters) {
+  return Rewriter::run(std::move(graph), [=](Rewriter& rewriter, Node& node) -> std::vector<ValueId> {
+    if (sparing_clusters && fits_a_cluster_in_halves(rewriter.graph(), node)) return {};
     const bool is_wide = node.is<Recurrent>() && is_worth_unrolling(rewriter.graph(), node);
     if (!is_wide && !(eagerly && may_gain_from_unrolling(rewriter.graph(), node))) return {};
     return Unroller(rewriter.graph(), node).run();

@@ -191,6 +191,20 @@ bool unrolling_may_win(const Plan& plan, const Graph& graph, const CompileOption
   });
 }
 
+/// The plan with its unrolled recurrent layers as one kernel each, if that was timed and is faster.
+std::optional<Plan> faster_in_clusters(const Plan& plan, const Graph& graph, const CompileOptions& options,
+                                       TuningSession& session) {
+  const bool has_layers = std::ranges::any_of(graph.nodes, [](const Node& node) { return node.is<Recurrent>(); });
+  if (!has_layers || plan.selection.untimed_steps > 0 || !session.target().model.has_clusters()) return std::nullopt;
+  Strategy keeping = plan.lowering.strategy;
+  keeping.keeps_recurrent = true;
+  Planner planner(graph, keeping, options, session);
+  if (planner.structure() == Planner(graph, plan.lowering.strategy, options, session).structure()) return std::nullopt;
+  std::optional<Plan> kept = planner.run();
+  const bool wins = kept && kept->selection.untimed_steps == 0 && kept->selection.time_us < plan.selection.time_us;
+  return wins ? std::move(kept) : std::nullopt;
+}
+
 }  // namespace
 
 bool channels_first_may_win(const MeasuredGraph& measured, const Selection& selection, Precision precision) {
@@ -221,6 +235,7 @@ Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& ses
                   : unrolled && plan->selection.untimed_steps > 0)
       plan = std::move(unrolled);
   }
+  if (std::optional<Plan> kept = faster_in_clusters(*plan, graph, options, session)) plan = std::move(kept);
   if (!channels_first_may_win(plan->measured, plan->selection, options.precision)) return std::move(*plan);
 
   Strategy channels_first = plan->lowering.strategy;

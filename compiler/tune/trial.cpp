@@ -17,9 +17,9 @@ namespace {
 constexpr int64_t kTileBytes = int64_t{256} << 20;
 constexpr int64_t kLargestKeptOnDevice = int64_t{1} << 30;
 constexpr double kElementTolerances = 10;
-/// Launches per timed graph. Each has a copy of the weights of its own, unless those are larger than this.
+/// Launches per timed graph. They go round as many copies of the weights as fit these bytes.
 constexpr int kLaunches = 10;
-constexpr int64_t kLargestCopiedWeights = int64_t{16} << 20;
+constexpr int64_t kMostCopiedBytes = int64_t{160} << 20;
 constexpr double kLongMicroseconds = 500;
 
 /// Whether a task rounds sums of floats, or approximate functions, to 8-bit integers. One near a tie may then go either
@@ -199,10 +199,11 @@ double Trial::time_on(const std::vector<void*>& operands, const Runnable& runnab
     weights.emplace_back(operand, bytes);
     bytes += round_up(task_.operand_span(operand), kBufferAlignment);
   }
-  if (!weight_copies_ && bytes <= kLargestCopiedWeights) weight_copies_ = device_.allocate(kLaunches * bytes);
+  const int64_t copies = std::min<int64_t>(kMostCopiedBytes / std::max<int64_t>(bytes, 1), kLaunches);
+  if (!weight_copies_ && copies > 1) weight_copies_ = device_.allocate(copies * bytes);
   for (int launch = 0; launch < launches && weight_copies_; ++launch) {
     for (const auto& [operand, offset] : weights) {
-      rotated[launch][operand] = weight_copies_.get() + launch * bytes + offset;
+      rotated[launch][operand] = weight_copies_.get() + launch % copies * bytes + offset;
       device_.copy(rotated[launch][operand], operands[operand], task_.operand_span(operand));
     }
   }

@@ -80,13 +80,18 @@ SMELT_DEVICE void wait_for_own_copies() {
 #endif
 }
 
-/// The same for the whole block's. wgmma reads through the async proxy, and so needs a fence as well.
+/// wgmma reads through the async proxy. So a thread that wrote its tiles needs this before their barrier.
+SMELT_DEVICE void fence_async_proxy() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+/// Waits for the whole block's groups but the last `Pending`.
 template <int Pending, bool ForWgmma = false>
 SMELT_DEVICE void wait_for_copies() {
   wait_for_own_copies<Pending>();
-#ifdef __CUDACC__
-  if constexpr (ForWgmma) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-#endif
+  if constexpr (ForWgmma) fence_async_proxy();
   sync_block();
 }
 

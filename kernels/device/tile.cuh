@@ -20,6 +20,9 @@ constexpr int kTileRowBytes = 128;
 
 SMELT_DEVICE int chunk_offset(int row, int chunk) { return row * kTileRowBytes + ((chunk ^ row) & 7) * kChunkBytes; }
 
+/// TMA and wgmma also know rows of 64 and 32 bytes. This is where a byte of any such tile lies.
+SMELT_DEVICE int swizzled(int offset, int row_bytes) { return offset ^ (offset >> 3 & (row_bytes - kChunkBytes)); }
+
 #ifdef __CUDACC__
 
 using SharedAddress = u32;
@@ -50,6 +53,11 @@ SMELT_DEVICE int in_advance(SharedAddress spare, int value) {
   return value;
 }
 
+/// Likewise for a value that is not needed yet.
+SMELT_DEVICE void finish_now(SharedAddress spare, f32 value) {
+  asm volatile("st.volatile.shared.f32 [%0], %1;" ::"r"(spare), "f"(value) : "memory");
+}
+
 #else
 
 using SharedAddress = u8*;
@@ -62,6 +70,7 @@ T* shared_pointer(SharedAddress address) {
 }
 
 inline int in_advance(SharedAddress /*spare*/, int value) { return value; }
+inline void finish_now(SharedAddress spare, f32 value) { *shared_pointer<f32>(spare) = value; }
 
 #endif
 

@@ -81,12 +81,12 @@ struct TensorMap {
       exists = exists && at[axis] >= 0 && at[axis] < static_cast<i64>(layout.extents[axis]);
       offset += at[axis] * static_cast<i64>(layout.strides[axis - 1]);
     }
-    for (int chunk = 0; chunk < 8; ++chunk) {
+    for (int chunk = 0; chunk < layout.row_bytes() / kChunkBytes; ++chunk) {
       const i64 byte = at[0] * layout.element_bytes + kChunkBytes * chunk;
       const bool is_inside = exists && static_cast<u64>(byte) < layout.extents[0] * layout.element_bytes;
       Words words = load_chunk(Chunk<u8>{tensor, offset + byte, is_inside});
       for (u32& word : words.lanes) word = layout.element_bytes == 4 ? round_to_tf32(float_of_bits(word)) : word;
-      const SharedAddress place = to + chunk_offset(row, chunk);
+      const SharedAddress place = to + swizzled(row * layout.row_bytes() + chunk * kChunkBytes, layout.row_bytes());
       emulator::poison(place, kChunkBytes);
       emulator::grid.bulk_copies.start(emulator::key_of(barrier), [=] {
         store_shared(place, words);

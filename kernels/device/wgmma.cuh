@@ -6,16 +6,40 @@
 
 namespace smelt {
 
-/// A matrix descriptor: the tile's start, 1024 bytes from each eight rows to the next, and the 128-byte swizzle. Adding
-/// n moves it on by n chunks.
-SMELT_DEVICE u64 describe_tile(SharedAddress tile) {
+/// A matrix descriptor.
+struct Descriptor {
+  /// So many bytes further on.
+  SMELT_DEVICE Descriptor operator+(int bytes) const { return {low + bytes / kChunkBytes, high}; }
+  SMELT_DEVICE u64 bits() const { return u64{high} << 32 | low; }
+
+  u32 low;
+  u32 high;
+};
+
+/// For a tile whose rows are swizzled over their whole length. The swizzle goes by the address, so the tile may start at
+/// any row, and its groups of eight rows may lie anywhere. `PanelBytes` matters only to a transposed one.
+template <int RowBytes = kTileRowBytes, int EightRowsBytes = 8 * RowBytes, int PanelBytes = kChunkBytes>
+SMELT_DEVICE Descriptor describe_tile(SharedAddress tile) {
+  constexpr u32 kSwizzle = RowBytes == 128 ? 1 : RowBytes == 64 ? 2 : 3;
 #ifdef __CUDACC__
   const u32 start = tile;
 #else
   const u32 start = tile - tile_memory();
 #endif
-  return (start & 0x3ffff) >> 4 | 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
+  return {(start & 0x3ffff) >> 4 | PanelBytes / 16 << 16, EightRowsBytes / 16 | kSwizzle << 30};
 }
+
+/// The same value, but known to be equal in all lanes. Descriptors must be, or each product needs its own copies from
+/// ordinary to uniform registers.
+template <typename T>
+SMELT_DEVICE T uniform(T value) {
+#ifdef __CUDACC__
+  value = __shfl_sync(0xffffffffU, value, 0);
+#endif
+  return value;
+}
+
+SMELT_DEVICE int warpgroup_in_block() { return uniform(thread_in_block() / 128); }
 
 /// All threads of a warpgroup lower or raise the registers that each has to `Count`. A claim waits for those that
 /// others release.
@@ -34,20 +58,19 @@ SMELT_DEVICE void claim_registers() {
 
 #ifdef __CUDACC__
 
-/// The same in all lanes, and known to be, so that descriptors stay in uniform registers.
-SMELT_DEVICE int warpgroup_in_block() { return __shfl_sync(0xffffffffU, thread_in_block() / 128, 0); }
-
 // clang-format off
 #define SMELT_ACCUMULATORS_8(c, i) SMELT_ACCUMULATORS_4(c, i), SMELT_ACCUMULATORS_4(c, (i) + 4)
 #define SMELT_ACCUMULATORS_16(c, i) SMELT_ACCUMULATORS_8(c, i), SMELT_ACCUMULATORS_8(c, (i) + 8)
+#define SMELT_ACCUMULATORS_24(c, i) SMELT_ACCUMULATORS_16(c, i), SMELT_ACCUMULATORS_8(c, (i) + 16)
 #define SMELT_ACCUMULATORS_32(c, i) SMELT_ACCUMULATORS_16(c, i), SMELT_ACCUMULATORS_16(c, (i) + 16)
 #define SMELT_ACCUMULATORS_48(c, i) SMELT_ACCUMULATORS_32(c, i), SMELT_ACCUMULATORS_16(c, (i) + 32)
 #define SMELT_ACCUMULATORS_64(c, i) SMELT_ACCUMULATORS_32(c, i), SMELT_ACCUMULATORS_32(c, (i) + 32)
 #define SMELT_ACCUMULATORS_96(c, i) SMELT_ACCUMULATORS_64(c, i), SMELT_ACCUMULATORS_32(c, (i) + 64)
 #define SMELT_ACCUMULATORS_128(c, i) SMELT_ACCUMULATORS_64(c, i), SMELT_ACCUMULATORS_64(c, (i) + 64)
-#define SMELT_PLACES_16 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
-#define SMELT_PLACES_32 SMELT_PLACES_16 \
-  ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
+#define SMELT_PLACES_8 "%2, %3, %4, %5, %6, %7, %8, %9"
+#define SMELT_PLACES_16 SMELT_PLACES_8 ", %10, %11, %12, %13, %14, %15, %16, %17"
+#define SMELT_PLACES_24 SMELT_PLACES_16 ", %18, %19, %20, %21, %22, %23, %24, %25"
+#define SMELT_PLACES_32 SMELT_PLACES_24 ", %26, %27, %28, %29, %30, %31, %32, %33"
 #define SMELT_PLACES_48 SMELT_PLACES_32 \
   ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
 #define SMELT_PLACES_64 SMELT_PLACES_48 \
@@ -73,33 +96,37 @@ SMELT_DEVICE int warpgroup_in_block() { return __shfl_sync(0xffffffffU, thread_i
     else if constexpr (T(-1) < 0) SMELT_WGMMA_AS("+r", 1, "k32.s32.s8.s8", "", columns, count);                    \
     else SMELT_WGMMA_AS("+r", 1, "k32.s32.u8.s8", "", columns, count);                                             \
   }
-#define SMELT_FRAGMENT_WGMMA_16(types)                                                                       \
-  asm volatile("{ .reg .pred add; setp.ne.b32 add, %13, 0; wgmma.mma_async.sync.aligned.m64n16k16.f32" types \
-               " {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, add, 1, 1, %14; }"               \
-               : SMELT_ACCUMULATORS_8("+f", 0) : SMELT_FRAGMENT("r", a), "l"(b), "r"(int{adds}), "n"(int{Transposed}))
-#define SMELT_FRAGMENT_WGMMA_64(types)                                                                       \
-  asm volatile("{ .reg .pred add; setp.ne.b32 add, %37, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32" types \
-               " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19," \
-               " %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, %36,"    \
-               " add, 1, 1, %38; }"                                                                          \
-               : SMELT_ACCUMULATORS_32("+f", 0) : SMELT_FRAGMENT("r", a), "l"(b), "r"(int{adds}), "n"(int{Transposed}))
+#define SMELT_FRAGMENT_WGMMA_AS(types, columns, count, fragment, transposed)                                     \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, %1, 0; wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32"  \
+               types " {" SMELT_PLACES_##count "}, {" fragment "}, %0, add, 1, 1, " transposed "; }"             \
+               : "+l"(b), "+r"(adds), SMELT_ACCUMULATORS_##count("+f", 0)                                        \
+               : SMELT_FRAGMENT("r", a), "n"(int{Transposed}))
+#define SMELT_FRAGMENT_WGMMA(columns, ...)                                                 \
+  if constexpr (Columns == (columns)) {                                                    \
+    if constexpr (kIsBf16<T>) SMELT_FRAGMENT_WGMMA_AS(".bf16.bf16", columns, __VA_ARGS__); \
+    else SMELT_FRAGMENT_WGMMA_AS(".f16.f16", columns, __VA_ARGS__);                        \
+  }
 // clang-format on
 
 /// Starts adding the product of two tiles, over 32 bytes of K. Floats must have been rounded to TF32. With E4M3
 /// it may replace the sums instead.
 template <typename T, int Columns, bool Adds = true>
-SMELT_DEVICE void wgmma(SumOf<T>* d, u64 a, u64 b) {
+SMELT_DEVICE void wgmma(SumOf<T>* d, Descriptor left, Descriptor right) {
+  u64 a = left.bits(), b = right.bits();
   SMELT_WGMMA(32, 16)
   SMELT_WGMMA(64, 32) SMELT_WGMMA(96, 48) SMELT_WGMMA(128, 64) SMELT_WGMMA(192, 96) SMELT_WGMMA(256, 128)
 }
 
-/// The same with A in registers, for 16-bit types and 16 or 64 columns. A `Transposed` tile has a row for each k.
+/// The same with A in registers, for 16-bit types and 16, 32, 48, 64 or 128 columns. A `Transposed` tile has a row for
+/// each k.
 template <typename T, int Columns, bool Transposed>
-SMELT_DEVICE void wgmma(f32* d, const Fragment& a, u64 b, bool adds) {
-  if constexpr (Columns == 16 && kIsBf16<T>) SMELT_FRAGMENT_WGMMA_16(".bf16.bf16");
-  if constexpr (Columns == 16 && !kIsBf16<T>) SMELT_FRAGMENT_WGMMA_16(".f16.f16");
-  if constexpr (Columns == 64 && kIsBf16<T>) SMELT_FRAGMENT_WGMMA_64(".bf16.bf16");
-  if constexpr (Columns == 64 && !kIsBf16<T>) SMELT_FRAGMENT_WGMMA_64(".f16.f16");
+SMELT_DEVICE void wgmma(f32* d, const Fragment& a, Descriptor right, int adds) {
+  u64 b = right.bits();
+  SMELT_FRAGMENT_WGMMA(16, 8, "%10, %11, %12, %13", "%14")
+  SMELT_FRAGMENT_WGMMA(32, 16, "%18, %19, %20, %21", "%22")
+  SMELT_FRAGMENT_WGMMA(48, 24, "%26, %27, %28, %29", "%30")
+  SMELT_FRAGMENT_WGMMA(64, 32, "%34, %35, %36, %37", "%38")
+  SMELT_FRAGMENT_WGMMA(128, 64, "%66, %67, %68, %69", "%70")
 }
 
 /// Keeps the compiler from moving what reads or writes a register across the volatile statements nearby.
@@ -118,15 +145,15 @@ SMELT_DEVICE void wgmma_wait() {
 
 #else  // In the emulator a product reads its tiles only at its wait.
 
-inline int warpgroup_in_block() { return thread_in_block() / 128; }
-
 namespace emulator {
 
 template <typename T>
-f32 tile_element(u64 descriptor, int row, int k) {
-  const u64 address =
-      16 * ((descriptor & 0x3fff) + row / 8 * (descriptor >> 32 & 0x3fff)) + row % 8 * kTileRowBytes + sizeof(T) * k;
-  const T element = *shared_pointer<T>(tile_memory() + (address ^ (address >> 3 & 0x70)));
+f32 tile_element(Descriptor tile, int row, int k) {
+  const int row_bytes = 256 >> (tile.high >> 30), byte = static_cast<int>(sizeof(T)) * k;
+  const auto field = [&](int shift) { return static_cast<int>(tile.bits() >> shift & 0x3fff) * kChunkBytes; };
+  const int offset =
+      field(0) + byte / row_bytes * field(16) + row / 8 * field(32) + row % 8 * row_bytes + byte % row_bytes;
+  const T element = *shared_pointer<T>(tile_memory() + swizzled(offset, row_bytes));
   if constexpr (kIsE4m3<T>) return decode(element);
   return float_of_bits(bits_of_float(widen(element)) & ~0x1fffU);
 }
@@ -134,7 +161,7 @@ f32 tile_element(u64 descriptor, int row, int k) {
 }  // namespace emulator
 
 template <typename T, int Columns, bool Adds = true>
-void wgmma(SumOf<T>* d, u64 a, u64 b) {
+void wgmma(SumOf<T>* d, Descriptor a, Descriptor b) {
   emulator::products().start([=] {
     if (!Adds) memset(d, 0, Columns / 2 * sizeof(f32));
     const int row = warp_in_block() % 4 * 16 + lane_in_warp() / 4;
@@ -145,7 +172,7 @@ void wgmma(SumOf<T>* d, u64 a, u64 b) {
 }
 
 template <typename T, int Columns, bool Transposed>
-void wgmma(f32* d, const Fragment& a, u64 b, bool adds) {
+void wgmma(f32* d, const Fragment& a, Descriptor b, int adds) {
   emulator::products().start([=] {
     using Operands = emulator::Operands<T, 4>;
     const Operands* quad = emulator::of_all_lanes(Operands::of(a.words)) + lane_in_warp() / 4 * 4;

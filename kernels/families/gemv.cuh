@@ -17,6 +17,7 @@
 
 #include "kernels/device/copy.cuh"
 #include "kernels/device/reduce_scatter.cuh"
+#include "kernels/families/gemv/codes.cuh"
 
 namespace smelt {
 
@@ -31,21 +32,6 @@ SMELT_DEVICE Words stream_chunk(Chunk<T> from) {
   return words;
 #else
   return load_chunk(from);
-#endif
-}
-
-/// A weight of 4 or 8 bits is `(code - zero) * scale`, with these the same throughout a chunk.
-struct CodeBlock {
-  f32 scale;
-  u32 zero;
-};
-
-/// 2^23 plus one byte of a word, which needs no conversion.
-SMELT_DEVICE f32 above_2_to_23(u32 word, int byte) {
-#ifdef __CUDACC__
-  return float_of_bits(__byte_perm(word, 0x4b000000, 0x7440 + byte));
-#else
-  return float_of_bits(0x4b000000 | (word >> 8 * byte & 0xff));
 #endif
 }
 
@@ -93,8 +79,10 @@ class GemvShare {
     }
   }
 
-  SMELT_DEVICE void prefetch_weights(int pass, int stage) {
-    each_weight(pass, stage, [](Words& /*held*/, Chunk<T> chunk) {
+  /// A *set* is what one `load_weights` takes. They are counted through the stages of each pass.
+  SMELT_DEVICE void prefetch_weights(int set) {
+    if (set >= Op::kPasses * Op::kStages) return;
+    each_weight(set / Op::kStages, set % Op::kStages, [](Words& /*held*/, Chunk<T> chunk) {
       if (chunk.exists) prefetch(chunk.tensor + chunk.offset);
     });
   }
@@ -131,22 +119,24 @@ class GemvShare {
     clear_excess(0);
   }
 
+  /// After the vector is read, and normalised.
+  SMELT_DEVICE void prepare_for_codes() {
+    if constexpr (kPacked) each_chunk(0, [&](int row, int turn, int) { totals_[row][turn] = Codes<kLanes>::prepare(x_[row][turn]); });
+  }
+
   SMELT_DEVICE void multiply(f32 (&sums)[kSums]) const {
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
 #pragma unroll
-      for (int column = 0; column < Op::kColumns; ++column) {
-        f32 unscaled[kRows] = {};
+      for (int i = 0; i < kSums; ++i) {
+        const Words& words = weights_[i / kRows][turn];
+        const f32(&x)[kLanes] = x_[i % kRows][turn];
+        if constexpr (kPacked) {
+          sums[i] += Codes<kLanes>::dot(words, blocks_[i / kRows][turn], x, totals_[i % kRows][turn]);
+        } else {
 #pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane) {
-          const f32 weight = weight_at(column, turn, lane);
-#pragma unroll
-          for (int row = 0; row < kRows; ++row)
-            (kPacked ? unscaled[row] : sums[column * kRows + row]) += weight * x_[row][turn][lane];
+          for (int lane = 0; lane < kLanes; ++lane) sums[i] += weight_in(words, lane) * x[lane];
         }
-#pragma unroll
-        for (int row = 0; kPacked && row < kRows; ++row)
-          sums[column * kRows + row] += unscaled[row] * blocks_[column][turn].scale;
       }
     }
   }
@@ -181,18 +171,9 @@ class GemvShare {
   }
   SMELT_DEVICE static f32* partials(int warp) { return moments(2) + warp * kSlots * kRows; }
 
-  /// A packed one lacks its scale.
-  SMELT_DEVICE f32 weight_at(int column, int turn, int lane) const {
-    const Words& words = weights_[column][turn];
-    if constexpr (kPacked) {
-      const f32 code = kLanes == 16 ? above_2_to_23(words[lane / 4], lane % 4)
-                                    : above_2_to_23(words[lane / 8] >> lane % 2 * 4 & 0x0f0f0f0f, lane / 2 % 4);
-      return code - above_2_to_23(blocks_[column][turn].zero, 0);
-    } else if constexpr (kLanes == 4) {
-      return float_of_bits(words[lane]);
-    } else {
-      return half_of<T>(words[lane / 2], lane % 2);
-    }
+  SMELT_DEVICE static f32 weight_in(const Words& words, int lane) {
+    if constexpr (kLanes == 4) return float_of_bits(words[lane]);
+    if constexpr (kLanes == 8) return half_of<T>(words[lane / 2], lane % 2);
   }
 
   template <typename Visit>
@@ -255,6 +236,7 @@ class GemvShare {
   Words weights_[Op::kColumns][kTurns];
   CodeBlock blocks_[Op::kColumns][kTurns];
   f32 x_[kRows][kTurns][kLanes];
+  f32 totals_[kRows][kTurns];
 };
 
 /// Op has `matrix()` with each column contiguous, and `read(x, row, chunk)` for the vector. With `kNormed`, that gives
@@ -278,19 +260,22 @@ SMELT_DEVICE void gemv_kernel(const Op& op) {
   }
   typename Op::Held held{};
   if (finishes) op.load_weights(held, row, column);
-  if constexpr (Op::kPrefetches) share.prefetch_weights(Op::kStages > 1 ? 0 : 1, Op::kStages > 1 ? 1 : 0);
+#pragma unroll 1
+  for (int set = 1; set <= Op::kPrefetched; ++set) share.prefetch_weights(set);
   wait_for_inputs();
 
   if constexpr (Op::kStages == 1) share.read_vector(0);
   // No branch, since the loads must be in flight with the vector's.
   op.load_activations(held, minimum(row, Op::kRows - 1), minimum(column, Op::kResults - 1));
   if constexpr (Op::kNormed) share.normalise(scales);
+  if constexpr (Op::kStages == 1) share.prepare_for_codes();
 #pragma unroll 1
   for (int pass = 0; pass < Op::kPasses; ++pass) {
     f32 sums[Share::kSums] = {};
 #pragma unroll 1
     for (int stage = 0; stage < Op::kStages; ++stage) {
-      if constexpr (Op::kStages > 1) share.read_vector(stage);
+      if constexpr (Op::kPrefetched > 0) share.prefetch_weights(pass * Op::kStages + stage + 1 + Op::kPrefetched);
+      if constexpr (Op::kStages > 1) share.read_vector(stage), share.prepare_for_codes();
       share.multiply(sums);
       const bool is_last = stage + 1 == Op::kStages;
       if (!is_last || pass + 1 < Op::kPasses) share.load_weights(is_last ? pass + 1 : pass, is_last ? 0 : stage + 1);

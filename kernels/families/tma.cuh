@@ -1,62 +1,21 @@
 // Convolutions and matrix products on sm_90, warp-specialised and persistent. Two producer warps fill a ring of stages
 // by TMA, one with weights and one with inputs, and the consumer warpgroups multiply. A block stays for several tiles,
-// so the next one's stages fill during an epilogue.
+// so the next one's stages fill during an epilogue. With `kTeams`, the next one is also multiplied then, by another
+// team of warpgroups.
 //
-// With multicast, the blocks of a cluster take tiles that lie above each other. Each loads a share of their common
-// weights for all, so a stage is empty only when the consumers of all have released it.
+// A stage's inputs may be a patch of an image with its halo. They then serve `kTaps` taps, each of which starts at
+// another row of the patch.
+//
+// With multicast, the blocks of a cluster take tiles that lie above each other, and each loads a share of their common
+// weights for all. With `kKeepsWeights`, a block's tiles all have the same weights, which it loads once.
 #pragma once
 
+#include "kernels/device/ring.cuh"
 #include "kernels/device/tma.cuh"
 #include "kernels/families/product/result_tile.cuh"
 #include "kernels/families/product/warpgroup_product.cuh"
 
 namespace smelt {
-
-/// One thread's way round the stages. Each has an mbarrier for being full, and one for being empty.
-template <typename Op>
-class StageRing {
- public:
-  static constexpr int kStageBytes = (Op::kRows + Op::kColumns) * kTileRowBytes;
-
-  SMELT_DEVICE explicit StageRing(SharedAddress memory) : memory_(memory) {}
-
-  SMELT_DEVICE SharedAddress exchange() const { return memory_ + Op::kStages * kStageBytes; }
-  SMELT_DEVICE SharedAddress exchange_barrier() const { return exchange() + ResultTile<Op>::kExchangeBytes; }
-  SMELT_DEVICE SharedAddress full(int which) const { return exchange_barrier() + (1 + which) * kMbarrierBytes; }
-  SMELT_DEVICE SharedAddress empty(int which) const { return full(Op::kStages + which); }
-
-  SMELT_DEVICE int stage() const { return stage_; }
-  SMELT_DEVICE SharedAddress a_tile() const { return memory_ + stage_ * kStageBytes; }
-  SMELT_DEVICE SharedAddress b_tile() const { return a_tile() + Op::kRows * kTileRowBytes; }
-  SMELT_DEVICE void wait_until_full() const { mbarrier_wait(full(stage_), parity_); }
-  SMELT_DEVICE void wait_until_empty() const { mbarrier_wait(empty(stage_), parity_ ^ 1); }
-  SMELT_DEVICE void advance() {
-    if (++stage_ == Op::kStages) stage_ = 0, parity_ ^= 1;
-  }
-
-  /// For a whole consumer warp.
-  SMELT_DEVICE void release(int which) const {
-    sync_warp();
-    if constexpr (Op::kMulticast > 1) {
-      if (lane_in_warp() < Op::kMulticast) mbarrier_arrive_remote(in_block(empty(which), lane_in_warp()));
-    } else {
-      if (lane_in_warp() == 0) mbarrier_arrive(empty(which));
-    }
-  }
-
-  /// Keeps the block alive for the releases that others have yet to send it.
-  SMELT_DEVICE void drain() {
-    for (int count = 0; count < Op::kStages; ++count) {
-      wait_until_empty();
-      advance();
-    }
-  }
-
- private:
-  SharedAddress memory_;
-  int stage_ = 0;
-  int parity_ = 0;
-};
 
 /// Calls `visit(place, is_own)`. Where no tile is left for a block of a multicast, it repeats its neighbour's.
 template <typename Op, typename Visit>
@@ -79,110 +38,183 @@ SMELT_DEVICE void each_tile([[maybe_unused]] const Op& op, Visit visit) {
   }
 }
 
-/// Fills the stages for this block's steps of a term, which has those from `First` to `End` of K.
-template <int Term, int First, int End, typename Op, typename Maps>
-SMELT_DEVICE void produce_term(const Op& op, const Maps& maps, StageRing<Op>& ring, TilePlace<Op> place,
-                               bool of_weights) {
-  const int begin = TilePlace<Op>::part() * Op::kSteps;
-  const int share = block_in_grid() % Op::kMulticast * (Op::kColumns / Op::kMulticast);
-  constexpr int kSlab = kSlabOf<Op>, kSlabs = kSlab > 0 ? Op::kRows / kSlab : 1;
-  [[maybe_unused]] int slab_rows[kSlabs];
-  if constexpr (kSlab > 0) {
-#pragma unroll
-    for (int slab = 0; slab < kSlabs; ++slab)
-      slab_rows[slab] = minimum<int>(place.row_at(op, slab * kSlab), Op::kRowCount - kSlab);
-  }
-#pragma unroll 1
-  for (int step = maximum<int>(begin - First, 0); step < minimum<int>(begin + Op::kSteps, End) - First; ++step) {
-    const SharedAddress to = of_weights ? ring.b_tile() : ring.a_tile(), barrier = ring.full(ring.stage());
-    ring.wait_until_empty();
-    mbarrier_arrive_expecting(barrier, (of_weights ? Op::kColumns : Op::kRows) * kTileRowBytes);
-    if (of_weights) {
-      op.copy_weights(Number<Term>(), to + share * kTileRowBytes, barrier, maps[2 * Term + 1],
-                      place.first_column + share, step);
-    } else if constexpr (kSlab > 0) {
-#pragma unroll
-      for (int slab = 0; slab < kSlabs; ++slab)
-        op.copy_inputs(Number<Term>(), to + slab * kSlab * kTileRowBytes, barrier, maps[2 * Term], slab_rows[slab],
-                       step);
-    } else {
-      op.copy_inputs(Number<Term>(), to, barrier, maps[2 * Term], place.first_row, step);
-    }
-    ring.advance();
-  }
-}
-
+/// Shared memory holds any weights that are kept, the stages, the exchange of split-K, and then the mbarriers.
 template <typename Op>
-SMELT_DEVICE void consume(const Op& op, StageRing<Op>& ring) {
-  using Tile = ResultTile<Op>;
-  const int first_row = warpgroup_in_block() * Tile::kTiles * 64;
-  each_tile(op, [&](TilePlace<Op> place, bool is_own) {
-    Tile tile(op, place);
-    wait_for_inputs();
-    typename Tile::Sums sums[Tile::kTiles];
-    tile.start(sums);
-    int previous = 0;
-#pragma unroll 1
-    for (int step = 0; step < Op::kSteps; ++step) {
-      ring.wait_until_full();
-      start_stage_product<typename Op::T>(sums, ring.a_tile() + first_row * kTileRowBytes, ring.b_tile());
-      wait_for_products<1>(sums);
-      if (step > 0) ring.release(previous);
-      previous = ring.stage();
-      ring.advance();
-    }
-    wait_for_products<0>(sums);
-    ring.release(previous);
-    if (is_own) tile.store(sums, ring.exchange());
-  });
-}
+class TmaBlock {
+ public:
+  static constexpr int kConsumers = 32 * Op::kWarps * Op::kTeams;
 
-/// Op has what ResultTile asks for, `copy_inputs(term, to, barrier, map, row, step)`, and `copy_weights` with a column.
-/// Each term has a map for its input, and then one for its weights.
+  SMELT_DEVICE explicit TmaBlock(const Op& op) : op_(op) {}
+
+  template <typename Maps>
+  SMELT_DEVICE void set_up(const Maps& maps) const {
+    if (thread_in_block() == kConsumers) {
+      for (int map = 0; map < 2 * Op::kTerms; ++map) prefetch_map(maps[map]);
+      ring_.set_up(Op::kKeepsWeights ? 1 : 2, Op::kWarps);
+      turns().set_up(Op::kWarps);
+      if constexpr (Op::kKeepsWeights) mbarrier_init(kept_barrier(), 1);
+      fence_mbarrier_init();
+    }
+    sync_block();
+    if constexpr (Op::kSplit > 1) {
+      expect_async_stores(exchange() + Tile::kExchangeBytes, Tile::kExchangeBytes);
+      cluster_wait();
+    } else if constexpr (Op::kMulticast > 1) {
+      cluster_arrive_relaxed();
+      cluster_wait();
+    }
+  }
+
+  /// By one thread for the weights, and one for the inputs.
+  template <typename Maps>
+  SMELT_DEVICE void produce(const Maps& maps, bool of_weights) {
+    if (Op::kKeepsWeights && of_weights) {
+      mbarrier_arrive_expecting(kept_barrier(), kKeptBytes);
+      SharedAddress to = memory_;
+      const auto place = TilePlace<Op>::of(block_in_grid());
+      each_step([&](auto term, int step) {
+        copy_weights(term, to, kept_barrier(), maps, place, step);
+        to += kWeightBytes;
+      });
+      mbarrier_wait(kept_barrier(), 0);  // The consumers may skip all their tiles.
+      return;
+    }
+    each_tile(op_, [&](TilePlace<Op> place, bool /*is_own*/) {
+      int first_rows[kSlabs] = {static_cast<int>(place.first_row)};
+      if constexpr (kSlab > 0) {
+#pragma unroll
+        for (int slab = 0; slab < kSlabs; ++slab)
+          first_rows[slab] = minimum<int>(place.row_at(op_, slab * kSlab), Op::kRowCount - kSlab);
+      }
+      each_step([&](auto term, int step) {
+        const SharedAddress barrier = ring_.claim(of_weights ? kWeightBytes : Op::kInputBytes);
+        if (!Op::kKeepsWeights && of_weights) {
+          copy_weights(term, ring_.tiles() + kInputRoom, barrier, maps, place, step);
+        } else {
+#pragma unroll
+          for (int slab = 0; slab < kSlabs; ++slab) {
+            op_.copy_inputs(term, ring_.tiles() + slab * kSlab * Op::kRowBytes, barrier, maps[2 * decltype(term)::kValue],
+                            place.group, first_rows[slab], step);
+          }
+        }
+        ring_.advance();
+      });
+    });
+    if constexpr (Op::kMulticast > 1) ring_.drain();
+  }
+
+  SMELT_DEVICE void consume() {
+    const int rows = warpgroup_in_block() % (Op::kWarps / 4) * Op::kWarpgroupBytes;
+    Turns<Op::kTeams> turn = turns();
+    int tiles_to_pass = team();
+    each_tile(op_, [&](TilePlace<Op> place, bool is_own) {
+      if constexpr (Op::kTeams > 1) {
+        if (tiles_to_pass-- > 0) return ring_.template advance<Op::kSteps>();
+        tiles_to_pass = Op::kTeams - 1;
+      }
+      Tile tile(op_, place);
+      wait_for_inputs();
+      typename Tile::Sums sums[Tile::kTiles];
+      tile.start(sums);
+      if constexpr (Op::kKeepsWeights) mbarrier_wait(kept_barrier(), 0);
+      // A team that looked ahead of its turn would take an earlier phase of a stage for its own.
+      turn.take();
+      int previous = 0;
+#pragma unroll 1
+      for (int step = 0; step < Op::kSteps; ++step) {
+        ring_.wait_until_full();
+        const SharedAddress tiles = Op::kTeams > 1 ? uniform(ring_.tiles()) : ring_.tiles();
+        multiply(sums, tiles + rows, Op::kKeepsWeights ? uniform(memory_ + step * kWeightBytes) : tiles + kInputRoom);
+        if (step + 1 == Op::kSteps) turn.pass();
+        wait_for_products<1>(sums);
+        if (step > 0) ring_.release(previous);
+        previous = ring_.stage();
+        ring_.advance();
+      }
+      wait_for_products<0>(sums);
+      ring_.release(previous);
+      if (is_own) tile.store(sums, exchange());
+    });
+  }
+
+ private:
+  using Tile = ResultTile<Op>;
+  static constexpr int kSlab = kSlabOf<Op>, kSlabs = kSlab > 0 ? Op::kRows / kSlab : 1;
+  static constexpr int kTapBytes = Op::kColumns * Op::kRowBytes, kWeightBytes = Op::kTaps * kTapBytes;
+  static constexpr int kInputRoom = ceil_div(Op::kInputBytes, 1024) * 1024;
+  static constexpr int kKeptBytes = Op::kKeepsWeights ? Op::kSteps* kWeightBytes : 0;
+  static constexpr int kStageBytes = kInputRoom + (Op::kKeepsWeights ? 0 : kWeightBytes);
+  using Ring = StageRing<Op::kStages, kStageBytes, Op::kMulticast>;
+
+  SMELT_DEVICE static int team() { return Op::kTeams > 1 ? warpgroup_in_block() / (Op::kWarps / 4) : 0; }
+
+  SMELT_DEVICE SharedAddress exchange() const { return memory_ + kKeptBytes + Op::kStages * kStageBytes; }
+  SMELT_DEVICE SharedAddress kept_barrier() const { return exchange() + Tile::kExchangeBytes + kMbarrierBytes; }
+  SMELT_DEVICE SharedAddress ring_barriers() const { return kept_barrier() + kMbarrierBytes; }
+  SMELT_DEVICE Turns<Op::kTeams> turns() const { return {ring_barriers() + Ring::kBarrierBytes, team_}; }
+
+  /// Calls `visit(term, step)` for this block's part of K.
+  template <typename Visit>
+  SMELT_DEVICE static void each_step(Visit visit) {
+    const auto of_term = [&](auto term, int first, int end) {
+      const int begin = TilePlace<Op>::part() * Op::kSteps;
+#pragma unroll 1
+      for (int step = maximum<int>(begin - first, 0); step < minimum<int>(begin + Op::kSteps, end) - first; ++step)
+        visit(term, step);
+    };
+    of_term(Number<0>(), 0, Op::kFirstTermSteps);
+    if constexpr (Op::kTerms > 1) of_term(Number<1>(), Op::kFirstTermSteps, Op::kSteps * Op::kSplit);
+  }
+
+  template <typename Term, typename Maps>
+  SMELT_DEVICE void copy_weights(Term term, SharedAddress to, SharedAddress barrier, const Maps& maps,
+                                 TilePlace<Op> place, int step) const {
+    const int share = block_in_grid() % Op::kMulticast * (Op::kColumns / Op::kMulticast);
+#pragma unroll 1
+    for (int tap = 0; tap < Op::kTaps; ++tap) {
+      op_.copy_weights(term, to + tap * kTapBytes + share * Op::kRowBytes, barrier, maps[2 * Term::kValue + 1],
+                       place.group, place.first_column + share, step, tap);
+    }
+  }
+
+  SMELT_DEVICE void multiply(typename Tile::Sums (&sums)[Tile::kTiles], SharedAddress inputs,
+                             SharedAddress weights) const {
+    if constexpr (kIsE4m3<typename Op::T>) {
+      start_stage_product<e4m3>(sums, inputs, weights);
+    } else {
+      const Descriptor a = describe_tile<Op::kRowBytes, Op::kEightRowsBytes>(inputs);
+      const Descriptor b = describe_tile<Op::kRowBytes>(weights);
+      wgmma_fence();
+#pragma unroll
+      for (int tap = 0; tap < Op::kTaps; ++tap) {
+        start_products<typename Op::T, Op::kRowBytes, Op::kTileBytes>(sums, a + op_.tap_offset(tap),
+                                                                      b + tap * kTapBytes);
+      }
+      wgmma_commit();
+    }
+  }
+
+  const Op& op_;
+  const int team_ = team();
+  const SharedAddress memory_ = tile_memory();
+  Ring ring_{memory_ + kKeptBytes, ring_barriers()};
+};
+
+/// Op has what ResultTile asks for, `copy_inputs(term, to, barrier, map, group, row, step)`, and `copy_weights` with a
+/// column and then a tap. Each term has a map for its input, and then one for its weights.
+///
+/// Within a stage's inputs, eight rows lie `kEightRowsBytes` from the next eight, 64 lie `kTileBytes` from the next 64
+/// of that warpgroup, and a warpgroup's `kWarpgroupBytes` from the next one's. `tap_offset(tap)` moves them all.
 template <typename Op, typename Maps>
 SMELT_DEVICE void tma_kernel(const Op& op, const Maps& maps) {
-  constexpr int kConsumers = 32 * Op::kWarps;
-  const int thread = thread_in_block();
-  StageRing<Op> ring(tile_memory());
-  if (thread == kConsumers) {
-    for (int map = 0; map < 2 * Op::kTerms; ++map) prefetch_map(maps[map]);
-    for (int stage = 0; stage < Op::kStages; ++stage) {
-      mbarrier_init(ring.full(stage), 2);
-      mbarrier_init(ring.empty(stage), Op::kWarps * Op::kMulticast);
-    }
-    fence_mbarrier_init();
-  }
-  sync_block();
-  if constexpr (Op::kSplit > 1) {
-    expect_async_stores(ring.exchange_barrier(), ResultTile<Op>::kExchangeBytes);
-    cluster_wait();
-  } else if constexpr (Op::kMulticast > 1) {
-    cluster_arrive_relaxed();
-    cluster_wait();
-  }
-
-  // A whole warpgroup of producers gives most of its registers to the consumers.
-  constexpr bool kLends = Op::kThreads == kConsumers + 128;
-  constexpr int kKept = kConsumers > 256 ? 32 : 40, kAtLaunch = 65536 / Op::kThreads / 8 * 8;
-  if (thread >= kConsumers) {
-    if constexpr (kLends) {
-      release_registers<kKept>();
-      if (thread >= kConsumers + 64) return;
-    }
-    const bool of_weights = thread < kConsumers + 32;
-    of_weights ? launch_dependents() : wait_for_inputs();
-    if (lane_in_warp() != 0) return;
-    each_tile(op, [&](TilePlace<Op> place, bool /*is_own*/) {
-      produce_term<0, 0, Op::kFirstTermSteps>(op, maps, ring, place, of_weights);
-      if constexpr (Op::kTerms > 1) {
-        produce_term<1, Op::kFirstTermSteps, Op::kSteps * Op::kSplit>(op, maps, ring, place, of_weights);
-      }
-    });
-    if constexpr (Op::kMulticast > 1) ring.drain();
-    return;
-  }
-  if constexpr (kLends) claim_registers<(kAtLaunch * Op::kThreads - kKept * 128) / kConsumers / 8 * 8>();
-  consume(op, ring);
+  TmaBlock<Op> block(op);
+  block.set_up(maps);
+  take_roles<TmaBlock<Op>::kConsumers, Op::kThreads>(
+      [&](bool of_weights) {
+        of_weights ? launch_dependents() : wait_for_inputs();
+        if (lane_in_warp() == 0) block.produce(maps, of_weights);
+      },
+      [&] { block.consume(); });
 }
 
 }  // namespace smelt

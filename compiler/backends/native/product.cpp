@@ -165,6 +165,16 @@ int64_t Product::scaling_vectors() const {
   return map != nullptr ? std::ranges::count_if(map->inputs, is_vector) : 0;
 }
 
+int64_t Product::epilogue_activation_bytes() const {
+  const Node& last = task.graph.nodes.back();
+  int64_t bytes = 0;
+  for (const ValueId id : last.inputs) {
+    if (last.is<Map>() && task.operand_of(id) >= 0 && !is_weight(task, id) && task.graph[id].size() >= columns)
+      bytes += size_of(task.graph[id].type);
+  }
+  return bytes;
+}
+
 int64_t Product::sum_over_terms(int64_t (*of_term)(const Product&, const Term&)) const {
   int64_t sum = 0;
   for (const Term& term : terms) sum += of_term(*this, term);

@@ -43,12 +43,17 @@ struct Product {
   int64_t groups = 1;
   Shape cell;                        ///< The window of such a transposed convolution, or else empty.
   std::optional<PairedReads> pairs;  ///< Of the task's last node.
+  /// Unless it is empty, a Conv's rows go through the last two axes patch by patch, and count the pixels of the last
+  /// patches that lie outside. A patch has so many parts down and across, and a part so many pixels.
+  Shape patch;
 
   bool is_batched() const { return groups > 1 && terms.front().node.is<MatMul>(); }
   /// A gate has one result for each pair.
   int64_t columns_per_result() const { return pairs ? columns / pairs->columns : 1; }
   /// For a product of bytes, the constants with several elements that its epilogue reads: scales, offsets and a bias.
   int64_t scaling_vectors() const;
+  /// What the epilogue loads of other activations for each result.
+  int64_t epilogue_activation_bytes() const;
   int64_t k_per_step() const { return kRowBytes / size_of(type); }
   int64_t sum_over_terms(int64_t (*of_term)(const Product&, const Term&)) const;
 };

@@ -69,6 +69,34 @@ Scalar ProductWriter::column_at(Scalar place) {
          remainder(set, 2) * distance + remainder(place, kColumnSet);
 }
 
+Index ProductWriter::pixel_in_patches(Scalar row) {
+  Shape shape = task().operand_value(task().input_count()).shape;
+  shape.erase(shape.begin() + product_.inner);
+  const bool is_line = shape.size() == 2;
+  if (is_line) shape.insert(shape.begin() + 1, 1);
+  const Shape& patch = product_.patch;
+  const size_t first = shape.size() - 2;
+  for (const size_t axis : {0, 1}) shape[first + axis] = ceil_div(shape[first + axis], patch[axis] * patch[axis + 2]);
+  shape.insert(shape.end(), patch.begin(), patch.end());
+  Index pixel = unflatten(row, shape);
+  for (const size_t axis : {0, 1}) {
+    const size_t at = first + axis;
+    pixel[at] = (pixel[at] * patch[axis] + pixel[at + 2]) * patch[axis + 2] + pixel[at + 4];
+  }
+  pixel.erase(pixel.end() - std::ssize(patch), pixel.end());
+  if (is_line) pixel.erase(pixel.begin() + 1);
+  return pixel;
+}
+
+std::string ProductWriter::leaving_outside() {
+  if (product_.patch.empty()) return "";
+  const Shape& shape = task().operand_value(task().input_count()).shape;
+  const Index pixel = pixel_in_patches(variable("result_row"));
+  Scalar is_inside = pixel[1] < shape[2];
+  for (size_t axis = 2; axis < pixel.size(); ++axis) is_inside = is_inside && pixel[axis] < shape[axis + 1];
+  return fmt::format("{{\n{}}}\n", compute({is_inside}, "if (!{}) return;"));
+}
+
 Index ProductWriter::result_position(Scalar row, Scalar column) {
   Shape shape = task().operand_value(task().input_count()).shape;
   if (product_.is_batched()) {
@@ -79,7 +107,9 @@ Index ProductWriter::result_position(Scalar row, Scalar column) {
   shape.erase(shape.begin() + product_.inner);
   const Shape& cell = product_.cell;
   for (size_t axis = 0; axis < cell.size(); ++axis) shape[axis + 1] /= cell[axis];
-  Index position = spread(row, shape);
+  Index position = product_.patch.empty() ? spread(row, shape) : pixel_in_patches(row);
+  for (size_t axis = 1; !product_.patch.empty() && axis < shape.size(); ++axis)
+    position[axis] = clamp(position[axis], 0, shape[axis] - 1);
   if (!cell.empty()) {
     const Index place = cell_position(column);
     for (size_t axis = 0; axis < cell.size(); ++axis)
@@ -97,6 +127,7 @@ void ProductWriter::describe_tile(const GpuModel& gpu) {
   op().constants({{"kRows", tile_.rows},
                   {"kColumns", tile_.columns},
                   {"kWarps", tile_.warps},
+                  {"kTeams", tile_.teams},
                   {"kWarpsAcross", tile_.warps_across()},
                   {"kTerms", std::ssize(product_.terms)}})
       .flags({{"kWgmma", tile_.wgmma}, {"kPartials", tile_.has_partials}, {"kBackwards", backwards}});
@@ -116,7 +147,7 @@ void ProductWriter::define_finish(const Prefetched& finish, Scalar start, const 
   std::vector<std::string> parameters{"f32* x", "const Held& held", "group", "result_row", "run"};
   if (product_.pairs) parameters.insert(parameters.begin() + 1, {"const f32* low", "const f32* high"});
   define("void finish", parameters, finish.arithmetic);
-  define("void store", {"const f32* x", "group", "result_row", "run"}, store);
+  define("void store", {"const f32* x", "group", "result_row", "run"}, leaving_outside() + store);
 }
 
 Scalar ProductWriter::finish_pairs(const PairedReads& pairs, const Index& position) {

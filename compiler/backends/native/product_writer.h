@@ -20,6 +20,7 @@ struct ProductTile {
   bool wgmma = true;
   bool fma = false;  ///< Whether the ordinary cores multiply.
   int64_t slab = 0;  ///< The rows of each, where the tile is made of slabs.
+  int64_t teams = 1;  ///< Of `warps` each, that have a tile of their own.
 
   int64_t cluster() const { return has_partials ? 1 : split; }
   /// With mma.sync, as many as make a warp's share most nearly square. With `fma` a share is 32 wide.
@@ -65,6 +66,10 @@ class ProductWriter : public KernelWriter {
   void define_partial_store();
 
  private:
+  /// The sample and the pixel of a row of patches. It may lie outside the result.
+  Index pixel_in_patches(Scalar row);
+  /// Statements that return for such a row.
+  std::string leaving_outside();
   /// What the task's last Map gives for the pairs of runs `low` and `high`, of which `x` is one.
   Scalar finish_pairs(const PairedReads& pairs, const Index& position);
   void define_finish(const Prefetched& finish, Scalar start, const std::string& store);

@@ -12,6 +12,7 @@ struct Strategy {
   bool unrolls_recurrent = false;  ///< Whether layers of middling width become a product per time, as wide ones do.
   bool multiplies_fp8 = true;      ///< The target decides this one.
   bool stores_scores = true;       ///< Whether attention with wide heads may, which is far faster but takes memory.
+  bool keeps_recurrent = false;    ///< Whether wide layers stay one kernel, where they fit a cluster.
 };
 
 /// How an imported graph became a laid-out one. With it, a retrained model takes the same way without any tuning.

@@ -42,7 +42,8 @@ Compiled::Variant read_variant(const Json& entry) {
   Compiled::Variant variant{read_ports(entry.at("inputs")), read_ports(entry.at("outputs"))};
   variant.lowering = {.strategy = {.channels_last = lowering.at("channels_last"),
                                    .unrolls_recurrent = lowering.value("unrolls_recurrent", false),
-                                   .stores_scores = lowering.value("stores_scores", true)},
+                                   .stores_scores = lowering.value("stores_scores", true),
+ .keeps_recurrent = lowering.value("keeps_recurrent", false)},
                       .structure = lowering.at("structure")};
   for (const Json& cut : lowering.at("cuts"))
     variant.lowering.cuts.push_back({cut.at(0), cut.at(1), cut.at(2), cut.at(3)});

@@ -17,9 +17,11 @@ struct OnlineSoftmax {
   f32 weight[2] = {};  ///< This lane's share of the sum.
   f32 values[Width / 2] = {};
 
-  /// Turns scores into weights, and fades all that came before to match. `factor` takes a bare product to base 2.
-  template <int Count>
-  SMELT_DEVICE void weigh(f32 (&scores)[Count], f32 factor, Fragment (&weights)[Count * sizeof(T) / 16]) {
+  /// Turns scores into weights, and gives the factors by which `fade` must bring the values into line. `factor` takes a
+  /// bare product to base 2. Where `Lazy`, weights may grow to 256 before the centre moves, so most factors are 1.
+  template <bool Lazy = false, int Count>
+  SMELT_DEVICE Vector<f32, 2> exponentiate(f32 (&scores)[Count], f32 factor) {
+    Vector<f32, 2> fades;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       f32 even = scores[2 * half], odd = scores[2 * half + 1];
@@ -28,20 +30,38 @@ struct OnlineSoftmax {
       f32 most = fmaxf(even, odd);
       most = fmaxf(most, shuffle_xor(most, 1));
       most = fmaxf(most, shuffle_xor(most, 2));
-      const f32 centre = raise(half, Logits ? most : most * factor);
+      if constexpr (!Logits) most *= factor;
+      if (Lazy && most - largest[half] <= (Logits ? 8 / fast::kLog2E : 8)) most = largest[half];
+      fades[half] = raise(half, most);
+      const f32 middle = centre(half);
       const auto power = [&](f32 score) {
-        return Logits ? relative(score, centre) : fast::flushed_exp2(fmaf(score, factor, -centre));
+        return Logits ? relative(score, middle) : fast::flushed_exp2(fmaf(score, factor, -middle));
       };
 #pragma unroll
       for (int i = 2 * half; i < Count; i += 4) {
-        const f32 first = power(scores[i]), second = power(scores[i + 1]);
-        weight[half] += first + second;
-        if constexpr (sizeof(T) == 2) {
-          weights[i / 8].words[i / 2 % 4] = pack_pair<T>(for_values(first), for_values(second));
-        } else {
-          weights[i / 4].words[half] = round_to_tf32(for_values(first));
-          weights[i / 4].words[2 + half] = round_to_tf32(for_values(second));
-        }
+        scores[i] = power(scores[i]), scores[i + 1] = power(scores[i + 1]);
+        weight[half] += scores[i] + scores[i + 1];
+      }
+    }
+    return fades;
+  }
+
+  SMELT_DEVICE void fade(Vector<f32, 2> fades) {
+#pragma unroll
+    for (int i = 0; i < Width / 2; ++i) values[i] *= for_values(fades[i / 2 % 2]);
+  }
+
+  /// The weights as the left operand of their product with the values.
+  template <int Count>
+  SMELT_DEVICE static void pack(const f32 (&weights)[Count], Fragment (&packed)[Count * sizeof(T) / 16]) {
+#pragma unroll
+    for (int i = 0; i < Count; i += 2) {
+      const f32 first = for_values(weights[i]), second = for_values(weights[i + 1]);
+      if constexpr (sizeof(T) == 2) {
+        packed[i / 8].words[i / 2 % 4] = pack_pair<T>(first, second);
+      } else {
+        packed[i / 4].words[i / 2 % 2] = round_to_tf32(first);
+        packed[i / 4].words[2 + i / 2 % 2] = round_to_tf32(second);
       }
     }
   }
@@ -58,10 +78,11 @@ struct OnlineSoftmax {
   /// Takes in what was sent about other keys.
   SMELT_DEVICE void merge(const Vector<f32, 4>* exchange, int stride) {
     const Vector<f32, 4> other = exchange[0];
+    fade({{raise(0, other[0]), raise(1, other[1])}});
     f32 share[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      share[half] = relative(other[half], raise(half, other[half]));
+      share[half] = relative(other[half], centre(half));
       weight[half] += share[half] * other[2 + half];
     }
 #pragma unroll
@@ -75,7 +96,7 @@ struct OnlineSoftmax {
   /// Writes the warp's 16 results as rows of a matrix.
   SMELT_DEVICE void finish(SharedAddress rows, int panel_bytes) const {
     const int lane = lane_in_warp();
-    sync_warp();  // The rows held the queries.
+    sync_warp();  // The rows were in use.
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       f32 sum = weight[half] + shuffle_xor(weight[half], 1);
@@ -104,16 +125,16 @@ struct OnlineSoftmax {
     return fast::flushed_exp2(Logits ? (score - centre) * fast::kLog2E : score - centre);
   }
 
-  /// Makes room for a score, and gives what to take off each score from now on.
+  /// What is taken off each score.
+  SMELT_DEVICE f32 centre(int half) const { return largest[half] == -infinity() ? 0 : largest[half]; }
+
+  /// Makes room for a score, and gives the factor by which all that came before fades.
   SMELT_DEVICE f32 raise(int half, f32 score) {
     const f32 previous = largest[half];
     largest[half] = fmaxf(previous, score);
-    const f32 centre = largest[half] == -infinity() ? 0 : largest[half];
-    const f32 fade = relative(previous, centre);
-    weight[half] *= fade;
-#pragma unroll
-    for (int i = 2 * half; i < Width / 2; i += 4) values[i] *= for_values(fade), values[i + 1] *= for_values(fade);
-    return centre;
+    const f32 factor = relative(previous, centre(half));
+    weight[half] *= factor;
+    return factor;
   }
 };
 

@@ -26,13 +26,13 @@ struct WarpProducts {
 
   /// Adds `a` times the matrix `b` to `d`. In TF32, `a` has its columns as accumulators do: 2c and 2c + 1, for c and c
   /// + 4.
-  template <int Count, int Steps>
-  SMELT_DEVICE static void by_columns(f32 (&d)[Count], Fragment (&a)[Steps], SharedAddress b, int panel_bytes) {
+  template <int PanelBytes, int Count, int Steps>
+  SMELT_DEVICE static void by_columns(f32 (&d)[Count], Fragment (&a)[Steps], SharedAddress b) {
 #pragma unroll
     for (int step = 0; step < Steps; ++step) {
 #pragma unroll
       for (int i = 0; i < Count; i += 8) {
-        const Fragment right = columns_of(b, panel_bytes, step, i / 8);
+        const Fragment right = columns_of(b, PanelBytes, step, i / 8);
         mma<T>(d + i, a[step], right.words[0], right.words[1]);
         mma<T>(d + i + 4, a[step], right.words[2], right.words[3]);
       }
@@ -70,40 +70,44 @@ struct WarpgroupProducts {
     begin(d, a);
 #pragma unroll
     for (int step = 0; step < Steps; ++step) {
-      const SharedAddress first = b + step / 4 * panel_bytes + step % 4 * 32;
-#pragma unroll
-      for (int i = 0; i < Count; i += 8) {
-        const SharedAddress rows = first + 2 * i * kTileRowBytes;
-        if (i >= Count / 32 * 32) {
-          wgmma<T, 16, false>(d + i, a[step], describe_tile(rows), step > 0);
-        } else if (i % 32 == 0) {
-          wgmma<T, 64, false>(d + i, a[step], describe_tile(rows), step > 0);
-        }
-      }
+      const Descriptor first = describe_tile(b) + (step / 4 * panel_bytes + step % 4 * 32);
+      in_pieces<2 * Count>([&](auto columns, int column) {
+        wgmma<T, decltype(columns)::kValue, false>(d + column / 2, a[step], first + column * kTileRowBytes, step > 0);
+      });
     }
     wgmma_commit();
   }
 
-  template <int Count, int Steps>
-  SMELT_DEVICE static void by_columns(f32 (&d)[Count], Fragment (&a)[Steps], SharedAddress b, int panel_bytes) {
+  template <int PanelBytes, int Count, int Steps>
+  SMELT_DEVICE static void by_columns(f32 (&d)[Count], Fragment (&a)[Steps], SharedAddress b) {
     begin(d, a);
+    const Descriptor first = describe_tile<kTileRowBytes, 8 * kTileRowBytes, PanelBytes>(b);
 #pragma unroll
     for (int step = 0; step < Steps; ++step) {
-#pragma unroll
-      for (int i = 0; i < Count; i += 32) {
-        wgmma<T, 64, true>(d + i, a[step], describe_tile(b + i / 32 * panel_bytes + 16 * step * kTileRowBytes), true);
-      }
+      in_pieces<2 * Count>([&](auto columns, int column) {
+        const int offset = column / 64 * PanelBytes + 16 * step * kTileRowBytes;
+        wgmma<T, decltype(columns)::kValue, true>(d + column / 2, a[step], first + offset, true);
+      });
     }
     wgmma_commit();
   }
 
-  template <int Count>
+  /// For all products but the last `Pending`.
+  template <int Pending = 0, int Count>
   SMELT_DEVICE static void wait(f32 (&d)[Count]) {
-    wgmma_wait<0>();
+    wgmma_wait<Pending>();
     pin(d);
   }
 
  private:
+  /// Calls `visit(columns, first)` for the widest products that make up so many columns.
+  template <int Columns, typename Visit>
+  SMELT_DEVICE static void in_pieces(Visit visit, int first = 0) {
+    constexpr int kPiece = Columns >= 128 ? 128 : Columns >= 64 ? 64 : Columns;
+    visit(Number<kPiece>(), first);
+    if constexpr (Columns > kPiece) in_pieces<Columns - kPiece>(visit, first + kPiece);
+  }
+
   template <int Count, int Steps>
   SMELT_DEVICE static void begin(f32 (&d)[Count], Fragment (&a)[Steps]) {
     pin(d);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/device/key_range.cuh"
+#include "kernels/device/tile.cuh"
 
 namespace smelt {
 
@@ -37,6 +38,38 @@ struct SeenKeys {
     }
   }
 
+  /// Of a step of `Span` keys. It is even, for the terms' pairs.
+  template <int Span>
+  SMELT_DEVICE int first_key(int step) const {
+    return (Op::kHasRanges ? by_any.first & ~1 : 0) + step * Span;
+  }
+
+  /// At least one, even if no key is seen.
+  template <int Span>
+  SMELT_DEVICE int steps() const {
+    if constexpr (!Op::kHasRanges) return ceil_div(Op::kKeyCount, Span);
+    return maximum<int>((by_any.end - first_key<Span>(0) + Span - 1) / Span, 1);
+  }
+
+  /// Whether all queries see all keys of a step.
+  template <int Span>
+  SMELT_DEVICE bool is_unmasked(int step) const {
+    return first_key<Span>(step) >= by_all.first && first_key<Span>(step + 1) <= by_all.end;
+  }
+
+  /// So many threads write zeros over the values that no query sees, in a matrix of `Span` from the key `first` on.
+  template <int Span, int Threads>
+  SMELT_DEVICE void clear_unseen(const Op& op, int batch, int first_query, int first, SharedAddress values) const {
+#pragma unroll 1
+    for (int row = thread_in_block(); row < Span; row += Threads) {
+      if (may_have_gaps ? is_seen(op, batch, first_query, first + row) : by_any.holds(first + row)) continue;
+#pragma unroll 1
+      for (int chunk = 0; chunk < 8 * Op::kValuePanels; ++chunk)
+        store_shared(values + chunk / 8 * Span * kTileRowBytes + chunk_offset(row, chunk), Words{});
+    }
+  }
+
+ private:
   SMELT_DEVICE static bool is_seen(const Op& op, int batch, int first_query, int key) {
 #pragma unroll 1
     for (int row = 0; row < Op::kQueries; ++row) {
@@ -45,7 +78,6 @@ struct SeenKeys {
     return false;
   }
 
- private:
   /// A row past the block's last query repeats that.
   SMELT_DEVICE static KeyRange<int> range_in_block(const Op& op, int batch, int first_query, int row) {
     return key_range_of(op, batch,

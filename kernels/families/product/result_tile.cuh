@@ -88,7 +88,7 @@ class ResultTile {
   SMELT_DEVICE ResultTile(const Op& op, TilePlace<Op> place) : op_(op), place_(place) {
     if constexpr (kHasSlabs) {
 #pragma unroll
-      for (int tile = 0; tile < kTiles; ++tile) slab_rows_[tile] = place.row_at(op, first_row(warp_in_block(), tile));
+      for (int tile = 0; tile < kTiles; ++tile) slab_rows_[tile] = place.row_at(op, first_row(warp_in_team(), tile));
     }
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) {
@@ -105,7 +105,7 @@ class ResultTile {
 #pragma unroll
     for (int i = 0; i < kRunsAcross; ++i) {
       f32 x[8];
-      op_.start(x, place_.group, minimum<int>(run_of(warp_in_block(), i), Op::kRunCount - 1));
+      op_.start(x, place_.group, minimum<int>(run_of(warp_in_team(), i), Op::kRunCount - 1));
 #pragma unroll
       for (Sums& tile : sums) tile.set_both_rows(i, x);
     }
@@ -139,6 +139,9 @@ class ResultTile {
   /// the units.
   static constexpr int kSlots = ceil_div(kRuns / kRunsPerSlot, kCluster);
 
+  /// A block may have several teams of `kWarps`, each with a tile of its own.
+  SMELT_DEVICE static int warp_in_team() { return Op::kTeams > 1 ? warp_in_block() % kWarps : warp_in_block(); }
+
   /// Sums of bytes are finished column by column, so that a column's scales are loaded once, and are soon let go.
   SMELT_DEVICE static int slot_in(int turn) {
     if constexpr (sizeof(typename Op::T) > 1 || kCluster > 1 || Op::kResultsOfPair > 0) return turn;
@@ -155,7 +158,7 @@ class ResultTile {
 
   template <typename Visit>
   SMELT_DEVICE void locate(int slot, Visit visit) const {
-    int i = slot * kRunsPerSlot, warp = warp_in_block();
+    int i = slot * kRunsPerSlot, warp = warp_in_team();
     if constexpr (kCluster > 1) {
       const int unit = (slot * kWarps + warp) * kCluster + TilePlace<Op>::part();
       i = unit / kWarps, warp = unit % kWarps;
@@ -180,7 +183,7 @@ class ResultTile {
   SMELT_DEVICE static void scatter_parts(Sums (&sums)[kTiles], SharedAddress exchange) {
 #pragma unroll
     for (int i = 0; i < kRuns; ++i) {
-      const int unit = i * kWarps + warp_in_block();
+      const int unit = i * kWarps + warp_in_team();
       const SharedAddress to = in_block(part_at(exchange, unit / kCluster, TilePlace<Op>::part()), unit % kCluster);
       const SharedAddress barrier = in_block(exchange + kExchangeBytes, unit % kCluster);
       f32 x[8];
@@ -194,7 +197,7 @@ class ResultTile {
   SMELT_DEVICE static void gather_parts(SharedAddress exchange, int slot, f32* x) {
 #pragma unroll
     for (int sender = 0; sender < kCluster; ++sender) {
-      const f32* from = shared_pointer<f32>(part_at(exchange, slot * kWarps + warp_in_block(), sender));
+      const f32* from = shared_pointer<f32>(part_at(exchange, slot * kWarps + warp_in_team(), sender));
       const Vector<f32, 4> parts[] = {load_vector<4>(from), load_vector<4>(from + 128)};
 #pragma unroll
       for (int lane = 0; lane < 8; ++lane) {

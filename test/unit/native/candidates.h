@@ -14,9 +14,9 @@ namespace smelt {
 
 /// The largest task of a graph that an `Operation` anchors.
 template <typename Operation>
-Task task_around(const Graph& graph, bool allow_tf32 = false) {
+Task task_around(const Graph& graph, bool allow_tf32 = false, const PipelineOptions& options = {}) {
   Task largest;
-  for (const Group& group : propose_groups(run_passes(graph, pipeline(graph, {})), allow_tf32)) {
+  for (const Group& group : propose_groups(run_passes(graph, pipeline(graph, options)), allow_tf32)) {
     if (group.task.anchor().is<Operation>() && group.nodes.size() > largest.graph.nodes.size()) largest = group.task;
   }
   return largest;

@@ -42,6 +42,17 @@ TEST(Flash, TakesTheTilingsOfALargeBatch) {
   check_on_host(of_batch(1), offered_by("flash", of_batch(64)));
 }
 
+TEST(Flash, StaysForSeveralBlocksOfQueriesWithTma) {
+  const Task task = attention_task({DType::F16, 67, 2, 66, 35, 8, 8, {1, 1, 1, 35}});
+  check_on_host(task, {offered_by("flash", task).back()});
+  EXPECT_TRUE(offered_by("flash", task).back().knobs.contains("tma"));
+}
+
+TEST(Flash, TakesTwoPanelsWithTma) {
+  const Task task = attention_task({DType::BF16, 1, 1, 140, 275, 72, 128});
+  check_on_host(task, {{BackendId::Native, "flash", {{"tma", 1}, {"queries", 128}, {"keys", 128}, {"stages", 4}}}});
+}
+
 TEST(Flash, MultipliesTf32) {
   Task task = attention_task({DType::F32, 1, 2, 19, 139, 40, 72, {1, 1, 19, 139}});
   check_on_host(task, offered_by("flash", task));

@@ -76,9 +76,10 @@ Tensor run(HostDevice& device, const Runnable& kernel, const std::vector<Tensor>
 }
 
 /// Checks a family's candidates as the tuner does, and then they and the plain kernel meet each set of ranges.
-void check(const std::string& family, const Case& c, const std::vector<RangeOf>& all_ranges, int sm = 90) {
+void check(const std::string& family, const Case& c, const std::vector<RangeOf>& all_ranges, int sm = 90,
+           std::vector<Candidate> candidates = {}) {
   const Task task = task_of(c);
-  std::vector<Candidate> candidates = offered_by(family, task, sm);
+  if (candidates.empty()) candidates = offered_by(family, task, sm);
   ASSERT_FALSE(candidates.empty());
   candidates.push_back(native::plain_candidate());
   check_on_host(task, candidates, sm);
@@ -119,6 +120,16 @@ TEST(KeyRanges, FlashTakesARangePerQuery) {
 TEST(KeyRanges, FlashTakesALengthAndABias) {
   check("flash", {DType::BF16, 2, 2, 2, 19, 302, 16, 16, {1, 1, 1, 2}, {2, 1, 19, 302}, true},
         {all_see(0, 302), all_see(0, 1), all_see(37, 297), all_see(9, 2)});
+}
+
+TEST(KeyRanges, FlashClearsWhatTmaLoadsOutsideThem) {
+  const auto by_tma = [](int64_t queries, int64_t keys) {
+    return Candidate{BackendId::Native, "flash", {{"tma", 1}, {"queries", queries}, {"keys", keys}, {"stages", 4}}};
+  };
+  check("flash", {DType::F16, 2, 2, 1, 135, 421, 24, 72, {2, 1, 135, 2}},
+        {window(0, 1000), window(290, 9), islands, all_see(0, 0)}, 90, {by_tma(128, 112), by_tma(192, 48)});
+  check("flash", {DType::BF16, 2, 1, 1, 70, 302, 16, 16, {1, 1, 1, 2}, {2, 1, 70, 302}, true},
+        {all_see(0, 302), all_see(37, 297), all_see(9, 2)}, 90, {by_tma(128, 96)});
 }
 
 TEST(KeyRanges, FlashTakesThemInTf32AndOnTuring) {

@@ -5,53 +5,20 @@
 //   parts     warps that share a query, each taking other keys; for grids that would leave the GPU idle
 //   stages    steps of keys and values that shared memory holds
 //   wgmma     1: Hopper's warpgroup instructions, rather than mma.sync
-
-#include <fmt/format.h>
+//   tma       1: the kernel of flash_tma.h instead
 
 #include <algorithm>
 #include <cmath>
 
 #include "compiler/backends/native/attention/attention.h"
-#include "compiler/backends/native/cuda_syntax.h"
-#include "compiler/backends/native/family.h"
-#include "compiler/backends/native/kernel_writer.h"
-#include "compiler/backends/native/skipping.h"
+#include "compiler/backends/native/flash/flash_tma.h"
+#include "compiler/backends/native/flash/problem.h"
 #include "compiler/ir/head_sizes.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
 namespace {
-
-constexpr int64_t kFragment = 16;
-/// The rows of a warpgroup's product, and the most columns that it takes at once.
-constexpr int64_t kSide = 64;
-constexpr int64_t kPanelRowBytes = 128;
-
-struct Problem {
-  explicit Problem(const Task& task) {
-    const Shape& result = task.graph[task.anchor().output()].shape;
-    const Shape& key_shape = task.graph[task.anchor().inputs[1]].shape;
-    heads = result[0] * result[1];
-    queries = result[2];
-    keys = key_shape[2];
-    depth = key_shape[3];
-    width = result[3];
-    panel = kPanelRowBytes / size_of(task.graph[task.anchor().output()].type);
-  }
-
-  int64_t key_panels() const { return ceil_div(depth, panel); }
-  int64_t value_panels() const { return ceil_div(width, panel); }
-  int64_t query_panels() const { return std::max(key_panels(), value_panels()); }
-  int64_t depth_slices() const { return ceil_div(depth, panel / 4); }
-
-  int64_t heads;  ///< Of the whole batch.
-  int64_t queries;
-  int64_t keys;
-  int64_t depth;
-  int64_t width;
-  int64_t panel;  ///< Its columns.
-};
 
 struct Tiling {
   int64_t queries;
@@ -61,10 +28,10 @@ struct Tiling {
   int64_t stages = 0;
 
   int64_t threads() const { return 2 * queries * parts; }
-  int64_t steps(const Problem& problem) const { return ceil_div(problem.keys, keys * parts); }
-  int64_t padded_width(const Problem& problem) const { return round_up(problem.width, wgmma ? kSide : kFragment); }
+  int64_t steps(const FlashProblem& problem) const { return ceil_div(problem.keys, keys * parts); }
+  int64_t padded_width(const FlashProblem& problem) const { return round_up(problem.width, wgmma ? kSide : kFragment); }
 
-  int64_t shared_bytes(const Problem& problem, const GpuModel& gpu) const {
+  int64_t shared_bytes(const FlashProblem& problem, const GpuModel& gpu) const {
     const int64_t alignment = gpu.has_wgmma() ? 1024 : 0;
     const int64_t stage = (problem.key_panels() + problem.value_panels()) * keys * parts * kPanelRowBytes;
     const int64_t exchange = (parts - 1) * 2 * queries * (padded_width(problem) / 2 + 4) * 4;
@@ -73,7 +40,7 @@ struct Tiling {
 };
 
 /// Fits a tiling to the problem and gives it stages. Nothing where it would be wasteful or too large.
-std::optional<Knobs> fit(Tiling tiling, const Problem& problem, const GpuModel& gpu) {
+std::optional<Knobs> fit(Tiling tiling, const FlashProblem& problem, const GpuModel& gpu) {
   tiling.keys = std::min(tiling.keys, round_up(ceil_div(problem.keys, tiling.parts), kFragment));
   const int64_t registers = tiling.padded_width(problem) / 2 + 4 * problem.depth_slices() + tiling.keys / 2 + 40;
   if ((tiling.queries > kSide && tiling.queries >= 2 * problem.queries) ||
@@ -96,7 +63,7 @@ std::optional<Knobs> fit(Tiling tiling, const Problem& problem, const GpuModel& 
 bool can_run(const Task& task, const GpuModel& gpu) {
   const Node& node = task.anchor();
   if (!node.is<Attention>()) return false;
-  const Problem problem(task);
+  const FlashProblem problem(task);
   const DType type = task.graph[node.output()].type;
   const DType result = task.operand_value(task.input_count()).type;
   const auto scale = static_cast<float>(node.as<Attention>()->scale);
@@ -114,7 +81,7 @@ bool can_run(const Task& task, const GpuModel& gpu) {
 
 std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
   if (!can_run(task, gpu)) return {};
-  const Problem problem(task);
+  const FlashProblem problem(task);
   // wgmma cannot transpose floats, and would not round them.
   const bool hopper = gpu.has_wgmma() && is_half(task.graph[task.anchor().output()].type);
   std::vector<Tiling> tilings;
@@ -133,65 +100,25 @@ std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
   for (int64_t keys = 32; settings.empty() && keys >= kFragment; keys /= 2) {
     if (const std::optional<Knobs> knobs = fit({kSide, keys, 1, false}, problem, gpu)) settings.push_back(*knobs);
   }
+  if (hopper) std::ranges::copy(flash_tma_tilings(task, gpu), std::back_inserter(settings));
   return settings_of(std::move(settings));
 }
 
-/// The masks and biases, which a thread reads for two keys at a time, and the logit that they give a score.
-void define_logit(KernelWriter& writer, const std::vector<std::string>& terms) {
-  const Task& task = writer.task();
-  OpStruct pairs;
-  std::string loads;
-  std::vector<std::string> elements;
-  for (size_t i = 0; i < terms.size(); ++i) {
-    const ValueId term = task.anchor().inputs[Attention::kFirstTerm + i];
-    pairs.add(fmt::format("Vector<{}, 2> {};", storage_name(task.graph[term].type), terms[i]));
-    loads += fmt::format("terms.{0} = load_key_pair<{1}, Ragged, kKeyCount>({0}(), batch, head, query, key);\n",
-                         terms[i], std::min<int64_t>(row_lanes(task, term), 2));
-    elements.push_back(fmt::format("widen(terms.{}[which])", terms[i]));
-  }
-  writer.op().flags({{"kHasLogits", task.anchor().as<Attention>()->logit || !terms.empty()}}).nested("Terms", pairs);
-  writer.define("template <bool Ragged>\nvoid load_terms", {"Terms& terms", "batch", "head", "query", "int key"},
-                loads);
-  writer.define("f32 logit", {"f32 score", "const Terms& terms", "int which"}, returning_logit(writer, elements));
-}
-
 Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
-  const Node& node = task.anchor();
-  const Value& result = task.graph[node.output()];
-  const Problem problem(task);
+  if (knobs.contains("tma")) return flash_tma_kernel(task, knobs, gpu);
+  const FlashProblem problem(task);
   const Tiling tiling{knobs.at("queries"), knobs.at("keys"), knob(knobs, "parts", 1), knobs.contains("wgmma"),
                       knobs.at("stages")};
-  KernelWriter writer(task, {{"batch", result.shape[0]},
-                             {"head", result.shape[1]},
-                             {"query", problem.queries},
-                             {"run", problem.width / kRun},
-                             {"lane", kRun}});
-  const Index position{writer.variable("batch"), writer.variable("head"), writer.variable("query"),
-                       writer.variable("run") * kRun + writer.variable("lane")};
-  const Scalar run = writer.given_lanes("x");
-  const std::vector<std::string> terms = describe_attention(writer);
+  FlashWriter writer(task, tiling.queries);
   writer.op()
-      .alias("T", storage_name(result.type))
-      .add(fmt::format("static constexpr f32 kScale = {};", literal(node.as<Attention>()->scale, result.type)))
       .constants(
-          {{"kQueries", tiling.queries},
-           {"kKeys", tiling.keys},
+          {{"kKeys", tiling.keys},
            {"kParts", tiling.parts},
            {"kStages", tiling.stages},
            {"kLastKeys", std::min(tiling.keys, round_up(problem.keys % (tiling.keys * tiling.parts), kFragment))},
-           {"kDepthSlices", problem.depth_slices()},
            {"kPaddedWidth", tiling.padded_width(problem)},
-           {"kQueryPanels", problem.query_panels()},
-           {"kKeyPanels", problem.key_panels()},
-           {"kValuePanels", problem.value_panels()}})
+           {"kQueryPanels", problem.query_panels()}})
       .flags({{"kWgmma", tiling.wgmma}});
-  const ValueId output = task.graph.outputs[0].value;
-  const Encoding encoding(writer.apply_epilogue(run, position));
-  writer.define("void finish", {"f32* x", "batch", "head", "query", "run"}, writer.fill("x", encoding.real));
-  writer.define("void store", {"const f32* x", "batch", "head", "query", "run"},
-                writer.store(output, position, encoding.result_from(run)));
-  define_logit(writer, terms);
-  define_skipping(writer, {.axes = {0, 2}, .steps = {{2, tiling.queries}}});
   return writer.finish("flash", {.blocks = problem.heads * ceil_div(problem.queries, tiling.queries),
                                  .threads = tiling.threads(),
                                  .shared_bytes = tiling.shared_bytes(problem, gpu),

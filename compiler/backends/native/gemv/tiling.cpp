@@ -78,13 +78,13 @@ Tiling::Tiling(const Layer& layer, const Knobs& knobs)
       turns(knobs.at("turns")),
       columns(knobs.at("columns")),
       passes(knob(knobs, "passes", 1)),
-      prefetches(knob(knobs, "prefetch", 0) != 0),
+      prefetched(knob(knobs, "prefetch", 0)),
       threads(team > kWarp ? team : kThreadsOfSmallTeams),
       stages(ceil_div(layer.chunks(), team * turns)),
       slots(passes * threads / team * columns),
       blocks(ceil_div(layer.n, slots)),
       // Packed weights take twice the registers: a chunk has a scale and a zero point, and meets more of the vector.
-      resident(std::max<int64_t>(kResidentThreads / (layer.packed ? 2 : 1) / threads, 1)),
+      resident(std::max<int64_t>(kResidentThreads / (layer.packed && !knobs.contains("crowded") ? 2 : 1) / threads, 1)),
       shared_bytes(size_of(DType::F32) * ceil_div(team, kWarp) * layer.rows * (2 + slots)) {}
 
 std::vector<Knobs> tilings_of(const Layer& layer, const GpuModel& gpu) {
@@ -102,6 +102,23 @@ std::vector<Knobs> tilings_of(const Layer& layer, const GpuModel& gpu) {
     if (const Tiling tiling(layer, looping); gpu.has_early_launch() && tiling.passes * tiling.stages > 1) {
       looping["prefetch"] = 1;
       add(looping);
+    }
+    if (getenv("SMELT_WIDE") && layer.packed) {  // EXPERIMENT
+      for (int64_t columns : {2, 4, 8, 16}) {
+        for (int crowded : {0, 1}) {
+          Knobs k = wide;
+          k["columns"] = columns;
+          if (columns * team.turns > (crowded ? 8 : 16) || (crowded && team.turns > 1)) continue;
+          if (crowded) k["crowded"] = 1;
+          add(k);
+          k = persistent(layer, gpu, k);
+          add(k);
+          for (int ahead : {1, 3}) {
+            k["prefetch"] = ahead;
+            if (k.contains("passes")) add(k);
+          }
+        }
+      }
     }
   }
   return tilings;

@@ -1,5 +1,5 @@
 // RNN, GRU and LSTM. The plain kernel reads the weights anew in each time step. With the knob `split`, that many blocks
-// of a cluster keep them in registers.
+// of a cluster keep them in registers. With `mma` they multiply on the tensor cores, for eight samples at once.
 
 #include <fmt/format.h>
 
@@ -9,6 +9,7 @@
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/family.h"
 #include "compiler/backends/native/kernel_writer.h"
+#include "compiler/ir/recurrent_sizes.h"
 #include "compiler/support/checked.h"
 
 namespace smelt::native {
@@ -31,12 +32,36 @@ void define_activations(KernelWriter& writer, const Recurrent& recurrent, DType 
 
 /// The threads that share a hidden unit in a cluster, each of which sends its state to one block.
 constexpr int64_t kSharers = 8;
+constexpr int64_t kRegistersPerBlock = 65536;
 
 int64_t cluster_threads(int64_t hidden, int64_t split) { return round_up(ceil_div(hidden, split) * kSharers, 32); }
 int64_t chunks_per_thread(int64_t hidden) { return ceil_div(hidden, 4 * kSharers); }
 
+/// See kernels/families/recurrent_mma.cuh.
+struct MmaTiling {
+  MmaTiling(const Task& task, int64_t split) {
+    constexpr int64_t kOtherRegisters = 76;
+    const Shape& y = task.graph[task.anchor().output()].shape;
+    const int64_t piece_registers = 4 * round_up(task.anchor().as<Recurrent>()->gate_count(), 2);
+    pieces = ceil_div(y[3], 32);
+    const int64_t threads = round_up(4 * ceil_div(y[3], split), 32);
+    const int64_t registers = std::min<int64_t>(kRegistersPerBlock / round_up(threads, 128), 255);
+    kept_pieces = std::min((registers - kOtherRegisters) / piece_registers, pieces);
+    const int64_t words_per_thread = 1 + (pieces - kept_pieces) * piece_registers;
+    launch = {.blocks = y[1] * ceil_div(y[2], 8) * split,
+              .threads = threads,
+              .shared_bytes = (2 * round_up(split * threads / 4, 32) + 1) * kAccessAlignment + 4 * words_per_thread * threads,
+              .cluster = split,
+              .resident = 1,
+              .uses_tensor_cores = true};
+  }
+
+  int64_t pieces;
+  int64_t kept_pieces;
+  Launch launch;
+};
+
 std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
-  constexpr int64_t kRegistersPerBlock = 65536;
   constexpr int64_t kOtherRegisters = 56;
   const Recurrent* recurrent = task.anchor().as<Recurrent>();
   if (!gpu.has_clusters() || recurrent == nullptr ||
@@ -51,6 +76,13 @@ std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
       settings.push_back({.knobs = {{"split", split}}, .uses_clusters = true});
     }
   }
+  if (!fits_a_cluster_in_halves(task.graph, task.anchor()) || !is_weight(task, task.anchor().inputs[Recurrent::kWeights]))
+    return settings;
+  for (const int64_t split : {8, 4, 2}) {
+    const Launch launch = MmaTiling(task, split).launch;
+    if (launch.threads <= 256 && launch.shared_bytes <= gpu.shared_bytes)
+      settings.push_back({.knobs = {{"split", split}, {"mma", 1}}, .uses_clusters = true});
+  }
   return settings;
 }
 
@@ -63,6 +95,7 @@ Kernel generate(const Task& original, const Knobs& knobs, const GpuModel& /*gpu*
   const Recurrent& recurrent = *node.as<Recurrent>();
   const int64_t split = knob(knobs, "split", 1);
   if (split == 1) arrange_weight(task, node.inputs[Recurrent::kWeights], {0, 2, 1});
+  if (knobs.contains("mma")) arrange_weight(task, node.inputs[Recurrent::kWeights], {0, 1, 2});
   const Value& y = original.graph[node.output()];
   const int64_t hidden = y.shape[3];
   const int64_t gates = recurrent.gate_count();
@@ -85,6 +118,13 @@ Kernel generate(const Task& original, const Knobs& knobs, const GpuModel& /*gpu*
   for (size_t i = 0; i < node.outputs.size(); ++i) writer.define_tensor(kOutputs[i], node.outputs[i]);
   define_activations(writer, recurrent, y.type);
 
+  if (knobs.contains("mma")) {
+    const MmaTiling tiling(original, split);
+    writer.op()
+        .alias("T", storage_name(y.type))
+        .constants({{"kSplit", split}, {"kPieces", tiling.pieces}, {"kKeptPieces", tiling.kept_pieces}});
+    return writer.finish("recurrent_mma", tiling.launch);
+  }
   const int64_t blocks = y.shape[1] * y.shape[2] * split;
   if (split == 1) {
     const auto threads = static_cast<int64_t>(std::bit_ceil<uint64_t>(gates * hidden));
