@@ -140,6 +140,7 @@ Json variant_json(const Project& project, const Variant& variant) {
            {{"channels_last", variant.lowering.strategy.channels_last},
             {"unrolls_recurrent", variant.lowering.strategy.unrolls_recurrent},
             {"keeps_recurrent", variant.lowering.strategy.keeps_recurrent},
+            {"multiplies_codes", variant.lowering.strategy.multiplies_codes},
             {"stores_scores", variant.lowering.strategy.stores_scores},
             {"cuts", cuts},
             {"structure", variant.lowering.structure}}}};

@@ -106,16 +106,17 @@ class Fuser {
     return readers.size() <= kMostRecomputingReaders && work_of(graph_, node) <= kCheapWork;
   }
 
-  /// Whether a quantised result would be stored in more bytes, were it computed in its reader: that gives a wider one,
-  /// or finishes another product already.
+  /// Whether a quantised result would be stored in more bytes, were it computed in its reader: that gives a wider one
+  /// which need not be stored, or finishes another product already.
   bool would_store_wider(const Node& reader) const {
     const auto is_unfinished = [&](ValueId id) {
       const int producer = uses_.producer(id);
       return size_of(graph_[id].type) > 1 &&
              (epilogue_[id] || (producer != Uses::kNone && is_contraction(graph_.nodes[producer])));
     };
-    return (size_of(graph_[reader.output()].type) > 1 && !uses_.is_output(reader.output())) ||
-           std::ranges::any_of(reader.inputs, is_unfinished);
+    const auto multiplies = [&](int index) { return is_contraction(graph_.nodes[index]); };
+    const bool is_stored = uses_.is_output(reader.output()) || std::ranges::any_of(readers_[reader.output()], multiplies);
+    return (size_of(graph_[reader.output()].type) > 1 && !is_stored) || std::ranges::any_of(reader.inputs, is_unfinished);
   }
 
   /// Whether a Map only converts and scales one of the caller's buffers, which a step of its own would write out again.

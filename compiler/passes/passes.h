@@ -16,9 +16,10 @@ Graph isolate_outputs(Graph graph);
 
 /// Finds the products with quantised weights, before those fold into floats. One whose input is quantised too
 /// multiplies the codes, and leaves zero points and scales to a Map. Any other MatMul gets a PackedMatrix.
+/// Without `multiplies_codes`, the former kind multiplies floats after all.
 ///
 ///   conv(dequantise(x), dequantise(w))   ->   map{(conv(x, w) - offsets) * scale}
-Graph keep_quantised(Graph graph, bool multiplies_fp8);
+Graph keep_quantised(Graph graph, bool multiplies_fp8, bool multiplies_codes = true);
 
 /// Where the Map after a product of codes quantises, gives each sum or code that goes into that one factor, and all one
 /// offset. A zero point of 0 goes. Run fuse_maps before.

@@ -16,6 +16,7 @@ struct PipelineOptions {
   bool multiplies_fp8 = true;      ///< Whether the target's tensor cores do.
   bool stores_scores = true;       ///< See Strategy.
   bool keeps_recurrent = false;    ///< See Strategy.
+  bool multiplies_codes = true;    ///< See Strategy.
 };
 
 struct Pass {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "compiler/backends/native/product.h"
 #include "compiler/ir/node_kinds.h"
-
 #include "compiler/passes/passes.h"
 #include "compiler/passes/released_passes.h"
 #include "compiler/passes/row_dependence.h"
@@ -205,6 +205,31 @@ std::optional<Plan> faster_in_clusters(const Plan& plan, const Graph& graph, con
   return wins ? std::move(kept) : std::nullopt;
 }
 
+/// The plan with its 8-bit products in floats, if that was timed and is much faster. Depthwise layers have no kernels
+/// for bytes on the tensor cores, nor any that fuse them with their neighbours.
+std::optional<Plan> faster_in_floats(const Plan& plan, const Graph& graph, const CompileOptions& options,
+                                     TuningSession& session) {
+  constexpr double kLeastGain = 1.1;  // The weights grow.
+  double at_stake = 0;
+  for (const StepSketch& step : sketch_steps(plan.measured, plan.selection)) {
+    const Task& task = *step.task;
+    if (multiplies_bytes(task.graph, task.anchor()) && !native::product_of(task, session.target().model))
+      at_stake += step.choice->time_us;
+  }
+  if (options.precision == Precision::FP32 || plan.selection.untimed_steps > 0 ||
+      at_stake <= kLeastShareAtStake * plan.selection.time_us)
+    return std::nullopt;
+  Strategy widening = plan.lowering.strategy;
+  widening.multiplies_codes = false;
+  std::optional<Plan> wide = Planner(graph, widening, options, session).run();
+  if (!wide || wide->selection.untimed_steps > 0 || kLeastGain * wide->selection.time_us >= plan.selection.time_us)
+    return std::nullopt;
+  report(fmt::format(
+      "quantised products take {:.1f} us in 8 bits, and {:.1f} us in the type of --precision: their weights are widened",
+      plan.selection.time_us, wide->selection.time_us));
+  return wide;
+}
+
 }  // namespace
 
 bool channels_first_may_win(const MeasuredGraph& measured, const Selection& selection, Precision precision) {
@@ -236,6 +261,7 @@ Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& ses
       plan = std::move(unrolled);
   }
   if (std::optional<Plan> kept = faster_in_clusters(*plan, graph, options, session)) plan = std::move(kept);
+  if (std::optional<Plan> wide = faster_in_floats(*plan, graph, options, session)) plan = std::move(wide);
   if (!channels_first_may_win(plan->measured, plan->selection, options.precision)) return std::move(*plan);
 
   Strategy channels_first = plan->lowering.strategy;

@@ -24,10 +24,13 @@ def allow_tf32(allowed: bool) -> None:
 
 
 class Converted(nn.Module):
-    """Runs a network in another type and layout. Its inputs and outputs stay as they are in the ONNX file."""
+    """Runs a network in another type and layout. Its outputs are contiguous, and floats of the type `ports`."""
 
-    def __init__(self, net: nn.Module, dtype: torch.dtype, layout: torch.memory_format | None = None) -> None:
+    def __init__(
+        self, net: nn.Module, dtype: torch.dtype, layout: torch.memory_format | None = None, ports: torch.dtype = torch.float32
+    ) -> None:
         super().__init__()
+        self.ports = ports
         self.dtype = dtype
         self.layout = layout or torch.preserve_format
         self.net = copy.deepcopy(net).to(dtype)
@@ -42,7 +45,7 @@ class Converted(nn.Module):
             *[x.to(self.dtype, memory_format=self.layout) if x.is_floating_point() else x for x in inputs]
         )
         outputs = result if isinstance(result, tuple) else (result,)
-        return [y.to(torch.float32, memory_format=torch.contiguous_format).contiguous() for y in outputs]
+        return [y.to(self.ports, memory_format=torch.contiguous_format).contiguous() for y in outputs]
 
 
 def fold_batch_norms(net: nn.Module, inputs: Sequence[Tensor]) -> nn.Module:
@@ -68,9 +71,10 @@ def fold_batch_norms(net: nn.Module, inputs: Sequence[Tensor]) -> nn.Module:
     return net
 
 
-def contender(net: nn.Module, inputs: Sequence[Tensor], precision: str) -> nn.Module:
-    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(inputs[0].dim())
-    return Converted(fold_batch_norms(net, inputs), DTYPES[precision], layout).eval()
+def contender(net: nn.Module, inputs: Sequence[Tensor], precision: str, ports: torch.dtype) -> nn.Module:
+    has_convolutions = any(isinstance(module, CONVOLUTIONS) for module in net.modules())
+    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(inputs[0].dim()) if has_convolutions else None
+    return Converted(fold_batch_norms(net, inputs), DTYPES[precision], layout, ports).eval()
 
 
 def replay_times(graph: torch.cuda.CUDAGraph, count: int) -> list[float]:

@@ -1,4 +1,4 @@
-"""Profiles compiled models against floors from rates that PyTorch reaches on this GPU, and lists the slow steps."""
+"""Sets tuned steps against floors from rates that PyTorch reaches on this GPU, and lists the slow ones."""
 
 import argparse
 import json
@@ -6,7 +6,6 @@ import math
 import os
 import re
 import statistics
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -66,15 +65,14 @@ def model_floor_us(steps: list[Json], ports: list[Json], rates: Rates) -> float:
 
 def report(project: Path, rates: Rates) -> str:
     manifest = json.loads((project / "manifest.json").read_text())
-    command = [project / "bin" / manifest["name"], "--profile", "--json"]
-    profile = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     steps = [step for step in manifest["steps"] if step["variant"] == 0]
     floors = [step_floor_us(step, rates) for step in steps]
     whole = model_floor_us(steps, manifest["inputs"] + manifest["outputs"], rates)
-    lines = [f"{project}: {profile['median_us']:.0f} us; the steps' floors {sum(floors):.0f}, the model's {whole:.0f}"]
+    total = sum(step["time_us"] for step in steps)
+    lines = [f"{project}: the steps take {total:.0f} us; their floors {sum(floors):.0f}, the model's {whole:.0f}"]
     lines += [
-        f"  {step['index']:4} {step['time_us']:8.1f} {floor:8.1f}  {step['summary']}  [{step['engine']}]"
-        for step, floor in zip(profile["steps"], floors, strict=True)
+        f"  {index:4} {step['time_us']:8.1f} {floor:8.1f}  {step['summary']}  [{step['engine']}]"
+        for index, (step, floor) in enumerate(zip(steps, floors, strict=True))
         if step["time_us"] > MOST_TIMES_FLOOR * floor + LAUNCH_US
     ]
     return "\n".join(lines)
@@ -82,16 +80,16 @@ def report(project: Path, rates: Rates) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("projects", nargs="+", type=Path, metavar="PROJECT", help="built, and with one variant")
+    parser.add_argument("projects", nargs="+", type=Path, metavar="PROJECT", help="tuned, and with one variant")
     parser.add_argument("--rates", type=Path, required=True, metavar="FILE", help="measured unless it exists")
     options = parser.parse_args()
-    with GpuLock(Path(os.environ.get("SMELT_GPU_LOCK") or options.rates.with_suffix(".lock"))).hold(timing=True):
-        if not options.rates.exists():
+    if not options.rates.exists():
+        with GpuLock(Path(os.environ.get("SMELT_GPU_LOCK") or options.rates.with_suffix(".lock"))).hold(timing=True):
             options.rates.write_text(json.dumps(measure_rates()))
-        rates = json.loads(options.rates.read_text())
-        print("TB/s and TFLOPS:", ", ".join(f"{name} {rate / 1e6:.3g}" for name, rate in rates.items()))
-        for project in options.projects:
-            print(report(project, rates), flush=True)
+    rates = json.loads(options.rates.read_text())
+    print("TB/s and TFLOPS:", ", ".join(f"{name} {rate / 1e6:.3g}" for name, rate in rates.items()))
+    for project in options.projects:
+        print(report(project, rates), flush=True)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,8 @@ class PyTorchJobs:
         if self.options.cpu:
             return self.start("pytorch", Case(case.model, case.batch, "fp32"), ["--cpu"], {})
         flags = [] if self.options.check_only else ["--baselines", "graph" if self.options.no_torch_compile else "all"]
-        return self.start("pytorch", Case(case.model, case.batch, case.precision), flags, {})
+        narrow_ports = ("--io-type",) if any(flag.startswith("--io-type") for flag in case.flags) else ()
+        return self.start("pytorch", Case(case.model, case.batch, case.precision, narrow_ports), flags, {})
 
     def start(self, step: str, case: Case, flags: list[str], environment: dict[str, str]) -> Job:
         folder = self.options.work / step / case.slug

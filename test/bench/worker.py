@@ -46,7 +46,7 @@ def run_pytorch(case: Case, folder: Path, options: argparse.Namespace) -> None:
 
     def distances(outputs: list[torch.Tensor]) -> dict[str, float]:
         pairs = zip(model.outputs, outputs, strict=True)
-        return {name: relative_l2(y.cpu().numpy(), reference[name]) for name, y in pairs}
+        return {name: relative_l2(y.float().cpu().numpy(), reference[name]) for name, y in pairs}
 
     baselines.allow_tf32(False)
     with lock.hold(timing=False):
@@ -67,7 +67,9 @@ def run_pytorch(case: Case, folder: Path, options: argparse.Namespace) -> None:
     try:
         if options.baselines:
             with lock.hold(timing=False):
-                fast = baselines.contender(net, inputs, case.precision)
+                ports = baselines.DTYPES[case.precision] if "--io-type" in case.flags else torch.float32
+                fast = baselines.contender(net, inputs, case.precision, ports)
+                inputs = [x.to(ports) if x.is_floating_point() else x for x in inputs]
             torch.backends.cudnn.benchmark = True
             with lock.hold(timing=True):
                 start = time.monotonic()

@@ -13,6 +13,7 @@ struct Strategy {
   bool multiplies_fp8 = true;      ///< The target decides this one.
   bool stores_scores = true;       ///< Whether attention with wide heads may, which is far faster but takes memory.
   bool keeps_recurrent = false;    ///< Whether wide layers stay one kernel, where they fit a cluster.
+  bool multiplies_codes = true;    ///< Whether quantised products stay in 8 bits.
 };
 
 /// How an imported graph became a laid-out one. With it, a retrained model takes the same way without any tuning.

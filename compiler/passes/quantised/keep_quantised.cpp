@@ -20,8 +20,8 @@ bool computes_with_position(const Expr& expr) {
 
 class Keeper {
  public:
-  Keeper(const Graph& graph, bool multiplies_fp8)
-      : varies_(depends_on_inputs(graph)), multiplies_fp8_(multiplies_fp8) {}
+  Keeper(const Graph& graph, bool multiplies_fp8, bool multiplies_codes)
+      : varies_(depends_on_inputs(graph)), multiplies_fp8_(multiplies_fp8), multiplies_codes_(multiplies_codes) {}
 
   std::vector<ValueId> visit(Rewriter& rewriter, Node& node) {
     Graph& graph = rewriter.graph();
@@ -47,6 +47,10 @@ class Keeper {
     const std::optional<DType> x_type = x.type();
     const bool has_kernels = is_integer(*w_type) ? x_type && is_integer(*x_type)
                                                  : multiplies_fp8_ && x_type == DType::E4M3 && w_type == x_type;
+    if (has_kernels && !multiplies_codes_) {
+      after_products_.insert(node.output());
+      return std::nullopt;
+    }
     if (const std::optional<ValueId> result = has_kernels ? multiply_codes(graph, node, x, w) : std::nullopt) {
       after_products_.insert(*result);
       return result;
@@ -147,15 +151,16 @@ class Keeper {
 
   std::vector<bool> varies_;
   bool multiplies_fp8_;
+  bool multiplies_codes_;
   std::set<ValueId> after_products_;  ///< The values that depend on an 8-bit product.
 };
 
 }  // namespace
 
-Graph keep_quantised(Graph graph, bool multiplies_fp8) {
+Graph keep_quantised(Graph graph, bool multiplies_fp8, bool multiplies_codes) {
   if (std::ranges::none_of(graph.values, is_byte, &Value::type)) return graph;
   graph = fold_around_bytes(std::move(graph));
-  Keeper keeper(graph, multiplies_fp8);
+  Keeper keeper(graph, multiplies_fp8, multiplies_codes);
   return Rewriter::run(std::move(graph), [&](Rewriter& rewriter, Node& node) { return keeper.visit(rewriter, node); });
 }
 
