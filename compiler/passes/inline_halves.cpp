@@ -34,15 +34,15 @@ Graph inline_halves(Graph graph) {
     Graph& current = rewriter.graph();
     const Value result = current[node.output()];
     if (!node.is<Concat>() || node.inputs.size() != 2 || node.as<Concat>()->axis != result.rank() - 1 ||
-        result.size() == 0 || is_stored[node.output()] ||
-        current[node.inputs[0]].shape != current[node.inputs[1]].shape) {
+        result.size() == 0 || current[node.inputs[0]].shape != current[node.inputs[1]].shape) {
       return {};
     }
     const std::vector<ValueId> sources = ancestry(rewriter, node.inputs[0]);
-    if (std::ranges::find_first_of(sources, ancestry(rewriter, node.inputs[1])) == sources.end()) return {};
+    const bool have_one_source = std::ranges::find_first_of(sources, ancestry(rewriter, node.inputs[1])) != sources.end();
+    const int64_t half = result.shape.back() / 2;
+    if (half > 1 && (is_stored[node.output()] || !have_one_source)) return {};
 
     // A remainder keeps accesses vectorised, where a clamp would not.
-    const int64_t half = result.shape.back() / 2;
     MapBuilder map(current, result.shape);
     Index index = map.coords();
     const Scalar is_first = index.back() < half;

@@ -129,7 +129,7 @@ Graph separate_vectors(Graph graph);
 Graph inline_concats(Graph graph);
 
 /// Turns a Concat of two halves of the last axis into a Map, where both come from one value and only arithmetic reads
-/// the result. That is how a rotary embedding is spelled.
+/// the result. That is how a rotary embedding is spelled. Likewise any Concat that interleaves single elements.
 ///
 ///   concat(map{-x[j+n]}, map{x[j]})   ->   map{j < n ? -x[j%n+n] : x[j%n]}
 Graph inline_halves(Graph graph);

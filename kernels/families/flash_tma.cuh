@@ -71,7 +71,6 @@ class FlashTmaBlock {
 #pragma unroll
       for (int i = 0; i < Op::kDepthSlices; ++i)
         queries[i] = load_fragment(with_queries.tiles, kQueryPanel, first_row(), i);
-      ring_.release(with_queries.number);
 
       Softmax softmax;
       f32 scores[Op::kKeys / 2] = {};
@@ -86,6 +85,8 @@ class FlashTmaBlock {
         if constexpr (!kIsFirst) Products::template by_columns<kKeyPanel>(softmax.values, weights, values.tiles);
         turns_.pass();
         Products::template wait<kIsFirst ? 0 : 1>(scores);
+        // Only now are the queries known to have been read: an arrival can overtake loads that wait their turn.
+        if constexpr (kIsFirst) ring_.release(with_queries.number);
         ring_.release(keys.number);
         own.apply_terms(scores, terms);
         if (!is_unmasked(step)) own.hide(scores, first_key(step), seen_.by_row);

@@ -79,10 +79,8 @@ class GemvShare {
     }
   }
 
-  /// A *set* is what one `load_weights` takes. They are counted through the stages of each pass.
-  SMELT_DEVICE void prefetch_weights(int set) {
-    if (set >= Op::kPasses * Op::kStages) return;
-    each_weight(set / Op::kStages, set % Op::kStages, [](Words& /*held*/, Chunk<T> chunk) {
+  SMELT_DEVICE void prefetch_weights(int pass, int stage) {
+    each_weight(pass, stage, [](Words& /*held*/, Chunk<T> chunk) {
       if (chunk.exists) prefetch(chunk.tensor + chunk.offset);
     });
   }
@@ -260,8 +258,7 @@ SMELT_DEVICE void gemv_kernel(const Op& op) {
   }
   typename Op::Held held{};
   if (finishes) op.load_weights(held, row, column);
-#pragma unroll 1
-  for (int set = 1; set <= Op::kPrefetched; ++set) share.prefetch_weights(set);
+  if constexpr (Op::kPrefetches) share.prefetch_weights(Op::kStages > 1 ? 0 : 1, Op::kStages > 1 ? 1 : 0);
   wait_for_inputs();
 
   if constexpr (Op::kStages == 1) share.read_vector(0);
@@ -274,7 +271,6 @@ SMELT_DEVICE void gemv_kernel(const Op& op) {
     f32 sums[Share::kSums] = {};
 #pragma unroll 1
     for (int stage = 0; stage < Op::kStages; ++stage) {
-      if constexpr (Op::kPrefetched > 0) share.prefetch_weights(pass * Op::kStages + stage + 1 + Op::kPrefetched);
       if constexpr (Op::kStages > 1) share.read_vector(stage), share.prepare_for_codes();
       share.multiply(sums);
       const bool is_last = stage + 1 == Op::kStages;

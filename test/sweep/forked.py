@@ -20,10 +20,12 @@ PACKAGES = ("torch", "torchvision", "timm", "transformers", "onnx", "onnxscript"
 FORK_SERVER = multiprocessing.get_context("forkserver")
 
 
-def prepare_fork_server(dynamo: bool) -> None:
+def prepare_fork_server(dynamo: bool, jobs: int) -> None:
     """The server starts with the first job, and pays for the imports once. It never starts where all is cached."""
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
     os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+    # With more threads than cores in all, they spend their time spinning.
+    os.environ["SWEEP_THREADS"] = str(max(1, len(os.sched_getaffinity(0)) // jobs))
     FORK_SERVER.set_forkserver_preload(["pytorch_side", *(["warm_dynamo"] if dynamo else [])])
 
 
@@ -54,7 +56,7 @@ def work(job: str, name: str, folder: Path) -> None:
         os.dup2(log.fileno(), sys.stderr.fileno())
     family = importlib.import_module("families").FAMILIES[name]
     if family.full_size:
-        importlib.import_module("torch").set_num_threads(len(os.sched_getaffinity(0)))
+        importlib.import_module("torch").set_num_threads(int(os.environ["SWEEP_THREADS"]))
     answer = getattr(importlib.import_module("pytorch_side"), job)(family, folder)
     (folder / f"{job}.json").write_text(json.dumps(answer))
 

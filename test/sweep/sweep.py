@@ -60,8 +60,8 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     exporters = EXPORTERS if options.exporter == "both" else (options.exporter,)
-    forked.prepare_fork_server(dynamo="dynamo" in exporters)
     checks = [Check(family, exporter, options) for exporter in exporters for family in options.families]
+    forked.prepare_fork_server(dynamo="dynamo" in exporters, jobs=min(options.jobs, len(checks)))
     start = time.monotonic()
     pool = ThreadPoolExecutor(options.jobs)
     try:

@@ -32,6 +32,7 @@ extern const Family kTma;
 extern const Family kPatch;
 extern const Family kBrick;
 extern const Family kExcite;
+extern const Family kTranspose;
 extern const Family kFold;
 extern const Family kRows;
 extern const Family kDecode;

@@ -83,6 +83,8 @@ class KernelWriter : public ExprBuilder {
   /// Statements that compute `values` and then run `statement`, a format string with a place for each of them.
   std::string compute(const std::vector<Scalar>& values, const std::string& statement);
   std::string returning(Scalar value) { return compute({value}, "return {};"); }
+  /// A block of statements that leave a function unless a condition holds, which is the same in all lanes.
+  std::string returning_unless(Scalar condition) { return "{\n" + compute({condition}, "if (!{}) return;") + "}\n"; }
   /// Statements that set each lane's element of an array.
   std::string fill(const std::string& array, Scalar value);
   Prefetched fill_prefetched(const std::string& array, Scalar value, Holding holding);

@@ -94,7 +94,7 @@ std::string ProductWriter::leaving_outside() {
   const Index pixel = pixel_in_patches(variable("result_row"));
   Scalar is_inside = pixel[1] < shape[2];
   for (size_t axis = 2; axis < pixel.size(); ++axis) is_inside = is_inside && pixel[axis] < shape[axis + 1];
-  return fmt::format("{{\n{}}}\n", compute({is_inside}, "if (!{}) return;"));
+  return returning_unless(is_inside);
 }
 
 Index ProductWriter::result_position(Scalar row, Scalar column) {

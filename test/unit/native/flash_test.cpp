@@ -50,7 +50,7 @@ TEST(Flash, StaysForSeveralBlocksOfQueriesWithTma) {
 
 TEST(Flash, TakesTwoPanelsWithTma) {
   const Task task = attention_task({DType::BF16, 1, 1, 140, 275, 72, 128});
-  check_on_host(task, {{BackendId::Native, "flash", {{"tma", 1}, {"queries", 128}, {"keys", 128}, {"stages", 4}}}});
+  check_on_host(task, {{BackendId::Native, "flash", {{"tma", 1}, {"keys", 128}, {"stages", 4}}}});
 }
 
 TEST(Flash, MultipliesTf32) {

@@ -22,8 +22,16 @@ TEST(TmaGroups, TakeWindowsOfShortRows) {
   check_on_host(net.largest_task(net.activate(net.conv(net.inner(), 96, {3, 3}, 2, 3))), {tma(128, 32, 2, {})});
 }
 
+TEST(TmaGroups, TakeColumnsThatFillNoWholeSet) {
+  for (const int64_t groups : {1, 3}) {
+    Network net({1, 48, 9, 10});
+    check_on_host(net.largest_task(net.activate(net.conv(net.inner(), 72, {3, 3}, 1, groups))),
+                  {tma(128, 64, 2, {{"halo", 32}})});
+  }
+}
+
 TEST(TmaHalo, TakesRaggedPatchesWithEachLengthOfRow) {
-  Network net({2, 96, 19, 21});
+  Network net({2, 96, 9, 17});
   const ValueId x = net.inner();
   check_on_host(net.largest_task(net.add(net.conv(x, 96, {3, 2}, 1, 1, 2), x)),
                 {tma(256, 64, 2, {{"halo", 64}}), tma(64, 32, 1, {{"halo", 128}, {"keeps", 1}, {"teams", 2}}),

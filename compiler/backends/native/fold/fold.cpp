@@ -16,6 +16,7 @@
 #include "compiler/backends/native/product.h"
 #include "compiler/backends/native/reduction.h"
 #include "compiler/backends/native/skipping.h"
+#include "compiler/support/checked.h"
 
 namespace smelt::native {
 namespace {
@@ -110,7 +111,12 @@ std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
       settings.push_back({{"lanes", lanes}, {"tile", largest_divisor(extent(tile_axis), most)}});
     }
   }
+  // Single elements leave too few loads in flight, and several vectors of parameters are worth sharing.
+  constexpr int64_t kMapTile = 4;
+  const bool tiles_map = !reduction && items >= 2 * kMapTile * kEnoughThreads && extent(tile_axis) >= 8 * kMapTile && output.limits.empty();
+  if (tiles_map && lanes == 1) settings.push_back({{"tile", kMapTile}});
   settings.push_back({{"lanes", lanes}});
+  if (tiles_map && lanes > 1 && task.input_count() > 1) settings.push_back({{"lanes", lanes}, {"tile", kMapTile}});
   const Value* leading = leading_input(task);
   if (!reduction && leading != nullptr && lane_axis >= 0 && memory_order(*leading).back() != lane_axis) {
     settings.push_back({{"lanes", lanes}, {"by_input", 1}});
@@ -148,7 +154,7 @@ class FoldKernel {
         groups_(output_of(task).shape) {
     std::tie(lane_axis_, tile_axis_) = split_axes(task, along_);
     if (!along_ && lanes_ > 1) groups_[lane_axis_] /= lanes_;
-    if (tile_ > 1) groups_[tile_axis_] /= tile_;
+    if (tile_ > 1) groups_[tile_axis_] = ceil_div(groups_[tile_axis_], tile_);  // Only a Map may have a rest.
     if (!along_) arrange_across_channels(task);
 
     KernelWriter::Variables variables{{"item", element_count(groups_)}, {"tile", tile_}, {"lane", lanes_}};
@@ -170,6 +176,7 @@ class FoldKernel {
       if (groups_[axis] > 0) blocks.steps[axis] = output_of(task).shape[axis] / groups_[axis];
     }
     define_skipping(writer, blocks);
+    if (!reduction_ && tile_ > 1) return write_tiled_map(position, launch);
     if (!reduction_) {
       writer.define("void store", {"item"},
                     writer.store(output, position, writer.read(task.anchor().output(), position)));
@@ -193,6 +200,21 @@ class FoldKernel {
  private:
   /// Whether the reduction is one loop, which a team can share, rather than a nest, which needs no divisions.
   bool is_flat() const { return along_ || team_ > 1; }
+
+  Kernel write_tiled_map(Index position, const Launch& launch) {
+    KernelWriter& writer = *writer_;
+    const Task& task = writer.task();
+    const int64_t extent = output_of(task).shape[tile_axis_];
+    const Scalar is_inside = position[tile_axis_] < extent;
+    position[tile_axis_] = clamp(position[tile_axis_], 0, extent - 1);
+    const Scalar result = writer.read(task.anchor().output(), position);
+    writer.op().constants({{"kTile", tile_}, {"kLanes", lanes_}}).alias("Result", compute_name(result.type()));
+    writer.define("void compute", {"Result* x", "item", "tile"}, writer.fill("x", result));
+    writer.define("void store", {"const Result* x", "item", "tile"},
+                  writer.returning_unless(is_inside) +
+                      writer.store(task.graph.outputs[0].value, position, writer.given_lanes("x", result.type())));
+    return writer.finish("tiled_map", launch);
+  }
 
   Index result_position() {
     KernelWriter& writer = *writer_;

@@ -152,10 +152,10 @@ Kernel generate(const Task& original, const Knobs& knobs, const GpuModel& /*gpu*
                   {"kTurns", tiling.turns},
                   {"kStages", tiling.stages},
                   {"kColumns", tiling.columns},
-                  {"kPasses", tiling.passes},
-                  {"kPrefetched", tiling.prefetched}})
+                  {"kPasses", tiling.passes}})
       .flags({{"kNormed", layer.norm != nullptr},
-              {"kCentred", layer.norm != nullptr && layer.norm->as<Norm>()->centred}});
+              {"kCentred", layer.norm != nullptr && layer.norm->as<Norm>()->centred},
+{"kPrefetches", tiling.prefetches}});
   writer.define_tensor("matrix", matrix);
   if (layer.packed) define_block(writer, layer, *layer.packed);
   define_vector(writer, layer);

@@ -78,7 +78,7 @@ Tiling::Tiling(const Layer& layer, const Knobs& knobs)
       turns(knobs.at("turns")),
       columns(knobs.at("columns")),
       passes(knob(knobs, "passes", 1)),
-      prefetched(knob(knobs, "prefetch", 0)),
+      prefetches(knob(knobs, "prefetch", 0) != 0),
       threads(team > kWarp ? team : kThreadsOfSmallTeams),
       stages(ceil_div(layer.chunks(), team * turns)),
       slots(passes * threads / team * columns),
@@ -92,34 +92,25 @@ std::vector<Knobs> tilings_of(const Layer& layer, const GpuModel& gpu) {
   const auto add = [&](const Knobs& knobs) {
     if (std::ranges::count(tilings, knobs) == 0) tilings.push_back(knobs);
   };
+  const auto add_prefetching = [&](Knobs knobs) {
+    const Tiling tiling(layer, knobs);
+    knobs["prefetch"] = 1;
+    if (gpu.has_early_launch() && tiling.passes * tiling.stages > 1) add(knobs);
+  };
   for (const Team team : teams_for(layer, gpu)) {
     const Knobs wide = one_pass(layer, gpu, team, kMostChunksInFlight, 1);
-    Knobs looping = persistent(layer, gpu, wide);
+    const Knobs looping = persistent(layer, gpu, wide);
     // A matrix that is in flight all at once is bound by latency, which is less where each thread has less to do.
     const Knobs narrow = one_pass(layer, gpu, team, kMostChunksInFlight / 2, 2);
     if (waves_of(Tiling(layer, narrow), gpu) == 1) add(narrow);
     for (const Knobs& knobs : {looping, wide, narrow}) add(knobs);
-    if (const Tiling tiling(layer, looping); gpu.has_early_launch() && tiling.passes * tiling.stages > 1) {
-      looping["prefetch"] = 1;
-      add(looping);
-    }
-    if (getenv("SMELT_WIDE") && layer.packed) {  // EXPERIMENT
-      for (int64_t columns : {2, 4, 8, 16}) {
-        for (int crowded : {0, 1}) {
-          Knobs k = wide;
-          k["columns"] = columns;
-          if (columns * team.turns > (crowded ? 8 : 16) || (crowded && team.turns > 1)) continue;
-          if (crowded) k["crowded"] = 1;
-          add(k);
-          k = persistent(layer, gpu, k);
-          add(k);
-          for (int ahead : {1, 3}) {
-            k["prefetch"] = ahead;
-            if (k.contains("passes")) add(k);
-          }
-        }
-      }
-    }
+    add_prefetching(looping);
+    if (!layer.packed) continue;
+    // Unpacking takes so long that a multiprocessor needs other weights on their way meanwhile.
+    Knobs halved = one_pass(layer, gpu, team, kMostChunksInFlight / 2, 1);
+    add_prefetching(persistent(layer, gpu, halved));
+    halved["crowded"] = 1;
+    if (team.turns * layer.rows == 1) add(persistent(layer, gpu, halved));
   }
   return tilings;
 }

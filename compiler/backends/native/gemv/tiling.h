@@ -11,7 +11,7 @@ namespace smelt::native::gemv {
 ///   turns      chunks of a column that a thread has in flight
 ///   columns    that a team has in flight
 ///   passes     times that it takes so many columns; by default 1
-///   prefetch   how many times those weights are on their way to L2 beside them, from before the wait on
+///   prefetch   whether the weights that follow the first in flight are prefetched to L2 before the wait
 ///   crowded    1: packed weights make do with the registers of others, so twice the blocks are resident
 struct Tiling {
   Tiling(const Layer& layer, const Knobs& knobs);
@@ -20,7 +20,7 @@ struct Tiling {
   int64_t turns;
   int64_t columns;
   int64_t passes;
-  int64_t prefetched;
+  bool prefetches;
   int64_t threads;
   int64_t stages;
   int64_t slots;  ///< The columns of a block.

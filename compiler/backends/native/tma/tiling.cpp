@@ -11,7 +11,6 @@
 namespace smelt::native {
 namespace {
 
-const bool kWide = getenv("SMELT_WIDE") != nullptr;  // EXPERIMENT
 constexpr int64_t kMostStages = 12;
 /// What the loops and an epilogue need.
 constexpr int64_t kWorkingRegisters = 32;
@@ -273,11 +272,11 @@ std::vector<Setting> tma_tilings(const Product& product, const GpuModel& gpu) {
     std::ranges::copy(some, std::back_inserter(tilings));
   }
   if (is_large) {
-    std::vector<Setting> teams = ranked_teams(product, false, kWide ? 4 : 2, gpu);
-    add_multicasts(product, kWide ? 4 : 2, gpu, teams);
+    std::vector<Setting> teams = ranked_teams(product, false, 2, gpu);
+    add_multicasts(product, 2, gpu, teams);
     std::ranges::copy(teams, std::back_inserter(tilings));
   }
-  std::ranges::copy(ranked_teams(product, true, kWide ? 8 : 2, gpu), std::back_inserter(tilings));
+  std::ranges::copy(ranked_teams(product, true, 2, gpu), std::back_inserter(tilings));
   add_slabs(product, tilings);
   return tilings;
 }
@@ -296,8 +295,7 @@ std::vector<Setting> halo_tilings(const Product& product, const GpuModel& gpu) {
       }
     }
   }
-  keep_cheapest(tilings, kWide ? 14 : 4);
-  if (kWide) add_multicasts(product, 2, gpu, tilings);  // EXPERIMENT
+  keep_cheapest(tilings, 4);
   return tilings;
 }
 

@@ -122,9 +122,10 @@ class TmaKernel {
   /// Where a tap's last step runs on into the next tap's weights, they meet zeros.
   std::string copy_weights(const Product::Term& term) {
     const Scalar zero = writer_.integer(0);
-    // Sets that are not neighbours in the weights take a copy each.
     const int64_t share = tiling_.columns / tiling_.multicast;
-    const int64_t columns = product_.pairs && product_.pairs->distance > kColumnSet ? kColumnSet : share;
+    const bool in_sets = has_whole_sets(product_);
+    const bool are_neighbours = !product_.pairs || product_.pairs->distance == kColumnSet;
+    const int64_t columns = in_sets && are_neighbours ? share : kColumnSet;
     const std::string function =
         tiling_.multicast > 1 ? fmt::format("multicast_box<{}>", tiling_.multicast) : "copy_box";
     maps_.push_back(weights_layout(product_, term, tiling_.row_bytes, columns));
@@ -133,7 +134,8 @@ class TmaKernel {
     for (int64_t first = 0; first < share; first += columns) {
       const Scalar column =
           writer_.variable("group") * product_.columns + writer_.column_at(writer_.variable("column") + first);
-      const Index corner{k, zero, zero, zero, writer_.quotient(column, kColumnSet)};
+      const Index corner{k, zero, in_sets ? zero : writer_.quotient(column, kRun), zero,
+ in_sets ? writer_.quotient(column, kColumnSet) : zero};
       const std::string one = copy(function, {corner}, first * tiling_.row_bytes);
       copies += columns == share ? one : fmt::format("{{\n{}}}\n", one);
     }
@@ -154,9 +156,7 @@ bool suits(const Product& product) {
            is_weight(task, term.node.inputs[1]) && (conv == nullptr || !conv->transposed) &&
            (product.groups == 1 || term.channels * size_of(product.type) % usual_row_bytes(product) == 0);
   };
-  const bool has_whole_sets = product.columns % kColumnSet == 0;
   return !product.by_fma && !product.prologue && !product.is_batched() &&
-         (has_whole_sets || (product.groups == 1 && product.columns < kColumnSet)) &&
          std::max(product.rows, product.groups * product.columns) < kLargestExtent / 2 &&
          std::ranges::all_of(product.terms, suits_term);
 }
@@ -167,7 +167,7 @@ std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
   const int64_t bytes = usual_row_bytes(*product);
   const auto has_rows = [&](const Product::Term& term) { return rows_layout(*product, term, bytes, 64).has_value(); };
   std::vector<Setting> settings;
-  if (product->columns >= kColumnSet && std::ranges::all_of(product->terms, has_rows))
+  if (product->groups * product->columns >= kColumnSet && std::ranges::all_of(product->terms, has_rows))
     settings = tma_tilings(*product, gpu);
   if (Halo::suits(*product) && patch_layout(*product, bytes, {1, 1}))
     std::ranges::copy(halo_tilings(*product, gpu), std::back_inserter(settings));
