@@ -115,8 +115,10 @@ class Fuser {
              (epilogue_[id] || (producer != Uses::kNone && is_contraction(graph_.nodes[producer])));
     };
     const auto multiplies = [&](int index) { return is_contraction(graph_.nodes[index]); };
-    const bool is_stored = uses_.is_output(reader.output()) || std::ranges::any_of(readers_[reader.output()], multiplies);
-    return (size_of(graph_[reader.output()].type) > 1 && !is_stored) || std::ranges::any_of(reader.inputs, is_unfinished);
+    const bool is_stored =
+        uses_.is_output(reader.output()) || std::ranges::any_of(readers_[reader.output()], multiplies);
+    return (size_of(graph_[reader.output()].type) > 1 && !is_stored) ||
+           std::ranges::any_of(reader.inputs, is_unfinished);
   }
 
   /// Whether a Map only converts and scales one of the caller's buffers, which a step of its own would write out again.

@@ -38,7 +38,8 @@ Graph inline_halves(Graph graph) {
       return {};
     }
     const std::vector<ValueId> sources = ancestry(rewriter, node.inputs[0]);
-    const bool have_one_source = std::ranges::find_first_of(sources, ancestry(rewriter, node.inputs[1])) != sources.end();
+    const bool have_one_source =
+        std::ranges::find_first_of(sources, ancestry(rewriter, node.inputs[1])) != sources.end();
     const int64_t half = result.shape.back() / 2;
     if (half > 1 && (is_stored[node.output()] || !have_one_source)) return {};
 

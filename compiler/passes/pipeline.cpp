@@ -29,7 +29,8 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
   return {
       {"isolate-outputs", isolate_outputs},
       {"merge-duplicates", merge_duplicates},  // Before each layer that shares a weight folds a copy of it.
-      {"keep-quantised", [=](Graph g) { return keep_quantised(std::move(g), options.multiplies_fp8, options.multiplies_codes); }},
+      {"keep-quantised",
+       [=](Graph g) { return keep_quantised(std::move(g), options.multiplies_fp8, options.multiplies_codes); }},
       {"fold-constants", fold_constants},
       {"merge-duplicates", merge_duplicates},
       {"recognise-norms", recognise_norms},

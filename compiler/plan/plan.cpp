@@ -224,9 +224,10 @@ std::optional<Plan> faster_in_floats(const Plan& plan, const Graph& graph, const
   std::optional<Plan> wide = Planner(graph, widening, options, session).run();
   if (!wide || wide->selection.untimed_steps > 0 || kLeastGain * wide->selection.time_us >= plan.selection.time_us)
     return std::nullopt;
-  report(fmt::format(
-      "quantised products take {:.1f} us in 8 bits, and {:.1f} us in the type of --precision: their weights are widened",
-      plan.selection.time_us, wide->selection.time_us));
+  report(
+      fmt::format("quantised products take {:.1f} us in 8 bits, and {:.1f} us in the type of --precision: their "
+                  "weights are widened",
+                  plan.selection.time_us, wide->selection.time_us));
   return wide;
 }
 

@@ -16,8 +16,8 @@ struct Descriptor {
   u32 high;
 };
 
-/// For a tile whose rows are swizzled over their whole length. The swizzle goes by the address, so the tile may start at
-/// any row, and its groups of eight rows may lie anywhere. `PanelBytes` matters only to a transposed one.
+/// For a tile whose rows are swizzled over their whole length. The swizzle goes by the address, so the tile may start
+/// at any row, and its groups of eight rows may lie anywhere. `PanelBytes` matters only to a transposed one.
 template <int RowBytes = kTileRowBytes, int EightRowsBytes = 8 * RowBytes, int PanelBytes = kChunkBytes>
 SMELT_DEVICE Descriptor describe_tile(SharedAddress tile) {
   constexpr u32 kSwizzle = RowBytes == 128 ? 1 : RowBytes == 64 ? 2 : 3;

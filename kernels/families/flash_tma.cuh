@@ -1,6 +1,6 @@
 // FlashAttention on sm_90, warp-specialised and persistent. A producer warp fills a ring of stages by TMA, and each
-// warpgroup takes 64 queries through the keys. It starts the scores of one step together with the weighted values of the
-// step before, and works out the softmax while those are multiplied, and the other warpgroups' products.
+// warpgroup takes 64 queries through the keys. It starts the scores of one step together with the weighted values of
+// the step before, and works out the softmax while those are multiplied, and the other warpgroups' products.
 //
 // So the stages hold, in this order:   queries, keys 0, keys 1, values 0, keys 2, values 1, ..., the last values
 #pragma once

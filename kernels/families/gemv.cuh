@@ -119,7 +119,8 @@ class GemvShare {
 
   /// After the vector is read, and normalised.
   SMELT_DEVICE void prepare_for_codes() {
-    if constexpr (kPacked) each_chunk(0, [&](int row, int turn, int) { totals_[row][turn] = Codes<kLanes>::prepare(x_[row][turn]); });
+    if constexpr (kPacked)
+      each_chunk(0, [&](int row, int turn, int) { totals_[row][turn] = Codes<kLanes>::prepare(x_[row][turn]); });
   }
 
   SMELT_DEVICE void multiply(f32 (&sums)[kSums]) const {

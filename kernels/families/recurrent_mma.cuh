@@ -1,7 +1,7 @@
-// A persistent recurrent layer on the tensor cores, in 16 bits. A cluster takes eight samples in one direction, and each
-// warp eight hidden units. Their weights stay in its registers, and what does not fit there in shared memory. In a
-// product the rows are two gates of those units, and the columns are the samples, so a thread gets all gates of one unit
-// for two samples. It sends their new state to every block, where a unit's eight samples are one chunk.
+// A persistent recurrent layer on the tensor cores, in 16 bits. A cluster takes eight samples in one direction, and
+// each warp eight hidden units. Their weights stay in its registers, and what does not fit there in shared memory. In a
+// product the rows are two gates of those units, and the columns are the samples, so a thread gets all gates of one
+// unit for two samples. It sends their new state to every block, where a unit's eight samples are one chunk.
 #pragma once
 
 #include "kernels/device/cluster.cuh"
@@ -116,7 +116,8 @@ SMELT_DEVICE void recurrent_mma_kernel(const Op& op) {
     T inputs[kGates][2];
 #pragma unroll
     for (int i = 0; i < 2 * kGates; ++i)
-      inputs[i / 2][i % 2] = op.projected()(time_of(i % 2), sample_of(own + i % 2), (direction * kGates + i / 2) * kHidden + j);
+      inputs[i / 2][i % 2] =
+          op.projected()(time_of(i % 2), sample_of(own + i % 2), (direction * kGates + i / 2) * kHidden + j);
     if (step > 0) {
       if (thread == 0) mbarrier_arrive_expecting(barrier_of(step), kUnits * kChunkBytes);
       mbarrier_wait(barrier_of(step), (step - 1) / 2 % 2);
@@ -136,7 +137,8 @@ SMELT_DEVICE void recurrent_mma_kernel(const Op& op) {
     sync_warp();
     const auto chunk = load_vector<4>(shared_pointer<f32>(outbox) + thread / 4 * 4);
     for (int block = thread % 4; block < Op::kSplit && step + 1 < steps; block += 4)
-      store_async(in_block(state_at(step + 1, permuted_column(unit)), block), in_block(barrier_of(step + 1), block), chunk);
+      store_async(in_block(state_at(step + 1, permuted_column(unit)), block), in_block(barrier_of(step + 1), block),
+                  chunk);
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       if (stores(i) && step < lengths[i]) assign(op.y()(time_of(i), direction, sample_of(own + i), j), states[i]);

@@ -93,8 +93,8 @@ class TmaBlock {
         } else {
 #pragma unroll
           for (int slab = 0; slab < kSlabs; ++slab) {
-            op_.copy_inputs(term, ring_.tiles() + slab * kSlab * Op::kRowBytes, barrier, maps[2 * decltype(term)::kValue],
-                            place.group, first_rows[slab], step);
+            op_.copy_inputs(term, ring_.tiles() + slab * kSlab * Op::kRowBytes, barrier,
+                            maps[2 * decltype(term)::kValue], place.group, first_rows[slab], step);
           }
         }
         ring_.advance();
@@ -142,7 +142,7 @@ class TmaBlock {
   static constexpr int kSlab = kSlabOf<Op>, kSlabs = kSlab > 0 ? Op::kRows / kSlab : 1;
   static constexpr int kTapBytes = Op::kColumns * Op::kRowBytes, kWeightBytes = Op::kTaps * kTapBytes;
   static constexpr int kInputRoom = ceil_div(Op::kInputBytes, 1024) * 1024;
-  static constexpr int kKeptBytes = Op::kKeepsWeights ? Op::kSteps* kWeightBytes : 0;
+  static constexpr int kKeptBytes = Op::kKeepsWeights ? Op::kSteps * kWeightBytes : 0;
   static constexpr int kStageBytes = kInputRoom + (Op::kKeepsWeights ? 0 : kWeightBytes);
   using Ring = StageRing<Op::kStages, kStageBytes, Op::kMulticast>;
 

@@ -14,10 +14,13 @@ SMELT_DEVICE void each_in_square(Visit visit) {
 }
 
 /// Op has `read(x, square, row, load)`, which gives `kLoadLanes` along a row of the square, and
-/// `store(x, square, column, item)`, which takes `kStoreLanes` along a column. Both may be given places that lie outside.
+/// `store(x, square, column, item)`, which takes `kStoreLanes` along a column. Both may be given places that lie
+/// outside.
 template <typename Op>
 SMELT_DEVICE void transpose_kernel(const Op& op) {
-  const auto at = [](int row, int column) { return shared_pointer<f32>(shared_memory()) + row * (Op::kSide + 1) + column; };
+  const auto at = [](int row, int column) {
+    return shared_pointer<f32>(shared_memory()) + row * (Op::kSide + 1) + column;
+  };
   wait_for_inputs();
   each_in_square<Op, Op::kLoadLanes>([&](int row, int load) {
     f32 x[Op::kLoadLanes];

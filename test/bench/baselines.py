@@ -27,7 +27,11 @@ class Converted(nn.Module):
     """Runs a network in another type and layout. Its outputs are contiguous, and floats of the type `ports`."""
 
     def __init__(
-        self, net: nn.Module, dtype: torch.dtype, layout: torch.memory_format | None = None, ports: torch.dtype = torch.float32
+        self,
+        net: nn.Module,
+        dtype: torch.dtype,
+        layout: torch.memory_format | None = None,
+        ports: torch.dtype = torch.float32,
     ) -> None:
         super().__init__()
         self.ports = ports

@@ -19,9 +19,9 @@ namespace {
 
 /// These take chains, and prologues that `propose_groups` leaves out.
 const Family* const kFusingFamilies[] = {&kGemv, &kGemm, &kTma, &kPatch, &kBrick, &kExcite};
-const Family* const kFamilies[] = {&kGemv, &kGemm, &kTma,     &kPatch,    &kBrick,     &kExcite,
-                                   &kTranspose, &kFold, &kRows, &kDecode,  &kFlash,    &kAttention, &kRecurrent,
-                                   &kScan, &kTopK, &kScatter, &kSuppress, &kRegions,   &kPlugin};
+const Family* const kFamilies[] = {&kGemv, &kGemm,    &kTma,      &kPatch,   &kBrick,     &kExcite,    &kTranspose,
+                                   &kFold, &kRows,    &kDecode,   &kFlash,   &kAttention, &kRecurrent, &kScan,
+                                   &kTopK, &kScatter, &kSuppress, &kRegions, &kPlugin};
 
 /// All that decides what a kernel does, but for the headers that it includes.
 std::string behaviour_of(const Kernel& kernel) {

@@ -18,8 +18,8 @@ struct ProductTile {
   int64_t split = 1;          ///< Split-K: the blocks that share the tile.
   bool has_partials = false;  ///< Whether those meet in the workspace, rather than in a cluster.
   bool wgmma = true;
-  bool fma = false;  ///< Whether the ordinary cores multiply.
-  int64_t slab = 0;  ///< The rows of each, where the tile is made of slabs.
+  bool fma = false;   ///< Whether the ordinary cores multiply.
+  int64_t slab = 0;   ///< The rows of each, where the tile is made of slabs.
   int64_t teams = 1;  ///< Of `warps` each, that have a tile of their own.
 
   int64_t cluster() const { return has_partials ? 1 : split; }

@@ -43,8 +43,8 @@ Compiled::Variant read_variant(const Json& entry) {
   variant.lowering = {.strategy = {.channels_last = lowering.at("channels_last"),
                                    .unrolls_recurrent = lowering.value("unrolls_recurrent", false),
                                    .stores_scores = lowering.value("stores_scores", true),
- .keeps_recurrent = lowering.value("keeps_recurrent", false),
- .multiplies_codes = lowering.value("multiplies_codes", true)},
+                                   .keeps_recurrent = lowering.value("keeps_recurrent", false),
+                                   .multiplies_codes = lowering.value("multiplies_codes", true)},
                       .structure = lowering.at("structure")};
   for (const Json& cut : lowering.at("cuts"))
     variant.lowering.cuts.push_back({cut.at(0), cut.at(1), cut.at(2), cut.at(3)});

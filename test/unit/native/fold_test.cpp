@@ -22,7 +22,8 @@ TEST(Fold, TilesAMapWithARest) {
     const ValueId x = graph.add_input("x", DType::F16, {2, 35, width});
     const ValueId scale = graph.add_input("scale", DType::F16, {width});
     graph.outputs = {{"y", elementwise(graph, {x, scale}, [](const Index& e) { return e[0] * e[1]; })}};
-    check_on_host(task_around<Map>(graph), {{BackendId::Native, "fold", {{"lanes", width % 8 == 0 ? 8 : 1}, {"tile", 4}}}});
+    check_on_host(task_around<Map>(graph),
+                  {{BackendId::Native, "fold", {{"lanes", width % 8 == 0 ? 8 : 1}, {"tile", 4}}}});
   }
 }
 

@@ -30,8 +30,9 @@ Task layer(Recurrent::Cell cell, DType type, int64_t batch, int64_t hidden) {
 }
 
 TEST(RecurrentKernels, TakeEachCellAndRaggedSizes) {
-  for (const Task& task : {layer(Recurrent::Cell::Lstm, DType::F16, 11, 40), layer(Recurrent::Cell::Rnn, DType::F16, 1, 8),
-                           layer(Recurrent::Cell::Gru, DType::BF16, 3, 72)}) {
+  for (const Task& task :
+       {layer(Recurrent::Cell::Lstm, DType::F16, 11, 40), layer(Recurrent::Cell::Rnn, DType::F16, 1, 8),
+        layer(Recurrent::Cell::Gru, DType::BF16, 3, 72)}) {
     const std::vector<Candidate> candidates = offered_by("recurrent", task);
     EXPECT_TRUE(candidates.back().knobs.contains("mma"));
     check_on_host(task, candidates);

@@ -38,11 +38,9 @@ std::pair<Window, Shape> as_volume(const Task& task) {
   return {window, result};
 }
 
-/// `patch` takes an image of very few channels under a small window, and only `gemm` skips what lies past a length.
+/// `patch` takes an image of very few channels, and only `gemm` skips what lies past a length.
 bool suits_image(const Task& task, const Value& x, const Value& y) {
-  constexpr int64_t kSmallWindow = 16;
-  const bool has_many_taps = element_count(task.anchor().as<Conv>()->window.size) > kSmallWindow;
-  return (x.shape[1] >= 4 * kRun || has_many_taps) && y.size() / y.shape[1] >= kFewestPixels && y.shape[3] >= kWidth &&
+  return x.shape[1] >= 4 * kRun && y.size() / y.shape[1] >= kFewestPixels && y.shape[3] >= kWidth &&
          task.lengths_operand() < 0;
 }
 

@@ -91,8 +91,7 @@ Kernel flash_tma_kernel(const Task& task, const Knobs& knobs, const GpuModel& gp
                         .shared_bytes = tiling.bytes_beside_stages(gpu) + knobs.at("stages") * tiling.stage_bytes(),
                         .resident = 1,
                         .uses_tensor_cores = true,
-                        .tensor_maps = {layout_of(task, 0, kQueries).value(),
-                                        layout_of(task, 1, tiling.keys).value(),
+                        .tensor_maps = {layout_of(task, 0, kQueries).value(), layout_of(task, 1, tiling.keys).value(),
                                         layout_of(task, 2, tiling.keys).value()}});
 }
 

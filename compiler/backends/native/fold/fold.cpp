@@ -113,7 +113,8 @@ std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
   }
   // Single elements leave too few loads in flight, and several vectors of parameters are worth sharing.
   constexpr int64_t kMapTile = 4;
-  const bool tiles_map = !reduction && items >= 2 * kMapTile * kEnoughThreads && extent(tile_axis) >= 8 * kMapTile && output.limits.empty();
+  const bool tiles_map = !reduction && items >= 2 * kMapTile * kEnoughThreads && extent(tile_axis) >= 8 * kMapTile &&
+                         output.limits.empty();
   if (tiles_map && lanes == 1) settings.push_back({{"tile", kMapTile}});
   settings.push_back({{"lanes", lanes}});
   if (tiles_map && lanes > 1 && task.input_count() > 1) settings.push_back({{"lanes", lanes}, {"tile", kMapTile}});

@@ -155,7 +155,7 @@ Kernel generate(const Task& original, const Knobs& knobs, const GpuModel& /*gpu*
                   {"kPasses", tiling.passes}})
       .flags({{"kNormed", layer.norm != nullptr},
               {"kCentred", layer.norm != nullptr && layer.norm->as<Norm>()->centred},
-{"kPrefetches", tiling.prefetches}});
+              {"kPrefetches", tiling.prefetches}});
   writer.define_tensor("matrix", matrix);
   if (layer.packed) define_block(writer, layer, *layer.packed);
   define_vector(writer, layer);

@@ -48,12 +48,13 @@ struct MmaTiling {
     const int64_t registers = std::min<int64_t>(kRegistersPerBlock / round_up(threads, 128), 255);
     kept_pieces = std::min((registers - kOtherRegisters) / piece_registers, pieces);
     const int64_t words_per_thread = 1 + (pieces - kept_pieces) * piece_registers;
-    launch = {.blocks = y[1] * ceil_div(y[2], 8) * split,
-              .threads = threads,
-              .shared_bytes = (2 * round_up(split * threads / 4, 32) + 1) * kAccessAlignment + 4 * words_per_thread * threads,
-              .cluster = split,
-              .resident = 1,
-              .uses_tensor_cores = true};
+    launch = {
+        .blocks = y[1] * ceil_div(y[2], 8) * split,
+        .threads = threads,
+        .shared_bytes = (2 * round_up(split * threads / 4, 32) + 1) * kAccessAlignment + 4 * words_per_thread * threads,
+        .cluster = split,
+        .resident = 1,
+        .uses_tensor_cores = true};
   }
 
   int64_t pieces;
@@ -76,7 +77,8 @@ std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
       settings.push_back({.knobs = {{"split", split}}, .uses_clusters = true});
     }
   }
-  if (!fits_a_cluster_in_halves(task.graph, task.anchor()) || !is_weight(task, task.anchor().inputs[Recurrent::kWeights]))
+  if (!fits_a_cluster_in_halves(task.graph, task.anchor()) ||
+      !is_weight(task, task.anchor().inputs[Recurrent::kWeights]))
     return settings;
   for (const int64_t split : {8, 4, 2}) {
     const Launch launch = MmaTiling(task, split).launch;

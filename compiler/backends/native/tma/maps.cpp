@@ -100,7 +100,8 @@ TensorLayout weights_layout(const Product& product, const Product::Term& term, i
   const int64_t all_columns = product.groups * product.columns;
   TensorLayout layout = start_layout(product, term.node.inputs[1], kLargestRank, row_bytes);
   const bool in_sets = has_whole_sets(product);
-  std::ranges::copy(Dims{k, 2, in_sets ? 4 : all_columns / kRun, 4, in_sets ? all_columns / kColumnSet : 1}, layout.extents);
+  std::ranges::copy(Dims{k, 2, in_sets ? 4 : all_columns / kRun, 4, in_sets ? all_columns / kColumnSet : 1},
+                    layout.extents);
   std::ranges::transform(Dims{1, 8, 2, kColumnSet}, layout.strides,
                          [&](int64_t rows) { return rows * k * layout.element_bytes; });
   std::ranges::copy(Dims{2, 4, 4, columns / kColumnSet}, layout.box + 1);

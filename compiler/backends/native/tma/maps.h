@@ -10,8 +10,8 @@ constexpr int64_t kLargestExtent = INT32_MAX / 2;
 
 inline bool has_whole_sets(const Product& product) { return product.columns % kColumnSet == 0; }
 
-/// Its rows are permuted within each set of columns. See permuted_column in kernels/device/mma.cuh. The last axis counts
-/// the sets. Without whole ones a copy takes just one, and the third axis counts all runs.
+/// Its rows are permuted within each set of columns. See permuted_column in kernels/device/mma.cuh. The last axis
+/// counts the sets. Without whole ones a copy takes just one, and the third axis counts all runs.
 TensorLayout weights_layout(const Product& product, const Product::Term& term, int64_t row_bytes, int64_t columns);
 
 /// For so many of the result's rows: as a matrix, or else one tap of their windows. Nothing if TMA can do neither well.

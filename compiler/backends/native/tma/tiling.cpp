@@ -58,8 +58,8 @@ double estimated_cycles(const TmaTiling& tiling) {
       {area * row_bytes / 2 / gpu.products_per_cycle(), shared / GpuModel::kSharedBytesPerCycle, loaded / load_rate,
        GpuModel::kLatencyCycles / real(std::max<int64_t>(tiling.stages - 1, 1) * tiling.resident)});
   // Of patches that are otherwise alike, the one with the fewest steps and barriers is the fastest.
-  const double main = real(tiling.steps) * (step + (tiling.halo ? kCyclesPerStep : 0)) +
-                      (tiling.teams > 1 ? kCyclesPerTurn : 0);
+  const double main =
+      real(tiling.steps) * (step + (tiling.halo ? kCyclesPerStep : 0)) + (tiling.teams > 1 ? kCyclesPerTurn : 0);
   const double epilogue =
       area * 2 / gpu.stored_bytes_per_cycle() +
       (tiling.split > 1 ? area * 2 / gpu.stored_bytes_per_cycle() + GpuModel::kLatencyCycles / 2 : 0);
@@ -84,12 +84,11 @@ std::optional<Knobs> complete(const Product& product, Knobs knobs, const GpuMode
       spare_registers(tiling) < kWorkingRegisters || (tiling.halo && !tiling.halo->fits_a_box()))
     return std::nullopt;
   const int64_t tiles_each = ceil_div(tiling.pieces, tiling.blocks);
-  const bool wasteful =
-      (tiling.rows > 64 && tiling.rows >= 2 * product.rows) ||
-      (tiling.columns > 32 && tiling.columns >= 2 * product.columns) || tiles_each < tiling.teams ||
-      (tiling.keeps && tiles_each < 2) ||
-      (tiling.split > 1 &&
-       (tiling.pieces > gpu.multiprocessors || tiling.all_steps % tiling.split != 0 || tiling.steps < 3));
+  const bool wasteful = (tiling.rows > 64 && tiling.rows >= 2 * product.rows) ||
+                        (tiling.columns > 32 && tiling.columns >= 2 * product.columns) || tiles_each < tiling.teams ||
+                        (tiling.keeps && tiles_each < 2) ||
+                        (tiling.split > 1 && (tiling.pieces > gpu.multiprocessors ||
+                                              tiling.all_steps % tiling.split != 0 || tiling.steps < 3));
   if (wasteful) return std::nullopt;
   const int64_t room = gpu.shared_bytes / tiling.resident - (tiling.resident > 1 ? 1024 : 0) - tiling.shared_bytes();
   const int64_t steps_in_all = tiling.steps * tiles_each;

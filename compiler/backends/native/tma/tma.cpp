@@ -135,7 +135,7 @@ class TmaKernel {
       const Scalar column =
           writer_.variable("group") * product_.columns + writer_.column_at(writer_.variable("column") + first);
       const Index corner{k, zero, in_sets ? zero : writer_.quotient(column, kRun), zero,
- in_sets ? writer_.quotient(column, kColumnSet) : zero};
+                         in_sets ? writer_.quotient(column, kColumnSet) : zero};
       const std::string one = copy(function, {corner}, first * tiling_.row_bytes);
       copies += columns == share ? one : fmt::format("{{\n{}}}\n", one);
     }

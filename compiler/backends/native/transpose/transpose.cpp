@@ -32,7 +32,8 @@ std::vector<std::optional<int64_t>> addresses_at(const Task& task, const Dims& p
   writer.splice(map.as<Map>()->expr, index, [&](int64_t input, const Index& at) {
     const Value& value = task.graph[map.inputs[input]];
     const Instr address = writer.flatten(at, value.layout->strides).instr();
-    const bool counts = address.op == Op::Constant && compute_type(value.type) == DType::F32 && value.size() >= kFewestElements;
+    const bool counts =
+        address.op == Op::Constant && compute_type(value.type) == DType::F32 && value.size() >= kFewestElements;
     addresses.push_back(counts ? std::optional(address.integer) : std::nullopt);
     return writer.read(map.inputs[input], at);
   });
@@ -41,7 +42,8 @@ std::vector<std::optional<int64_t>> addresses_at(const Task& task, const Dims& p
 
 std::optional<Crossing> crossing_of(const Task& task) {
   const Value& output = output_of(task);
-  if (task.graph.nodes.size() != 1 || !task.anchor().is<Map>() || output.size() < kFewestElements || !output.limits.empty())
+  if (task.graph.nodes.size() != 1 || !task.anchor().is<Map>() || output.size() < kFewestElements ||
+      !output.limits.empty())
     return std::nullopt;
   const int64_t store_axis = memory_order(output).back();
   if (output.shape[store_axis] < kShortestSide) return std::nullopt;
@@ -138,9 +140,9 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
   storing.define("void store", {"const f32* x", "square", "line", "item"},
                  storing.returning_unless(storing.is_inside) +
                      storing.store(task.graph.outputs[0].value, storing.position, result));
-  return storing.finish("transpose", {.blocks = storing.squares(),
-                                      .threads = kThreads,
-                                      .shared_bytes = side * (side + 1) * size_of(DType::F32)});
+  return storing.finish(
+      "transpose",
+      {.blocks = storing.squares(), .threads = kThreads, .shared_bytes = side * (side + 1) * size_of(DType::F32)});
 }
 
 }  // namespace
