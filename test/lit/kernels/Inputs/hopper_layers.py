@@ -1,0 +1,30 @@
+"""hopper_layers.py FILE: layers just large enough for halos, teams, attention by TMA, a wide LSTM and a transpose."""
+
+import sys
+
+import numpy as np
+import onnx
+
+model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 23]>
+g (float[1,8,150,155] x, float16[1,33,400,64] q, float16[1,11,400,64] k, float16[1,11,400,64] v, float[6,9,16] sound)
+    => (float[] image, float16[] attended, float[] states) {
+  a = Conv (x, widen)
+  b = Conv <pads = [1, 1, 1, 1], group = 3> (a, grouped)
+  c = Conv <pads = [1, 1, 1, 1]> (b, dense)
+  d = Add (a, c)
+  image = Conv (d, ragged)
+  attended = Attention <is_causal = 1> (q, k, v)
+  states = LSTM <hidden_size = 392, direction = "bidirectional"> (sound, entering, recurring)
+}""")
+shapes = {
+    "widen": (96, 8, 1, 1),
+    "grouped": (48, 32, 3, 3),
+    "dense": (96, 48, 3, 3),
+    "ragged": (72, 96, 1, 1),
+    "entering": (2, 4 * 392, 16),
+    "recurring": (2, 4 * 392, 392),
+}
+random = np.random.default_rng(0)
+for name, shape in shapes.items():
+    model.graph.initializer.append(onnx.numpy_helper.from_array(random.normal(0, 0.05, shape).astype("f"), name))
+onnx.save(model, sys.argv[1])
