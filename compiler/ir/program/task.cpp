@@ -129,7 +129,7 @@ int64_t Task::flops() const {
   int64_t total = 0;
   for (const Node& node : graph.nodes)
     total += std::min(flops_of(graph, node), std::numeric_limits<int64_t>::max() - total);
-  return total;
+  return is_causal ? total / 2 : total;
 }
 
 int64_t Task::bytes() const {

@@ -62,8 +62,8 @@ struct Task {
   /// which works position by position could write over them.
   std::vector<int> overwritable_inputs() const;
 
-  /// Twice the multiply-adds of a Conv, MatMul, Attention or Recurrent, padding included. Other arithmetic counts as
-  /// none. It stops at the largest int64_t.
+  /// Twice the multiply-adds of a Conv, MatMul, Attention or Recurrent, padding included, and half of that if it is
+  /// causal. Other arithmetic counts as none. It stops at the largest int64_t.
   int64_t flops() const;
   /// The least that the step must move to and from memory: each element that it reads or writes, once.
   int64_t bytes() const;

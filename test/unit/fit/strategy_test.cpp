@@ -12,7 +12,8 @@ namespace {
 using Timing = std::function<double(const Task&)>;
 
 /// With records for the usual strategy and for another.
-Strategy chosen(const Graph& graph, Strategy other, const Timing& time_us, int sm = 90) {
+Strategy chosen(const Graph& graph, Strategy other, const Timing& time_us, int sm = 90,
+                bool by_another_version = false) {
   const GpuModel gpu = GpuModel::typical(sm);
   const CompileOptions options{.precision = Precision::FP16};
   const TemporaryDirectory folder;
@@ -20,8 +21,9 @@ Strategy chosen(const Graph& graph, Strategy other, const Timing& time_us, int s
   for (const Strategy& strategy : {Strategy(), other}) {
     for (const Group& group : groups_to_measure(OptimisedGraph(graph, strategy, options).lay_out({}), false, {}, gpu)) {
       const Task& task = group.task;
-      records.put({"card", task.signature(), BackendId::Native, native::source_version(task, gpu)},
-                  {gpu, "", {{.candidate = native::guess(task, gpu).value(), .time_us = time_us(task)}}});
+      records.put(
+          {"card", task.signature(), BackendId::Native, by_another_version ? "0-0" : native::source_version(task, gpu)},
+          {gpu, "", {{.candidate = native::guess(task, gpu).value(), .time_us = time_us(task)}}});
     }
   }
   TuningSession session({gpu, "card"}, records, true);
@@ -43,6 +45,8 @@ TEST(Strategies, KeepAWideLstmInOneKernelIfThatIsFaster) {
   EXPECT_TRUE(keeps(10, 90));
   EXPECT_FALSE(keeps(100, 90));
   EXPECT_FALSE(keeps(10, 86));
+  // Records from before there was a choice keep building under --locked.
+  EXPECT_FALSE(chosen(graph, {}, [](const Task& /*task*/) { return 2.0; }, 90, true).keeps_recurrent);
 }
 
 TEST(Strategies, WidenAQuantisedDepthwiseLayerIfThatIsMuchFaster) {

@@ -7,13 +7,14 @@ import onnx
 
 model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 23]>
 g (float[1,8,150,155] x, float16[1,33,400,64] q, float16[1,11,400,64] k, float16[1,11,400,64] v, float[6,9,16] sound)
-    => (float[] image, float16[] attended, float[] states) {
+    => (float[] image, float16[] attended, float[] states, float16[] turned) {
   a = Conv (x, widen)
   b = Conv <pads = [1, 1, 1, 1], group = 3> (a, grouped)
   c = Conv <pads = [1, 1, 1, 1]> (b, dense)
   d = Add (a, c)
   image = Conv (d, ragged)
   attended = Attention <is_causal = 1> (q, k, v)
+  turned = Transpose <perm = [0, 1, 3, 2]> (q)
   states = LSTM <hidden_size = 392, direction = "bidirectional"> (sound, entering, recurring)
 }""")
 shapes = {
