@@ -18,7 +18,12 @@ options = onnxruntime.SessionOptions()
 options.log_severity_level = 4  # It raises what it would log.
 # Without this, an x86 CPU that lacks VNNI saturates sums of two 8-bit products.
 options.add_session_config_entry("session.x64quantprecision", "1")
-session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+try:
+    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+except Exception:
+    # With it, that CPU has no kernel for a QGemm of signed inputs.
+    options.add_session_config_entry("session.x64quantprecision", "0")
+    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
 inputs = {name: np.load(folder / f"input_{index}.npy") for index, name in enumerate(names)}
 for port in session.get_inputs():

@@ -18,6 +18,7 @@ from gpu_lock import GpuLock
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 Arrays = dict[str, np.ndarray]
 
@@ -101,7 +102,11 @@ def answers(model: Path | bytes, inputs: Arrays, optimises: bool = True) -> Arra
     settings.add_session_config_entry("session.x64quantprecision", "1")
     if not optimises:
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
+    try:
+        session = onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
+    except NoKernel:  # With that setting, for a QGemm of signed inputs.
+        settings.add_session_config_entry("session.x64quantprecision", "0")
+        session = onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
     return dict(zip([port.name for port in session.get_outputs()], session.run(None, inputs), strict=True))
 
 

@@ -10,9 +10,9 @@ class SessionOptions(dict):
 
 class InferenceSession:
     def __init__(self, model, options, providers):
-        assert options["session.x64quantprecision"] == "1"
         if os.environ.get("OPINION") == "none":
             raise RuntimeError("no opinion")
+        assert options["session.x64quantprecision"] == "1"
 
     def get_inputs(self):
         return [SimpleNamespace(name="gain", type="tensor(float)", shape=[3])]
