@@ -63,7 +63,7 @@ class Planner {
     return std::nullopt;
   }
 
-  std::string structure() const { return optimised_.lowering({}).structure; }
+  std::string structure(const std::vector<Cut>& cuts = {}) const { return optimised_.lowering(cuts).structure; }
 
   [[noreturn]] void refuse() {
     const int64_t limit = options_.max_memory.value();
@@ -199,7 +199,7 @@ std::optional<Plan> faster_in_clusters(const Plan& plan, const Graph& graph, con
   Strategy keeping = plan.lowering.strategy;
   keeping.keeps_recurrent = true;
   Planner planner(graph, keeping, options, session);
-  if (planner.structure() == Planner(graph, plan.lowering.strategy, options, session).structure()) return std::nullopt;
+  if (planner.structure(plan.lowering.cuts) == plan.lowering.structure) return std::nullopt;
   std::optional<Plan> kept = planner.run();
   const bool wins = kept && kept->selection.untimed_steps == 0 && kept->selection.time_us < plan.selection.time_us;
   return wins ? std::move(kept) : std::nullopt;

@@ -204,7 +204,7 @@ double Trial::time_on(const std::vector<void*>& operands, const Runnable& runnab
   for (int launch = 0; launch < launches && weight_copies_; ++launch) {
     for (const auto& [operand, offset] : weights) {
       rotated[launch][operand] = weight_copies_.get() + launch % copies * bytes + offset;
-      device_.copy(rotated[launch][operand], operands[operand], task_.operand_span(operand));
+      if (launch < copies) device_.copy(rotated[launch][operand], operands[operand], task_.operand_span(operand));
     }
   }
   const auto launch_all = [&] {

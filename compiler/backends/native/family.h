@@ -62,6 +62,9 @@ Kernel followed_by(Kernel first, const Kernel& second);
 /// For knobs of which there is nothing more to say.
 std::vector<Setting> settings_of(std::vector<Knobs> knobs);
 
+/// A size within an estimate.
+inline double real(int64_t value) { return static_cast<double>(value); }
+
 /// Sorts settings by their estimates and keeps the first `count`. The first that is kept has no cluster.
 void keep_cheapest(std::vector<Setting>& settings, size_t count);
 

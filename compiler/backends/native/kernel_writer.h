@@ -9,6 +9,8 @@ namespace smelt::native {
 
 /// The adjacent elements that a thread of a tensor-core kernel moves or finishes together.
 constexpr int64_t kRun = 8;
+/// Of a tensor map, in elements.
+constexpr int64_t kLargestMapStride = int64_t{1} << 38;
 
 struct Launch {
   int64_t blocks = 1;

@@ -5,6 +5,9 @@
 /// How the operands of a task lie in memory, as the kernel families ask it.
 namespace smelt::native {
 
+/// The first one.
+inline const Value& output_of(const Task& task) { return task.operand_value(task.input_count()); }
+
 /// Gives a weight the dense layout with its axes in `order`. Any other operand stays as it is.
 void arrange_weight(Task& task, ValueId operand, const Dims& order);
 

@@ -21,7 +21,7 @@ KernelWriter::Variables with_results(const Product& product, KernelWriter::Varia
 }  // namespace
 
 Units row_units(const Product& product, int64_t rows) {
-  Units units{identity_order(product.task.operand_value(product.task.input_count()).rank()), rows};
+  Units units{identity_order(output_of(product.task).rank()), rows};
   std::erase(units.axes, product.inner);
   if (product.is_batched()) units.axes = {product.inner - 1};
   for (size_t axis = 0; axis < product.cell.size(); ++axis) units.steps[units.axes[axis + 1]] = product.cell[axis];
@@ -70,7 +70,7 @@ Scalar ProductWriter::column_at(Scalar place) {
 }
 
 Index ProductWriter::pixel_in_patches(Scalar row) {
-  Shape shape = task().operand_value(task().input_count()).shape;
+  Shape shape = output_of(task()).shape;
   shape.erase(shape.begin() + product_.inner);
   const bool is_line = shape.size() == 2;
   if (is_line) shape.insert(shape.begin() + 1, 1);
@@ -90,7 +90,7 @@ Index ProductWriter::pixel_in_patches(Scalar row) {
 
 std::string ProductWriter::leaving_outside() {
   if (product_.patch.empty()) return "";
-  const Shape& shape = task().operand_value(task().input_count()).shape;
+  const Shape& shape = output_of(task()).shape;
   const Index pixel = pixel_in_patches(variable("result_row"));
   Scalar is_inside = pixel[1] < shape[2];
   for (size_t axis = 2; axis < pixel.size(); ++axis) is_inside = is_inside && pixel[axis] < shape[axis + 1];
@@ -98,7 +98,7 @@ std::string ProductWriter::leaving_outside() {
 }
 
 Index ProductWriter::result_position(Scalar row, Scalar column) {
-  Shape shape = task().operand_value(task().input_count()).shape;
+  Shape shape = output_of(task()).shape;
   if (product_.is_batched()) {
     Index position = unflatten(variable("group"), {shape.begin(), shape.end() - 2});
     position.insert(position.end(), {row, column});

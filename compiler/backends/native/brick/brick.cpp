@@ -96,7 +96,6 @@ struct BrickTiling {
   }
 
   double estimated_cycles() const {
-    const auto real = [](int64_t value) { return static_cast<double>(value); };
     const double products = real(rows * window.size[1] * columns) * 16 * 16 / gpu.products_per_cycle();
     const double loads =
         real(rows + window.reach(1) - 1 + window.size[1] * columns / 16) * 512 / GpuModel::kSharedBytesPerCycle;

@@ -16,7 +16,6 @@ constexpr int64_t kMostStages = 12;
 /// One each for the keys and the values in hand, and as many that fill meanwhile.
 constexpr int64_t kFewestStages = 4;
 constexpr int64_t kWorkingRegisters = 36;
-constexpr int64_t kLargestStride = int64_t{1} << 38;
 
 /// Nothing for a tensor that is broadcast.
 std::optional<TensorLayout> layout_of(const Task& task, size_t input, int64_t rows) {
@@ -28,7 +27,7 @@ std::optional<TensorLayout> layout_of(const Task& task, size_t input, int64_t ro
   std::ranges::copy(Dims{kSide, rows, 1, 1, 1}, layout.box);
   for (int place = 1; place < layout.rank; ++place) {
     const int64_t stride = layout.extents[place] > 1 ? value.layout->strides[3 - place] : value.shape[3];
-    if (stride < value.shape[3] || stride > kLargestStride) return std::nullopt;
+    if (stride < value.shape[3] || stride > kLargestMapStride) return std::nullopt;
     layout.strides[place - 1] = stride * layout.element_bytes;
   }
   return layout;

@@ -26,8 +26,6 @@ constexpr int64_t kEnoughThreads = 131072;
 /// Loops are unrolled whole while a thread's terms stay within this.
 constexpr int64_t kMostUnrolledTerms = 1024;
 
-const Value& output_of(const Task& task) { return task.operand_value(task.input_count()); }
-
 /// The axes that the lanes and the tile run along, or -1.
 std::pair<int64_t, int64_t> split_axes(const Task& task, bool along) {
   const Value& output = output_of(task);

@@ -14,7 +14,6 @@ constexpr double kLatencyCycles = GpuModel::kLatencyCycles;
 constexpr int64_t kMostRegisters = 255;
 
 int64_t all_steps(const Product& product) { return product.sum_over_terms(gemm_steps); }
-double real(int64_t value) { return static_cast<double>(value); }
 
 ProductTile tile_of(const Knobs& knobs) {
   ProductTile tile{.rows = knobs.at("rows"),

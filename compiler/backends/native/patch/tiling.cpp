@@ -30,7 +30,6 @@ int64_t accumulators_per_thread(const PatchLayers& layers, const PatchTiling& ti
 
 double estimated_cycles(const PatchLayers& layers, const PatchTiling& tiling, const GpuModel& gpu) {
   constexpr double kEpilogueInstructions = 100;
-  const auto real = [](int64_t value) { return static_cast<double>(value); };
   const double steps = real(element_count(layers.expand_window().size) * layers.input_runs()) / 2;
   const double taps = layers.window ? real(element_count(layers.middle_window().size)) : 0;
   const double core_tiles = real(round_up(ceil_div(core_pixels(tiling), kTilePixels), tiling.batch));

@@ -9,7 +9,6 @@ namespace {
 
 /// The limits of a tensor map.
 constexpr int kLargestRank = 5;
-constexpr int64_t kLargestStride = int64_t{1} << 38;
 constexpr int64_t kLargestWindowStep = 8;
 /// The range of a window's corners, by the number of spatial axes. Its taps may reach twice as far.
 constexpr int64_t kLargestCorner[] = {0, 32767, 127, 15};
@@ -36,7 +35,7 @@ std::optional<TensorLayout> matrix_layout(const Product& product, const Product:
     if (x.layout->strides[axis] != stride * count) return std::nullopt;
     count *= x.shape[axis];
   }
-  if (stride < x.shape[product.inner] || stride > kLargestStride) return std::nullopt;
+  if (stride < x.shape[product.inner] || stride > kLargestMapStride) return std::nullopt;
   TensorLayout layout = start_layout(product, term.node.inputs[0], 2, row_bytes);
   std::ranges::copy(Dims{x.shape[product.inner], count}, layout.extents);
   layout.strides[0] = stride * layout.element_bytes;
@@ -57,7 +56,7 @@ std::optional<TensorLayout> image_layout(const Product& product, const Product::
     const int64_t axis = place < x.rank() - 1 ? x.rank() - place : 0;
     const int64_t extent = place < x.rank() ? x.shape[axis] : 1;
     const int64_t stride = extent > 1 ? x.layout->strides[axis] : least_stride;
-    if (stride < least_stride || stride > kLargestStride || extent > kLargestExtent) return std::nullopt;
+    if (stride < least_stride || stride > kLargestMapStride || extent > kLargestExtent) return std::nullopt;
     least_stride = stride * extent;
     layout.extents[place] = extent;
     layout.strides[place - 1] = stride * layout.element_bytes;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <span>
 
 #include "compiler/ir/node_kinds.h"
 #include "compiler/support/checked.h"
@@ -34,16 +33,12 @@ constexpr Crew kSeveralTeams[] = {{64, 1, 3}, {64, 1, 2}, {128, 1, 3}, {128, 1, 
 constexpr Crew kHaloCrews[] = {{64, 1, 3}, {64, 1, 2}, {128, 1, 3}, {128, 1, 2}, {256, 2, 2},
                                {128, 2},   {192, 3},   {256, 2},    {384, 3},    {512, 2}};
 
-double real(int64_t value) { return static_cast<double>(value); }
-
 double work_of(const Product& product, const GpuModel& gpu) {
   const TmaTiling any(product, {{"rows", 64}, {"columns", 32}, {"warpgroups", 1}}, gpu);
   return real(product.rows) * real(product.groups) * real(product.columns) * real(any.all_steps * any.row_bytes / 2);
 }
 
-bool skips_rows(const Product& product) {
-  return !product.task.operand_value(product.task.input_count()).limits.empty();
-}
+bool skips_rows(const Product& product) { return !output_of(product.task).limits.empty(); }
 
 double estimated_cycles(const TmaTiling& tiling) {
   const GpuModel& gpu = tiling.gpu;

@@ -13,8 +13,6 @@ constexpr int64_t kThreads = 256;
 constexpr int64_t kFewestElements = int64_t{1} << 18;
 constexpr int64_t kShortestSide = 16;
 
-const Value& output_of(const Task& task) { return task.operand_value(task.input_count()); }
-
 /// The load that goes through shared memory.
 struct Crossing {
   size_t load;         ///< Counted among the Map's.
