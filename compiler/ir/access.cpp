@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/ir/expr_builder.h"
-
 namespace smelt {
 
 std::optional<StridedAccess> strided_access(const Expr& expr, const Shape& domain, const Instr& load,
@@ -39,6 +37,23 @@ std::optional<StridedAccess> strided_access(const Expr& expr, const Shape& domai
   return access;
 }
 
+std::optional<Dims> one_to_one_strides(const Graph& graph, const Node& map, ValueId source) {
+  const Shape& domain = graph[map.output()].shape;
+  const std::vector<const Instr*> loads = loads_of(map, source);
+  if (loads.size() != 1 || graph[source].size() != element_count(domain)) return std::nullopt;
+  const auto access = strided_access(map.as<Map>()->expr, domain, *loads[0], row_major_strides(graph[source].shape));
+  if (!access || access->offset != 0) return std::nullopt;
+  const Dims dense = dense_strides(domain, order_of(access->strides));
+  return same_addressing(domain, dense, access->strides) ? std::optional(dense) : std::nullopt;
+}
+
+Index position_at(ExprBuilder& builder, Scalar element, const Shape& domain, const Dims& strides) {
+  Index position;
+  for (size_t axis = 0; axis < domain.size(); ++axis)
+    position.push_back(builder.remainder(builder.quotient(element, strides[axis]), domain[axis]));
+  return position;
+}
+
 bool reads_same_position(const Expr& expr, const Shape& domain, const Instr& load, const Shape& source) {
   if (source != domain) return false;
   for (size_t axis = 0; axis < domain.size(); ++axis) {
@@ -72,6 +87,15 @@ bool is_movement(const Node& node) {
   const Map* map = node.as<Map>();
   return map != nullptr && map->expr.result().op == Op::Load &&
          std::ranges::count(map->expr.code, Op::Load, &Instr::op) == 1 && !map->expr.contains(Op::CheckIndex);
+}
+
+Index moved_from(ExprBuilder& builder, const Node& movement, const Index& position) {
+  Index index;
+  builder.splice(movement.as<Map>()->expr, position, [&](int64_t /*input*/, const Index& at) {
+    index = at;
+    return builder.integer(0, movement.as<Map>()->expr.result().type);
+  });
+  return index;
 }
 
 bool is_copy(const Graph& graph, const Node& node) {

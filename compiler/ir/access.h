@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "compiler/ir/expr_builder.h"
 #include "compiler/ir/graph.h"
 
 /// Questions about how nodes, and above all Maps, read their inputs.
@@ -18,6 +19,11 @@ struct StridedAccess {
 std::optional<StridedAccess> strided_access(const Expr& expr, const Shape& domain, const Instr& load,
                                             const Dims& source_strides);
 
+/// The strides with which a Map walks over the row-major `source`, if it meets every element exactly once.
+std::optional<Dims> one_to_one_strides(const Graph& graph, const Node& map, ValueId source);
+/// The position in `domain` at which such strides meet the source's element number `element`.
+Index position_at(ExprBuilder& builder, Scalar element, const Shape& domain, const Dims& strides);
+
 /// Whether a Load reads a tensor of the domain's own shape at the position in hand.
 bool reads_same_position(const Expr& expr, const Shape& domain, const Instr& load, const Shape& source);
 
@@ -32,6 +38,9 @@ bool uses_axis(const Expr& expr, int64_t axis);
 
 /// Whether a node is a Map that only moves the elements of one input about: a reshape, transpose, slice or broadcast.
 bool is_movement(const Node& node);
+
+/// The index into its input that such a node reads for `position`.
+Index moved_from(ExprBuilder& builder, const Node& movement, const Index& position);
 
 /// Whether a node is a Map that gives its one input unchanged, perhaps in another float type or layout.
 bool is_copy(const Graph& graph, const Node& node);

@@ -43,8 +43,8 @@ inline bool is_worth_tiling(const Graph& graph, const Node& node) {
          product_count(graph, node) >= kFewestProducts;
 }
 
-/// Whether a step can apply a Map to the node's result before storing it. All but Attention can also apply Maps to
-/// their operands as they read them.
+/// Whether a step can apply a Map to the node's result before storing it. It can also apply Maps to its operands as it
+/// reads them, but an Attention only to its terms.
 inline bool takes_epilogue(const Node& node) {
   return is_contraction(node) || node.is<Pool>() || node.is<Reduce>() || node.is<Softmax>() || node.is<Norm>();
 }

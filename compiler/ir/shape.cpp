@@ -79,6 +79,20 @@ int64_t span_of(const Shape& shape, const Dims& strides) {
   return span;
 }
 
+Lattice guess_lattice(int64_t count, const std::function<int64_t(int64_t)>& address_of) {
+  Lattice lattice{address_of(0)};
+  for (int64_t step = 1; step < count; step *= lattice.extents.front()) {
+    const int64_t left = count / step;
+    const int64_t stride = address_of(step) - lattice.first;
+    int64_t extent = 2;
+    while (extent < left && (left % extent != 0 || address_of(extent * step) - lattice.first == extent * stride))
+      ++extent;
+    lattice.extents.insert(lattice.extents.begin(), extent);
+    lattice.strides.insert(lattice.strides.begin(), stride);
+  }
+  return lattice;
+}
+
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   if (a.size() < b.size()) return broadcast_shapes(b, a);
   Shape result = a;

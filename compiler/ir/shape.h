@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,6 +36,16 @@ bool same_addressing(const Shape& shape, const Dims& a, const Dims& b);
 
 /// The elements from the first to the last that non-negative `strides` reach, gaps included.
 int64_t span_of(const Shape& shape, const Dims& strides);
+
+/// Addresses `first + sum(index[i] * strides[i])`, for each index of `extents` in row-major order.
+struct Lattice {
+  int64_t first = 0;
+  Shape extents;
+  Dims strides;
+};
+
+/// The lattice of `count` addresses, if they are one. It asks for only a few of them, and so cannot tell.
+Lattice guess_lattice(int64_t count, const std::function<int64_t(int64_t)>& address_of);
 
 /// NumPy's broadcasting, or nothing where the shapes do not agree.
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);

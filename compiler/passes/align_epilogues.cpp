@@ -9,17 +9,6 @@
 namespace smelt {
 namespace {
 
-/// The strides with which a Map walks over the row-major `source`, if it meets every element exactly once.
-std::optional<Dims> one_to_one_strides(const Graph& graph, const Node& node, ValueId source) {
-  const Shape& domain = graph[node.output()].shape;
-  const std::vector<const Instr*> loads = loads_of(node, source);
-  if (loads.size() != 1 || graph[source].size() != element_count(domain)) return std::nullopt;
-  const auto access = strided_access(node.as<Map>()->expr, domain, *loads[0], row_major_strides(graph[source].shape));
-  if (!access || access->offset != 0) return std::nullopt;
-  const Dims dense = dense_strides(domain, order_of(access->strides));
-  return same_addressing(domain, dense, access->strides) ? std::optional(dense) : std::nullopt;
-}
-
 /// Whether a value comes from a node that takes an epilogue, or from the epilogue of a contraction.
 bool may_join_producer(Rewriter& rewriter, ValueId value) {
   const Node* producer = rewriter.producer(value);
@@ -50,10 +39,7 @@ std::vector<ValueId> align(Rewriter& rewriter, Node& node) {
   const DType type = graph[node.output()].type;
   MapBuilder aligned(graph, source_shape);
   const Scalar element = aligned.flatten(aligned.coords(), row_major_strides(source_shape));
-  Index position;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    position.push_back(aligned.remainder(aligned.quotient(element, strides[axis]), shape[axis]));
-  }
+  const Index position = position_at(aligned, element, shape, strides);
   const auto read = [&](int64_t input, const Index& index) {
     return node.inputs[input] == *source ? aligned.read(*source) : aligned.read(node.inputs[input], index);
   };

@@ -71,8 +71,26 @@ class LayoutAssigner {
       for (const ValueId input : node->inputs) {
         graph_[input].layout = part;
         part.offset += graph_[input].shape[axis] * part.strides[axis];
+        if (rules_.is_current) place_source(input);
       }
     }
+  }
+
+  /// Where a part is only a reshape or transpose of a Map's result, has that Map write it, if it can in the same runs.
+  void place_source(ValueId part) {
+    const std::optional<ValueId> source = rearranged_source(graph_, uses_, part);
+    if (!source || !graph_.nodes[uses_.producer(*source)].is<Map>()) return;
+    Node& movement = graph_.nodes[uses_.producer(part)];
+    const Shape& shape = graph_[*source].shape;
+    const Layout& layout = *graph_[part].layout;
+    MapBuilder map(graph_, shape);
+    const Scalar element = map.flatten(map.coords(), row_major_strides(shape));
+    const Dims walk = one_to_one_strides(graph_, movement, *source).value();
+    const Expr inverse = map.finish(map.read(part, position_at(map, element, graph_[part].shape, walk)));
+    const std::optional<StridedAccess> access = strided_access(inverse, shape, inverse.result(), layout.strides);
+    if (!access || access->strides[orders_[*source].back()] != 1) return;
+    graph_[*source].layout = Layout{access->strides, layout.storage, layout.offset};
+    movement.as<Map>()->is_view = true;
   }
 
   bool can_read(const Node& node, size_t input, const Layout& layout) const {

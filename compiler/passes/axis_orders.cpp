@@ -16,8 +16,17 @@ Dims transposed_order(size_t rank) {
   return order;
 }
 
+/// `order`, with the axis innermost along which a load goes through its source as that lies, if there is one.
+Dims along_runs(Dims order, const Expr& expr, const Instr& load, const Dims& source_order) {
+  const Instr& innermost = expr[load.args[source_order.back()]];
+  if (innermost.op != Op::Coord) return order;
+  std::erase(order, innermost.integer);
+  order.push_back(innermost.integer);
+  return order;
+}
+
 /// The order in which a Map meets the elements of its largest input as they lie.
-Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims>& orders) {
+Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims>& orders, OperandRules rules) {
   const Expr& expr = node.as<Map>()->expr;
   const Shape& domain = graph[node.output()].shape;
   const Instr* largest = nullptr;
@@ -34,10 +43,11 @@ Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims
     decides_every_axis = decides_every_axis && (access->strides[axis] != 0 || domain[axis] == 1);
   }
   const bool same_rank = orders[source].size() == domain.size();
-  if (!decides_every_axis) return same_rank ? orders[source] : identity_order(domain.size());
+  Dims order = same_rank ? orders[source] : identity_order(domain.size());
+  if (!access && same_rank && rules.is_current) return along_runs(order, expr, *largest, orders[source]);
+  if (!decides_every_axis) return order;
 
   // Axes of extent 1 have no stride to sort by. They keep their place, in the source's order or else in the logical.
-  Dims order = same_rank ? orders[source] : identity_order(domain.size());
   Dims sorted = order;
   std::erase_if(sorted, [&](int64_t axis) { return domain[axis] == 1; });
   std::ranges::stable_sort(sorted, std::greater(), [&](int64_t axis) { return std::abs(access->strides[axis]); });
@@ -48,7 +58,7 @@ Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims
 
 Dims natural_order(const Graph& graph, const Node& node, const std::vector<Dims>& orders, OperandRules rules) {
   const size_t rank = graph[node.output()].rank();
-  if (node.is<Map>()) return order_of_reads(graph, node, orders);
+  if (node.is<Map>()) return order_of_reads(graph, node, orders, rules);
   if (node.is<Conv>()) return rules.order(graph, node, 0);
   // With the heads side by side, the transpose and reshape that follow in a transformer are a view.
   if (node.is<Attention>()) return {0, 2, 1, 3};
@@ -67,20 +77,31 @@ Dims OperandRules::order(const Graph& graph, const Node& node, size_t input) con
 }
 
 bool OperandRules::needs_k_innermost(const Graph& graph, const Node& node) const {
-  return goes_by_size && is_worth_tiling(graph, node);
+  return is_current && is_worth_tiling(graph, node);
 }
 
 bool OperandRules::reads_from_caller(const Graph& graph, const Node& node) const {
   constexpr int64_t kFewestElements = int64_t{1} << 18;
-  return goes_by_size && !graph.lengths && node.is<Attention>() && graph[node.inputs[1]].size() >= kFewestElements;
+  return is_current && !graph.lengths && node.is<Attention>() && graph[node.inputs[1]].size() >= kFewestElements;
 }
 
 bool OperandRules::reads_channel_slice(const Graph& graph, const Node& node, size_t input) const {
-  constexpr int64_t kFewestElements = int64_t{1} << 20;
-  constexpr int64_t kFewestPixelBytes = 64;
+  constexpr int64_t kLargeImage = int64_t{1} << 20;
   const Value& image = graph[node.inputs[input]];
-  return goes_by_size && channels_last && node.is<Conv>() && input == 0 && image.size() >= kFewestElements &&
-         image.shape[1] * size_of(image.type) >= kFewestPixelBytes;
+  const int64_t fewest_pixel_bytes = image.size() >= kLargeImage ? 64 : 16;
+  return is_current && channels_last && node.is<Conv>() && input == 0 &&
+         image.shape[1] * size_of(image.type) >= fewest_pixel_bytes;
+}
+
+std::optional<ValueId> rearranged_source(const Graph& graph, const Uses& uses, ValueId value) {
+  const int producer = uses.producer(value);
+  if (producer == Uses::kNone || !is_movement(graph.nodes[producer]) || graph[value].size() <= 1) return std::nullopt;
+  const Node& movement = graph.nodes[producer];
+  const ValueId source = movement.inputs[0];
+  const bool suits = uses.producer(source) != Uses::kNone && uses.sole_consumer(source) == producer &&
+                     graph[source].type == graph[value].type && !is_copy(graph, movement) &&
+                     one_to_one_strides(graph, movement, source);
+  return suits ? std::optional(source) : std::nullopt;
 }
 
 std::vector<Dims> choose_axis_orders(const Graph& graph, OperandRules rules) {

@@ -7,8 +7,8 @@ namespace smelt {
 /// How contractions read their operands, each given by its node and its number there.
 struct OperandRules {
   bool channels_last = true;
-  /// Whether large operands have rules of their own, which those of smelt 0.1 did not.
-  bool goes_by_size = true;
+  /// Otherwise the rules are those of smelt 0.1, which had none for large operands, slices and gathered rows.
+  bool is_current = true;
 
   /// The order in which it is read best, outermost axis first.
   Dims order(const Graph& graph, const Node& node, size_t input) const;
@@ -17,10 +17,13 @@ struct OperandRules {
   /// Whether a node reads the caller's tensors in place, though cuDNN cannot run it then. It gains less on a large
   /// Attention than the copies would cost.
   bool reads_from_caller(const Graph& graph, const Node& node) const;
-  /// Whether a Conv reads it in place where it is some channels of a wider image. A small image is copied instead,
-  /// since more kernels take it dense, and so is one whose pixels would be short runs.
+  /// Whether a Conv reads it in place where it is some channels of a wider image. A large one is copied instead
+  /// if its pixels would be short runs, which waste the memory's bandwidth.
   bool reads_channel_slice(const Graph& graph, const Node& node, size_t input) const;
 };
+
+/// The computed value that another is a reshape or transpose of, if nothing else reads it and their types are equal.
+std::optional<ValueId> rearranged_source(const Graph& graph, const Uses& uses, ValueId value);
 
 /// The order in which each value's axes would be stored if it had a buffer of its own. A contraction decides for its
 /// operands and its result, and any other result follows its largest input, so that no order changes without a reason.

@@ -2,6 +2,7 @@
 #include <map>
 #include <utility>
 
+#include "compiler/ir/expanded_term.h"
 #include "compiler/ir/node_kinds.h"
 #include "compiler/ir/origins.h"
 #include "compiler/ir/packed_matrix.h"
@@ -19,9 +20,14 @@ constexpr int64_t kSmallElements = 4096;
 /// What folding may add to the weights beyond that, in all. The rest is computed on every run.
 constexpr int64_t kGrowthBytes = int64_t{256} << 20;
 
+struct FoldRules {
+  bool widens_bytes = true;
+  bool expands_terms = false;
+};
+
 class Folder {
  public:
-  Folder(Graph& graph, bool widens_bytes) : graph_(graph), uses_(graph), widens_bytes_(widens_bytes) {}
+  Folder(Graph& graph, FoldRules rules) : graph_(graph), uses_(graph), rules_(rules) {}
 
   bool fold(const Node& node) {
     if ((uses_.is_output(node.output()) && node.is<Map>()) || node.is<Custom>()) return false;
@@ -79,7 +85,7 @@ class Folder {
     const auto looks_up = [&](int reader) {
       return graph_.nodes[reader].is<Map>() && graph_.nodes[reader].as<Map>()->expr.contains(Op::CheckIndex);
     };
-    return !widens_bytes_ || packed_matrix(graph_, node) ||
+    return !rules_.widens_bytes || packed_matrix(graph_, node) ||
            (result.size() > kSmallElements && std::ranges::all_of(uses_.consumers(node.output()), looks_up));
   }
 
@@ -88,6 +94,9 @@ class Folder {
     if (result.size() <= std::max(kSmallElements, 2 * input_elements)) return true;
     const auto is_map = [&](int reader) { return graph_.nodes[reader].is<Map>(); };
     if (node.is<Map>() && std::ranges::all_of(uses_.consumers(node.output()), is_map)) return false;
+    const int reader = uses_.sole_consumer(node.output());
+    if (!rules_.expands_terms && reader != Uses::kNone && expands_term(graph_, node, graph_.nodes[reader]))
+      return false;
     if (result.byte_size() > kGrowthBytes - grown_) return false;
     grown_ += result.byte_size();
     return true;
@@ -104,13 +113,13 @@ class Folder {
 
   Graph& graph_;
   Uses uses_;
-  bool widens_bytes_;
+  FoldRules rules_;
   int64_t grown_ = 0;
   std::map<ValueId, DType> own_types_;  ///< Of the 16-bit results that are held in F32.
 };
 
-Graph fold(Graph graph, bool widens_bytes) {
-  Folder folder(graph, widens_bytes);
+Graph fold(Graph graph, FoldRules rules) {
+  Folder folder(graph, rules);
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
     if (!working_on(node.origins, [&] { return folder.fold(node); })) kept.push_back(std::move(node));
@@ -122,7 +131,8 @@ Graph fold(Graph graph, bool widens_bytes) {
 
 }  // namespace
 
-Graph fold_constants(Graph graph) { return fold(std::move(graph), true); }
-Graph fold_around_bytes(Graph graph) { return fold(std::move(graph), false); }
+Graph fold_constants(Graph graph) { return fold(std::move(graph), {}); }
+Graph fold_around_bytes(Graph graph) { return fold(std::move(graph), {.widens_bytes = false}); }
+Graph fold_expanded_terms_too(Graph graph) { return fold(std::move(graph), {.expands_terms = true}); }
 
 }  // namespace smelt

@@ -14,6 +14,11 @@ namespace smelt {
 ///   output conv(x)   ->   output map{conv(x)}
 Graph isolate_outputs(Graph graph);
 
+/// Turns a Scatter to constant, evenly spaced places into a Map. That is how an assignment to a slice is exported.
+///
+///   scatter(x, 3 4 5, u)   ->   map{3 <= i && i < 6 ? u[i-3] : x[i]}
+Graph inline_scatters(Graph graph);
+
 /// Finds the products with quantised weights, before those fold into floats. One whose input is quantised too
 /// multiplies the codes, and leaves zero points and scales to a Map. Any other MatMul gets a PackedMatrix.
 /// Without `multiplies_codes`, the former kind multiplies floats after all.
@@ -31,11 +36,14 @@ Graph fold_scales(Graph graph);
 Graph merge_byte_products(Graph graph);
 
 /// Computes the nodes that read only constants, and those whose results are empty. A Map that would only blow a
-/// constant up is left for its readers to fuse, unless one of them is no Map. Arithmetic on 16-bit constants is
-/// rounded once, at its end, and a small result not at all. A PackedMatrix and a quantised lookup table stay narrow.
+/// constant up is left for its readers to fuse, unless one of them is no Map and cannot (expanded_term.h). Arithmetic
+/// on 16-bit constants is rounded once, at its end, and a small result not at all. A PackedMatrix and a quantised
+/// lookup table stay narrow.
 Graph fold_constants(Graph graph);
 /// The same, but it widens no 8-bit integers.
 Graph fold_around_bytes(Graph graph);
+/// As fold_constants, but it leaves no term for an Attention to compute, as smelt 0.1 did not.
+Graph fold_expanded_terms_too(Graph graph);
 
 /// Keeps one of any nodes that do the same to the same inputs.
 Graph merge_duplicates(Graph graph);
@@ -71,6 +79,11 @@ Graph detach_transposed_bias(Graph graph);
 ///
 ///   7x7 stride 2 on 3x224x224   ->   4x4 stride 1 on 12x115x115
 Graph space_to_depth(Graph graph);
+
+/// Likewise moves the taps along the last axis of a large unstrided stem into its channels, where its window is wide.
+///
+///   7x7 on 3x224x224   ->   7x1 on 21x230x224
+Graph unfold_taps(Graph graph);
 
 /// Makes one group of several in a large Conv whose groups are too narrow for the tensor cores. The weights between
 /// them are 0.
@@ -134,6 +147,20 @@ Graph inline_concats(Graph graph);
 ///   concat(map{-x[j+n]}, map{x[j]})   ->   map{j < n ? -x[j%n+n] : x[j%n]}
 Graph inline_halves(Graph graph);
 
+/// Turns a Concat whose parts are all moved from one value into a single movement, where each part would need a step.
+/// That is how a roll is exported, and the merging of neighbouring patches. Parts that put a split value back together
+/// become that value, which can then be written in place.
+///
+///   concat(map{x[i+3]}, map{x[i]})   ->   map{x[(i+3)%n]}
+///   concat(map{x[i]}, map{x[i+n]}, y)   ->   concat(x, y)
+Graph join_slices(Graph graph);
+
+/// As align_epilogues, for a run of reshapes, transposes and rolls that no strides can express, such as the one that
+/// puts windows back together. It inverts them one by one, so it comes before fuse_maps.
+///
+///   t = matmul(a, b), map{unwindow(t) + x}   ->   t = matmul(a, b), u = map{t + window(x)}, unwindow(u)
+Graph sink_permutations(Graph graph);
+
 /// Inlines Maps into the Maps that read them. Movement is always inlined; arithmetic only where little is recomputed,
 /// and where it does not lose its place as the epilogue of the node before it.
 ///
@@ -170,6 +197,12 @@ Graph merge_rotations(Graph graph);
 ///   matmul(map{x[j,i,k]}, w)   ->   t = matmul(x, w), map{t[j,i,n]}
 Graph reorder_rows(Graph graph);
 
+/// Rearranges whole rows before their Norm, which reads them in any order, where a copy after it would. Run fuse_maps
+/// before and after.
+///
+///   window(norm(x) * scale)   ->   norm(window(x)) * scale
+Graph gather_before_norms(Graph graph);
+
 /// Moves a Map in front of the reshape or transpose through which it reads another node's result, so that it can be
 /// that node's epilogue. Run fuse_maps afterwards.
 ///
@@ -205,7 +238,7 @@ Graph spell_out_wide_heads(Graph graph);
 Graph unify_operand_types(Graph graph);
 
 /// Makes each input of a Concat something that can be written straight into its part of the result, by adding a copy
-/// where it is not.
+/// where it is not. If it can, the copy is the epilogue of the node that gives the input.
 Graph separate_concat_inputs(Graph graph, OperandRules rules);
 
 /// Keeps the Map of each output with a bounded axis within the true size of the caller's buffer. Where the next value

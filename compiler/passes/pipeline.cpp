@@ -29,6 +29,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
   return {
       {"isolate-outputs", isolate_outputs},
       {"merge-duplicates", merge_duplicates},  // Before each layer that shares a weight folds a copy of it.
+      {"inline-scatters", inline_scatters},
       {"keep-quantised",
        [=](Graph g) { return keep_quantised(std::move(g), options.multiplies_fp8, options.multiplies_codes); }},
       {"fold-constants", fold_constants},
@@ -43,6 +44,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"fold-affine", [=](Graph g) { return fold_affine(std::move(g), type); }},
       {"narrow-to-demand", narrow_to_demand},
       {"space-to-depth", unless(!uses_tensor_cores, space_to_depth)},
+      {"unfold-taps", unless(!uses_tensor_cores, unfold_taps)},
       {"convolve-by-phases", convolve_by_phases},
       {"detach-transposed-bias", detach_transposed_bias},
       {"merge-groups", unless(!uses_tensor_cores, merge_groups)},
@@ -58,6 +60,8 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"separate-vectors", separate_vectors},
       {"inline-concats", inline_concats},
       {"inline-halves", inline_halves},
+      {"join-slices", join_slices},
+      {"sink-permutations", sink_permutations},
       {"fuse-maps", fuse_maps},
       {"invert-scatters", invert_scatters},
       {"merge-siblings", merge_siblings},
@@ -66,6 +70,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"merge-rotations", merge_rotations},
       {"reorder-rows", reorder_rows},
       {"fuse-maps", fuse_maps},
+      {"gather-before-norms", gather_before_norms},
       {"align-epilogues", align_epilogues},
       {"merge-byte-products", merge_byte_products},
       {"fuse-maps", fuse_maps},

@@ -129,14 +129,19 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
   named("assign-precision")->run = [=](Graph g) {
     return assign_precision(std::move(g), storage_type(options.precision), options.keep_fp32, false);
   };
-  const OperandRules rules{.channels_last = options.channels_last, .goes_by_size = false};
+  const OperandRules rules{.channels_last = options.channels_last, .is_current = false};
   named("separate-concat-inputs")->run = [=](Graph g) { return separate_concat_inputs(std::move(g), rules); };
   named("assign-layouts")->run = [=](Graph g) { return assign_layouts(std::move(g), rules); };
+  for (Pass& pass : passes) {
+    if (pass.name == "fold-constants") pass.run = fold_expanded_terms_too;
+  }
   passes.erase(named("merge-duplicates"));  // The first of the two.
-  for (const char* later : {"share-key-heads", "derive-key-ranges", "inline-halves", "merge-gates", "merge-rotations",
-                            "view-offsets", "split-searches", "pad-heads", "invert-scatters", "keep-quantised",
-                            "pad-matrices", "solve-masks", "convolve-by-phases", "fold-padding", "merge-groups",
-                            "fold-scales", "merge-byte-products", "split-image-norms", "spell-out-wide-heads"})
+  for (const char* later :
+       {"share-key-heads", "derive-key-ranges",   "inline-halves",       "merge-gates",          "merge-rotations",
+        "view-offsets",    "split-searches",      "pad-heads",           "invert-scatters",      "keep-quantised",
+        "pad-matrices",    "solve-masks",         "convolve-by-phases",  "fold-padding",         "merge-groups",
+        "fold-scales",     "merge-byte-products", "split-image-norms",   "spell-out-wide-heads", "inline-scatters",
+        "join-slices",     "sink-permutations",   "gather-before-norms", "unfold-taps"})
     passes.erase(named(later));
   return passes;
 }

@@ -45,28 +45,16 @@ struct RowOrder {
 };
 
 /// Guesses the order in which the rows of a movement's result lie in its source. A wrong guess is still a permutation.
-RowOrder order_in_source(Graph& graph, const Node& movement, const Dims& source_strides) {
+RowOrder order_in_source(const Graph& graph, const Node& movement, const Dims& source_strides) {
   const Shape rows = rows_of(graph[movement.output()].shape);
-  MapBuilder map(graph, {});
+  ExprBuilder map({});
   const auto address_of = [&](int64_t row) {
     Index index = map.unflatten(map.integer(row), rows);
     index.push_back(map.integer(0));
-    Index source;
-    for (const int arg : map.inline_map(movement, index).instr().args) source.push_back({&map, arg});
-    return map.flatten(source, source_strides).instr().integer;
+    return map.flatten(moved_from(map, movement, index), source_strides).instr().integer;
   };
-  Shape digits;
-  Dims strides;
-  const int64_t first = address_of(0);
-  for (int64_t step = 1; step < element_count(rows); step *= digits.front()) {
-    const int64_t left = element_count(rows) / step;
-    const int64_t stride = address_of(step) - first;
-    int64_t extent = 2;
-    while (extent < left && (left % extent != 0 || address_of(extent * step) - first == extent * stride)) ++extent;
-    digits.insert(digits.begin(), extent);
-    strides.insert(strides.begin(), stride);
-  }
-  return {digits, order_of(strides)};
+  const Lattice lattice = guess_lattice(element_count(rows), address_of);
+  return {lattice.extents, order_of(lattice.strides)};
 }
 
 std::optional<StridedAccess> access_of(Scalar load, const Dims& strides) {
@@ -105,7 +93,7 @@ ValueId true_result(const Graph& graph, const Uses& uses, ValueId result) {
 }  // namespace
 
 Graph reorder_rows(Graph graph) {
-  const std::vector<Dims> orders = choose_axis_orders(graph, {.goes_by_size = false});
+  const std::vector<Dims> orders = choose_axis_orders(graph, {.is_current = false});
   const Graph before = graph;
   std::map<std::pair<ValueId, size_t>, ValueId> matrices;  // By weights and rank: layers may share them.
   return Rewriter::run(std::move(graph), [&](Rewriter& rewriter, Node& node) -> std::vector<ValueId> {

@@ -6,7 +6,7 @@ import numpy as np
 
 from elementwise_layers import activation
 from graph import Graph, Tensor
-from movement_layers import with_rank
+from movement_layers import roll, with_rank
 from operator_layers import batch_norm
 
 
@@ -86,6 +86,40 @@ def spelled_out_norm(g: Graph, x: Tensor) -> Tensor:
     return y
 
 
+def windows(g: Graph, x: Tensor) -> Tensor:
+    """A layer on each window of an image, which may be shifted, with a norm before it and a residual."""
+    x = with_rank(g, x, 4)
+    (batch, *sides, channels), shifts = x.shape, g.pick([], [], [1, 2], [2])
+    down, across = (g.pick(*(n for n in range(1, 6) if side % n == 0)) for side in sides)
+    y = spelled_out_norm(g, x) if g.chance(0.8) else x
+    for axis in shifts:
+        y = roll(g, y, axis, 1)
+    y = g.op("Reshape", y, [batch, sides[0] // down, down, sides[1] // across, across, channels])
+    y = g.op("Transpose", y, perm=[0, 1, 3, 2, 4, 5])
+    rows = linear(g, g.op("Reshape", y, g.pick([-1, down * across, channels], [-1, down, across, channels])), channels)
+    y = g.op("Reshape", g.op("Transpose", g.op("Reshape", rows, y.shape), perm=[0, 1, 3, 2, 4, 5]), x.shape)
+    for axis in shifts:
+        y = roll(g, y, axis, -1)
+    if g.chance(0.15):
+        g.results.append(g.pick(y, rows))
+    y = activation(g, y) if g.chance(0.3) else y
+    return g.op("Add", x, g.op("Mul", y, g.weights(*x.shape[g.between(1, 3) :])) if g.chance(0.3) else y)
+
+
+def detection_heads(g: Graph, x: Tensor) -> Tensor:
+    """Results at several scales, each flattened, in one tensor."""
+    x, channels, turns = with_rank(g, x, 4), g.pick(3, 8, 16), g.chance()
+    parts = []
+    for _ in range(g.between(2, 3)):
+        y = same_convolution(g, x, channels)
+        if g.chance(0.15):
+            g.results.append(y)
+        y = g.op("Transpose", y, perm=[0, 2, 3, 1]) if turns else y
+        parts.append(g.op("Reshape", y, [x.shape[0], -1, channels] if turns else [x.shape[0], channels, -1]))
+        x = g.op("AveragePool", x, kernel_shape=[1, 1], strides=[2, g.pick(1, 2)])
+    return g.op("Concat", *parts, axis=1 if turns else 2)
+
+
 def mask(g: Graph, batch: int, queries: int, keys: int, dead_rows: bool) -> Tensor:
     """True where a key is seen."""
     if g.chance(0.3):
@@ -128,9 +162,21 @@ def attention(g: Graph, x: Tensor) -> Tensor:
         seen = mask(g, batch, queries, keys, dead_rows=False) if g.chance() else None
         causal = int(not seen and queries == keys and g.chance())
         y = g.op("Attention", q, k, v, seen, is_causal=causal, scale=g.pick(None, 0.3))
+    elif key_heads == heads and g.chance(0.3):
+        y = g.op("Reshape", attention_by_bmm(g, q, k, v), q.shape)
     else:
         y = spelled_out_attention(g, q, k, v)
     return g.op("Reshape", g.op("Transpose", y, perm=[0, 2, 1, 3]), [batch, queries, -1])
+
+
+def attention_by_bmm(g: Graph, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """With the heads merged into the batch."""
+    batch_and_heads = q.shape[:2]
+    q, k, v = (g.op("Reshape", operand, [-1, *operand.shape[2:]]) for operand in (q, k, v))
+    scores = g.op("MatMul", g.op("Mul", q, q.shape[-1] ** -0.5), g.op("Transpose", k, perm=[0, 2, 1]))
+    if g.chance():
+        scores = g.op("Reshape", masked(g, g.op("Reshape", scores, batch_and_heads + scores.shape[1:])), scores.shape)
+    return g.op("MatMul", g.op("Softmax", scores, axis=-1), v)
 
 
 def spelled_out_attention(g: Graph, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -153,4 +199,4 @@ def spelled_out_attention(g: Graph, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 
 LAYERS = [gate, gate, squeeze_and_excite, branches, branches, spelled_out_norm, spelled_out_norm]
-LAYERS += [attention, attention, attention]
+LAYERS += [attention, attention, attention, windows, detection_heads]

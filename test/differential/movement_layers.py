@@ -68,6 +68,39 @@ def split_and_join(g: Graph, x: Tensor) -> Tensor:
     return g.op("Concat", parts[1], *g.random.choices(choices, k=g.between(1, 3)), axis=axis)
 
 
+def roll(g: Graph, x: Tensor, axis: int, shift: int) -> Tensor:
+    return g.op("Concat", g.op("Slice", x, [shift], [2**62], [axis]), g.op("Slice", x, [0], [shift], [axis]), axis=axis)
+
+
+def join_slices(g: Graph, x: Tensor) -> Tensor:
+    """Rolls, neighbours side by side, and a split that is put back together, or nearly."""
+    axis = g.axis(x)
+    first = g.between(1, x.shape[axis] - 1)
+    match g.between(0, 2):
+        case 0:
+            return roll(g, x, axis, first)
+        case 1:
+            other, step = g.axis(x), g.pick(2, 2, 3, -2)
+            starts = [g.between(0, 2) if step > 0 else -g.between(1, 2) for _ in range(g.between(2, 4))]
+            return g.op("Concat", *(g.op("Slice", x, [at], [step * 999], [other], [step]) for at in starts), axis=axis)
+    parts = g.op_with_results(2, "Split", x, split=[first, x.shape[axis] - first], axis=axis)
+    return g.op("Concat", *g.pick(parts, parts, parts[::-1]), *g.pick([], [g.op("Neg", parts[1])]), axis=axis)
+
+
+def assign_slice(g: Graph, x: Tensor) -> Tensor:
+    """As TorchScript spells `x[a:b:c, ...] = y`. Now and then the places are uneven."""
+    places = []
+    for extent in x.shape[: g.between(1, x.rank)]:
+        start = g.between(0, extent - 1)
+        along = np.arange(start, g.between(start + 1, extent), g.pick(1, 1, 2, 3))[:: g.pick(1, 1, 1, -1)]
+        places.append(g.rng.permutation(along) if g.chance(0.1) else along - g.pick(0, 0, extent))
+    outer = [len(along) for along in places]
+    indices = [g.op("Unsqueeze", g.op("Expand", along, outer), axes=[-1]) for along in np.ix_(*places)]
+    updates = g.data([*outer, *x.shape[len(outer) :]])
+    reduction = g.pick(None, None, None, "add", "mul", "max", "min")
+    return g.op("ScatterND", x, g.op("Concat", *indices, axis=-1), updates, reduction=reduction)
+
+
 def gather(g: Graph, x: Tensor) -> Tensor:
     axis = g.axis(x)
     extent, shape = x.shape[axis], x.shape
@@ -130,4 +163,4 @@ def grid_sample(g: Graph, x: Tensor) -> Tensor:
 
 
 LAYERS = [reshape, reshape, transpose, transpose, cut, pad, repeat, split_and_join, gather, scatter, rearrange]
-LAYERS += [resize, grid_sample]
+LAYERS += [resize, grid_sample, join_slices, assign_slice]

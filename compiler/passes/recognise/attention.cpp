@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "compiler/ir/access.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/tape.h"
 #include "compiler/passes/recognise/attention_pattern.h"
@@ -116,6 +117,28 @@ Shape with_four_axes(const Shape& shape) {
   return {element_count({shape.begin(), shape.end() - 2}) / heads, heads, shape.end()[-2], shape.back()};
 }
 
+/// The heads of each sample, where a model has merged them with the batch into the first of three axes. They show in
+/// how the values come from their projection. Taken apart again, the operands are views of it.
+int64_t merged_heads(Recogniser& recogniser, ValueId values, int64_t merged) {
+  constexpr int kMostMoves = 8;
+  Formula formula(recogniser, recogniser.graph()[values].shape);
+  Scalar load = formula.read(values);
+  for (int moves = 0; moves < kMostMoves; ++moves) {
+    const Node* map = formula.source<Map>(load);
+    if (map != nullptr && is_movement(*map)) load = formula.inline_map(*map, formula.operands(load));
+  }
+  if (load.instr().op != Op::Load) return merged;
+  const Expr expr = formula.finish(load);
+  const Shape& projection = recogniser.graph()[Formula::value_read_by(load)].shape;
+  if (strided_access(expr, formula.domain(), expr.result(), row_major_strides(projection))) return merged;
+  const auto gives_sample = [&](const Instr& instr) {
+    return instr.op == Op::Quotient && merged % instr.integer == 0 && expr[instr.args[0]].op == Op::Coord &&
+           expr[instr.args[0]].integer == 0;
+  };
+  const auto sample = std::ranges::find_if(expr.code, gives_sample);
+  return sample != expr.code.end() ? sample->integer : merged;
+}
+
 /// The Attention's function from a score to a logit. Appends the terms that it reads to `inputs`.
 Expr build_logit(Recogniser& recogniser, Formula& formula, const AttentionWeights& match, Masks& masks,
                  std::vector<ValueId>& inputs) {
@@ -150,7 +173,7 @@ bool adds_or_masks(Formula& formula, const AttentionWeights::Stage& stage) {
          (stage.op == Op::Select && std::ranges::any_of(stage.operands, is_fill));
 }
 
-void replace_attention(Recogniser& recogniser, Node& node, Masks& masks, bool takes_any_logit) {
+void replace_attention(Recogniser& recogniser, Node& node, Masks& masks, bool is_current) {
   Graph& graph = recogniser.graph();
   if (!node.is<MatMul>() || node.inputs.size() != 2) return;
   const Value result = graph[node.output()];
@@ -159,11 +182,15 @@ void replace_attention(Recogniser& recogniser, Node& node, Masks& masks, bool ta
       !std::equal(weights.begin(), weights.end() - 1, result.shape.begin())) {
     return;
   }
-  const Shape scores = with_four_axes(weights);
+  Shape scores = with_four_axes(weights);
+  if (weights.size() == 3 && is_current) {
+    scores[1] = merged_heads(recogniser, node.inputs[1], weights[0]);
+    scores[0] = weights[0] / scores[1];
+  }
   Formula formula(recogniser, scores, Formula::Reach::Private);
   const std::optional<AttentionWeights> match = match_attention_weights(recogniser, formula, node.inputs[0]);
   const auto is_simple = [&](const AttentionWeights::Stage& stage) { return adds_or_masks(formula, stage); };
-  if (!match || !(takes_any_logit || std::ranges::all_of(match->stages, is_simple))) return;
+  if (!match || !(is_current || std::ranges::all_of(match->stages, is_simple))) return;
 
   const Shape product = graph[match->product.output()].shape;
   Operand q(recogniser, match->product.inputs[0], product, scores);
@@ -204,10 +231,10 @@ void replace_attention(Recogniser& recogniser, Node& node, Masks& masks, bool ta
 
 }  // namespace
 
-Graph recognise_attention(Graph graph, bool takes_any_logit) {
+Graph recognise_attention(Graph graph, bool is_current) {
   Masks masks;
   return Recogniser::run(std::move(graph), [&](Recogniser& recogniser, Node& node) {
-    replace_attention(recogniser, node, masks, takes_any_logit);
+    replace_attention(recogniser, node, masks, is_current);
   });
 }
 

@@ -22,8 +22,9 @@ namespace smelt {
 ///   y = matmul(key < n ? p : 0, key < n ? v : 0)
 ///
 /// Runs after constants are folded and before Maps are fused. Fold constants again afterwards, for a constant mask.
-/// Without `takes_any_logit` the scores may only be added to, or replaced by at most `kMaskingFill`, as in smelt 0.1.
-Graph recognise_attention(Graph graph, bool takes_any_logit = true);
+/// Without `is_current` the scores may only be added to, or replaced by at most `kMaskingFill`, and heads that are
+/// merged with the batch stay so, as in smelt 0.1.
+Graph recognise_attention(Graph graph, bool is_current = true);
 constexpr double kMaskingFill = -1e4;
 
 /// Has an Attention read its keys and values from before the Maps that repeat each head for a group of queries' heads.

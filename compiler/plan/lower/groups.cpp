@@ -4,6 +4,7 @@
 
 #include "compiler/backends/cudnn/fusion.h"
 #include "compiler/ir/access.h"
+#include "compiler/ir/expanded_term.h"
 #include "compiler/ir/few_rows.h"
 #include "compiler/ir/packed_matrix.h"
 #include "compiler/plan/lower/extract.h"
@@ -89,19 +90,23 @@ class Proposer {
            std::ranges::all_of(map.inputs, [&](ValueId id) { return is_input(id) || graph_[id].constant; });
   }
 
+  bool may_compute_as_it_reads(const Node& node, const Node& map) const {
+    if (node.is<Attention>()) return expands_term(graph_, map, node);
+    if (!is_contraction(node)) return takes_epilogue(node);
+    // A contraction reads each element many times over, so it takes on no arithmetic but a conversion of the input.
+    // With few rows it reads each weight once.
+    return is_light(node) &&
+           (is_movement(map) || converts_input(map) || (is_matrix_vector(graph_, node) && packed_matrix(graph_, map)));
+  }
+
   std::vector<int> prologues_of(int index) const {
     const Node& node = graph_.nodes[index];
-    if (!takes_epilogue(node) || node.is<Attention>() || (is_contraction(node) && !is_light(node))) return {};
     std::vector<int> prologues;
     for (const ValueId input : node.inputs) {
       const int producer = private_producer(input, index);
       if (producer == Uses::kNone || is_epilogue_[producer] || !graph_.nodes[producer].is<Map>()) continue;
-      // A contraction reads each element many times over, so it takes on no arithmetic but a conversion of the input.
-      // With few rows it reads each weight once.
       const Node& map = graph_.nodes[producer];
-      const bool is_cheap =
-          is_movement(map) || converts_input(map) || (is_matrix_vector(graph_, node) && packed_matrix(graph_, map));
-      if (!must_run(graph_, map) || (is_contraction(node) && !is_cheap)) continue;
+      if (!must_run(graph_, map) || !may_compute_as_it_reads(node, map)) continue;
       if (std::ranges::find(prologues, producer) == prologues.end()) prologues.push_back(producer);
     }
     std::ranges::sort(prologues);

@@ -1,4 +1,5 @@
 #include "compiler/ir/map_builder.h"
+#include "compiler/plan/lower/extract.h"
 #include "test/unit/native/candidates.h"
 
 namespace smelt {
@@ -23,6 +24,41 @@ Task attention_task(const Sizes& s) {
   Task task = task_around<Attention>(graph, true);
   EXPECT_NE(task.epilogue(), nullptr);
   return task;
+}
+
+/// With a term that the kernel computes, of a bias for each key's row in an image and one for its column.
+Task task_with_computed_term(DType type, int64_t batch, int64_t queries, int64_t rows, int64_t columns) {
+  Graph graph;
+  const int64_t keys = rows * columns;
+  std::vector<ValueId> operands{graph.add_input("q", type, {batch, 2, queries, 8}),
+                                graph.add_input("k", type, {batch, 2, keys, 8}),
+                                graph.add_input("v", type, {batch, 2, keys, 8})};
+  MapBuilder term(graph, {batch, 2, queries, keys});
+  const Index place = term.unflatten(term.coord(3), {rows, columns});
+  const Scalar of_row =
+      term.read(graph.add_input("of_row", DType::F32, {2, queries, rows}), {term.coord(1), term.coord(2), place[0]});
+  const Scalar of_column = term.read(graph.add_input("of_column", type, {2, queries, columns}),
+                                     {term.remainder(term.coord(0), 2), term.coord(2), place[1]});
+  operands.push_back(term.add(of_row + of_column, DType::F32));
+  graph.outputs.push_back({"y", graph.add(Attention{0.75}, operands)});
+  graph = run_passes(graph, pipeline(graph, {}));
+  const Uses uses(graph);
+  const auto attention = std::ranges::find_if(graph.nodes, &Node::is<Attention>);
+  const std::vector<int> nodes{uses.producer(attention->inputs.back()), uses.producer(attention->output())};
+  return extract_group(graph, uses, nodes, true).task;
+}
+
+TEST(Flash, ComputesATerm) {
+  for (const Task& task :
+       {task_with_computed_term(DType::F16, 3, 21, 9, 16), task_with_computed_term(DType::F32, 1, 19, 11, 7)}) {
+    check_on_host(task, offered_by("flash", task));
+    EXPECT_EQ(task.input_count(), 5);
+  }
+}
+
+TEST(Flash, ComputesATermWithTma) {
+  const Task task = task_with_computed_term(DType::F16, 1, 70, 15, 7);
+  check_on_host(task, {{BackendId::Native, "flash", {{"tma", 1}, {"keys", 64}, {"stages", 4}}}});
 }
 
 TEST(Flash, TakesManyStepsOfKeys) {

@@ -10,6 +10,7 @@
 #include "compiler/backends/native/kernel_writer.h"
 #include "compiler/backends/native/skipping.h"
 #include "compiler/ir/logit.h"
+#include "compiler/support/checked.h"
 
 namespace smelt::native {
 namespace {
@@ -34,7 +35,13 @@ Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& /*gpu*/) {
   define_element_store(writer);
   const bool unrolls = !knobs.empty() && std::max(keys[3], result.shape[3]) <= kLargestUnrolledHead;
   std::vector<std::string> terms = describe_attention(writer);
-  for (std::string& term : terms) term = fmt::format("widen({}()(batch, head, row, key))", term);
+  for (size_t i = 0; i < terms.size(); ++i) {
+    const ValueId term = node.inputs[Attention::kFirstTerm + i];
+    const bool is_computed = task.prologue(term) != nullptr;
+    if (is_computed) define_computed_term(writer, terms[i], term, 1);
+    terms[i] =
+        fmt::format("widen({}{})", terms[i], is_computed ? "(batch, head, row, key)[0]" : "()(batch, head, row, key)");
+  }
   writer.op()
       .alias("Real", compute_name(result.type))
       .constants({{"kLanes", knob(knobs, "lanes", 1)}, {"kUnroll", unrolls ? kLargestUnrolledHead + 1 : 1}});
@@ -81,9 +88,22 @@ std::vector<std::string> describe_attention(KernelWriter& writer) {
   std::vector<std::string> terms;
   for (const ValueId term : terms_of(node)) {
     terms.push_back(fmt::format("term{}", terms.size()));
-    writer.define_tensor(terms.back(), term);
+    if (writer.task().prologue(term) == nullptr) writer.define_tensor(terms.back(), term);
   }
   return terms;
+}
+
+void define_computed_term(KernelWriter& writer, const std::string& name, ValueId term, int64_t keys) {
+  const Task& task = writer.task();
+  const Shape& shape = task.graph[task.anchor().output()].shape;
+  const int64_t runs = ceil_div(task.graph[task.anchor().inputs[1]].shape[2], keys);
+  KernelWriter reader(task,
+                      {{"batch", shape[0]}, {"head", shape[1]}, {"query", shape[2]}, {"run", runs}, {"lane", keys}});
+  reader.keep_exact();
+  const Scalar element = reader.read(term, {reader.variable("batch"), reader.variable("head"), reader.variable("query"),
+                                            reader.variable("run") * keys + reader.variable("lane")});
+  writer.define(fmt::format("Vector<f32, {}> {}", keys, name), {"int batch", "int head", "int query", "int run"},
+                fmt::format("Vector<f32, {}> x;\n{}return x;", keys, reader.fill("x", element)));
 }
 
 std::string returning_logit(KernelWriter& writer, const std::vector<std::string>& terms) {

@@ -10,8 +10,12 @@ KernelWriter::Variables result_axes(const Task& task);
 /// For a writer over those axes: gives the Op `store(attended, batch, head, row, column)`, with the epilogue.
 void define_element_store(KernelWriter& writer);
 
-/// Gives the Op the sizes and tensors of the task's Attention. Returns the names of the terms' tensors.
+/// Gives the Op the sizes and tensors of the task's Attention. Returns the names of the terms. One that a Map of the
+/// task gives has no tensor.
 std::vector<std::string> describe_attention(KernelWriter& writer);
+
+/// For such a term, gives the Op `name(batch, head, query, run)`: its elements for a run of so many keys.
+void define_computed_term(KernelWriter& writer, const std::string& name, ValueId term, int64_t keys);
 
 /// Statements that return the logit of `score`, a bare product. `terms` spell its element of each term. They are exact,
 /// as is all that the writer spells afterwards.

@@ -23,8 +23,14 @@ void define_logit(KernelWriter& writer, const std::vector<std::string>& terms) {
   for (size_t i = 0; i < terms.size(); ++i) {
     const ValueId term = task.anchor().inputs[Attention::kFirstTerm + i];
     pairs.add(fmt::format("Vector<{}, 2> {};", storage_name(task.graph[term].type), terms[i]));
-    loads += fmt::format("terms.{0} = load_key_pair<{1}, Ragged, kKeyCount>({0}(), batch, head, query, key);\n",
-                         terms[i], std::min<int64_t>(row_lanes(task, term), 2));
+    if (task.prologue(term) != nullptr) {
+      define_computed_term(writer, terms[i], term, 2);
+      loads += fmt::format("terms.{0} = {0}(batch, head, query, (Ragged ? minimum(key, kKeyCount - 1) : key) >> 1);\n",
+                           terms[i]);
+    } else {
+      loads += fmt::format("terms.{0} = load_key_pair<{1}, Ragged, kKeyCount>({0}(), batch, head, query, key);\n",
+                           terms[i], std::min<int64_t>(row_lanes(task, term), 2));
+    }
     elements.push_back(fmt::format("widen(terms.{}[which])", terms[i]));
   }
   writer.op().flags({{"kHasLogits", task.anchor().as<Attention>()->logit || !terms.empty()}}).nested("Terms", pairs);
