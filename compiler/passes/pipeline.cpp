@@ -19,8 +19,9 @@ std::optional<DType> storage_type(Precision precision) {
 }
 
 std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
+  const Strategy strategy = options.strategy;
   const std::optional<DType> type = storage_type(options.precision);
-  const bool uses_tensor_cores = options.precision != Precision::FP32 && options.channels_last;
+  const bool uses_tensor_cores = options.precision != Precision::FP32 && strategy.channels_last;
   const bool has_halves = type ? is_half(*type) : std::ranges::any_of(graph.values, is_half, &Value::type);
   const int64_t channels_per_store = uses_tensor_cores ? 8 : 1;
   const int64_t channels_per_load = has_halves ? 8 : 4;
@@ -31,7 +32,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"merge-duplicates", merge_duplicates},  // Before each layer that shares a weight folds a copy of it.
       {"inline-scatters", inline_scatters},
       {"keep-quantised",
-       [=](Graph g) { return keep_quantised(std::move(g), options.multiplies_fp8, options.multiplies_codes); }},
+       [=](Graph g) { return keep_quantised(std::move(g), strategy.multiplies_fp8, strategy.multiplies_codes); }},
       {"fold-constants", fold_constants},
       {"merge-duplicates", merge_duplicates},
       {"recognise-norms", recognise_norms},
@@ -49,11 +50,11 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"detach-transposed-bias", detach_transposed_bias},
       {"merge-groups", unless(!uses_tensor_cores, merge_groups)},
       {"pad-channels",
-       unless(!options.channels_last,
+       unless(!strategy.channels_last,
               [=](Graph g) { return pad_channels(std::move(g), channels_per_store, channels_per_load); })},
       {"pad-heads", unless(options.precision == Precision::FP32, pad_heads)},
       {"pad-matrices", [=](Graph g) { return pad_matrices(std::move(g), channels_per_load); }},
-      {"split-image-norms", unless(!options.channels_last, split_image_norms)},
+      {"split-image-norms", unless(!strategy.channels_last, split_image_norms)},
       {"split-reductions", split_reductions},
       {"split-searches", split_searches},
       {"nest-concats", nest_concats},
@@ -78,13 +79,13 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"fold-constants", fold_constants},
       {"assign-precision", [=](Graph g) { return assign_precision(std::move(g), type, options.keep_fp32); }},
       {"unroll-recurrent",
-       [=](Graph g) { return unroll_recurrent(std::move(g), options.unrolls_recurrent, options.keeps_recurrent); }},
-      {"spell-out-wide-heads", unless(!options.stores_scores, spell_out_wide_heads)},
+       [=](Graph g) { return unroll_recurrent(std::move(g), strategy.unrolls_recurrent, strategy.keeps_recurrent); }},
+      {"spell-out-wide-heads", unless(!strategy.stores_scores, spell_out_wide_heads)},
       {"unify-operand-types", unify_operand_types},
       {"separate-concat-inputs",
-       [=](Graph g) { return separate_concat_inputs(std::move(g), {options.channels_last}); }},
+       [=](Graph g) { return separate_concat_inputs(std::move(g), {strategy.channels_last}); }},
       {"guard-stores", guard_stores},
-      {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), {options.channels_last}); }},
+      {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), {strategy.channels_last}); }},
       {"view-offsets", view_offsets},
       {"place-appends", place_appends},
       {"find-limits", find_limits},

@@ -4,19 +4,15 @@
 #include <string_view>
 
 #include "compiler/ir/program/options.h"
+#include "compiler/ir/program/strategy.h"
 #include "compiler/passes/node_filter.h"
 
 namespace smelt {
 
 struct PipelineOptions {
   Precision precision = Precision::TF32;
-  bool channels_last = true;
+  Strategy strategy;
   NodeFilter keep_fp32;
-  bool unrolls_recurrent = false;  ///< See Strategy.
-  bool multiplies_fp8 = true;      ///< Whether the target's tensor cores do.
-  bool stores_scores = true;       ///< See Strategy.
-  bool keeps_recurrent = false;    ///< See Strategy.
-  bool multiplies_codes = true;    ///< See Strategy.
 };
 
 struct Pass {

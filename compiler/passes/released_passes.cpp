@@ -113,6 +113,7 @@ Graph keep_only_biases(Graph graph) {
 }  // namespace
 
 std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOptions& options) {
+  const Strategy strategy = options.strategy;
   std::vector<Pass> passes = pipeline(graph, options);
   const auto named = [&](std::string_view name) { return std::ranges::find(passes, name, &Pass::name); };
   named("recognise-attention")->run = [](Graph g) { return recognise_attention(std::move(g), false); };
@@ -123,13 +124,13 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
     return fold_affine(std::move(g), has_halves ? std::nullopt : std::optional(DType::F32));
   };
   // It widened the results of TF32 only to what a load needs.
-  if (options.precision == Precision::TF32 && options.channels_last && !has_halves)
+  if (options.precision == Precision::TF32 && strategy.channels_last && !has_halves)
     named("pad-channels")->run = [](Graph g) { return pad_channels(std::move(g), 4, 4); };
   if (options.precision == Precision::FP32) passes.erase(named("pad-channels"));
   named("assign-precision")->run = [=](Graph g) {
     return assign_precision(std::move(g), storage_type(options.precision), options.keep_fp32, false);
   };
-  const OperandRules rules{.channels_last = options.channels_last, .is_current = false};
+  const OperandRules rules{.channels_last = strategy.channels_last, .is_current = false};
   named("separate-concat-inputs")->run = [=](Graph g) { return separate_concat_inputs(std::move(g), rules); };
   named("assign-layouts")->run = [=](Graph g) { return assign_layouts(std::move(g), rules); };
   for (Pass& pass : passes) {

@@ -11,9 +11,7 @@ namespace smelt {
 
 OptimisedGraph::OptimisedGraph(Graph imported, Strategy strategy, const CompileOptions& options, Pipeline passes_for)
     : strategy_(strategy), keep_fp32_(options.keep_fp32, imported) {
-  const std::vector<Pass> passes = passes_for(
-      imported, {options.precision, strategy.channels_last, keep_fp32_, strategy.unrolls_recurrent,
-                 strategy.multiplies_fp8, strategy.stores_scores, strategy.keeps_recurrent, strategy.multiplies_codes});
+  const std::vector<Pass> passes = passes_for(imported, {options.precision, strategy, keep_fp32_});
   const auto first_of_layout = std::ranges::find(passes, "separate-concat-inputs", &Pass::name);
   layout_passes_.assign(first_of_layout, passes.end());
   graph_ = split_oversized(run_passes(std::move(imported), {passes.begin(), first_of_layout}));

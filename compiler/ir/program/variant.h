@@ -1,20 +1,11 @@
 #pragma once
 
 #include "compiler/ir/program/program.h"
+#include "compiler/ir/program/strategy.h"
 #include "compiler/ir/variant_graph.h"
 #include "compiler/passes/split/split.h"
 
 namespace smelt {
-
-/// The choices among passes that are made by timing whole plans.
-struct Strategy {
-  bool channels_last = true;
-  bool unrolls_recurrent = false;  ///< Whether layers of middling width become a product per time, as wide ones do.
-  bool multiplies_fp8 = true;      ///< The target decides this one.
-  bool stores_scores = true;       ///< Whether attention with wide heads may, which is far faster but takes memory.
-  bool keeps_recurrent = false;    ///< Whether wide layers stay one kernel, where they fit a cluster.
-  bool multiplies_codes = true;    ///< Whether quantised products stay in 8 bits.
-};
 
 /// How an imported graph became a laid-out one. With it, a retrained model takes the same way without any tuning.
 struct Lowering {

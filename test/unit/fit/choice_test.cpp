@@ -189,8 +189,8 @@ TEST(LayoutChoice, RandomGraphsAreRightWithChannelsFirst) {
     GraphPool pool(seed);
     for (int layer = 0; layer < 3 + seed % 7; ++layer) add_random_layer(pool);
     const Sample sample = pool.finish();
-    const MeasuredGraph measured =
-        measure_graph(run_passes(pool.graph, pipeline(pool.graph, {Precision::FP32, false})), false, session);
+    const MeasuredGraph measured = measure_graph(
+        run_passes(pool.graph, pipeline(pool.graph, {Precision::FP32, {.channels_last = false}})), false, session);
     const Program program =
         complete_program(measured.graph, draft_program(measured, select_fastest(measured, {})), session);
     const double tolerance = default_tolerance(Precision::FP32, pool.graph);

@@ -26,7 +26,7 @@ Task layer(Recurrent::Cell cell, DType type, int64_t batch, int64_t hidden) {
                               graph.add_input("h", type, {2, batch, hidden})};
   if (is_lstm) inputs.push_back(graph.add_input("c", type, {2, batch, hidden}));
   graph.outputs = {{"y", graph.add(recurrent, inputs)}};
-  return task_around<Recurrent>(graph, false, {.keeps_recurrent = true});
+  return task_around<Recurrent>(graph, false, {.strategy = {.keeps_recurrent = true}});
 }
 
 TEST(RecurrentKernels, TakeEachCellAndRaggedSizes) {
