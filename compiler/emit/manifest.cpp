@@ -141,7 +141,7 @@ Json variant_json(const Project& project, const Variant& variant) {
             {"unrolls_recurrent", variant.lowering.strategy.unrolls_recurrent},
             {"keeps_recurrent", variant.lowering.strategy.keeps_recurrent},
             {"multiplies_codes", variant.lowering.strategy.multiplies_codes},
-            {"stores_scores", variant.lowering.strategy.stores_scores},
+            {"spends_memory", variant.lowering.strategy.spends_memory},
             {"cuts", cuts},
             {"structure", variant.lowering.structure}}}};
 }

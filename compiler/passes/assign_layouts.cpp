@@ -71,7 +71,7 @@ class LayoutAssigner {
       for (const ValueId input : node->inputs) {
         graph_[input].layout = part;
         part.offset += graph_[input].shape[axis] * part.strides[axis];
-        if (rules_.is_current) place_source(input);
+        if (rules_.fills_concats_early) place_source(input);
       }
     }
   }

@@ -16,13 +16,10 @@ Dims transposed_order(size_t rank) {
   return order;
 }
 
-/// `order`, with the axis innermost along which a load goes through its source as that lies, if there is one.
-Dims along_runs(Dims order, const Expr& expr, const Instr& load, const Dims& source_order) {
+/// Whether a Map's last axis goes along the one that is innermost in a load's source.
+bool reads_runs_last(const Expr& expr, const Instr& load, const Dims& source_order) {
   const Instr& innermost = expr[load.args[source_order.back()]];
-  if (innermost.op != Op::Coord) return order;
-  std::erase(order, innermost.integer);
-  order.push_back(innermost.integer);
-  return order;
+  return innermost.op == Op::Coord && innermost.integer + 1 == std::ssize(source_order);
 }
 
 /// The order in which a Map meets the elements of its largest input as they lie.
@@ -44,7 +41,10 @@ Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims
   }
   const bool same_rank = orders[source].size() == domain.size();
   Dims order = same_rank ? orders[source] : identity_order(domain.size());
-  if (!access && same_rank && rules.is_current) return along_runs(order, expr, *largest, orders[source]);
+  // Rows that are gathered from an image are no image, though they may have its rank.
+  if (!access && same_rank && rules.is_current && order.back() + 1 != std::ssize(order) &&
+      reads_runs_last(expr, *largest, order))
+    return identity_order(domain.size());
   if (!decides_every_axis) return order;
 
   // Axes of extent 1 have no stride to sort by. They keep their place, in the source's order or else in the logical.
@@ -89,6 +89,7 @@ bool OperandRules::reads_channel_slice(const Graph& graph, const Node& node, siz
   constexpr int64_t kLargeImage = int64_t{1} << 20;
   const Value& image = graph[node.inputs[input]];
   const int64_t fewest_pixel_bytes = image.size() >= kLargeImage ? 64 : 16;
+  if (image.size() < kLargeImage && !fills_concats_early) return false;
   return is_current && channels_last && node.is<Conv>() && input == 0 &&
          image.shape[1] * size_of(image.type) >= fewest_pixel_bytes;
 }

@@ -9,6 +9,9 @@ struct OperandRules {
   bool channels_last = true;
   /// Otherwise the rules are those of smelt 0.1, which had none for large operands, slices and gathered rows.
   bool is_current = true;
+  /// Whether a part that other nodes read, or that is reshaped, is written into its Concat at once. That spares a
+  /// copy, but the whole Concat is then held from there on.
+  bool fills_concats_early = true;
 
   /// The order in which it is read best, outermost axis first.
   Dims order(const Graph& graph, const Node& node, size_t input) const;

@@ -25,6 +25,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
   const bool has_halves = type ? is_half(*type) : std::ranges::any_of(graph.values, is_half, &Value::type);
   const int64_t channels_per_store = uses_tensor_cores ? 8 : 1;
   const int64_t channels_per_load = has_halves ? 8 : 4;
+  const OperandRules rules{.channels_last = strategy.channels_last, .fills_concats_early = strategy.spends_memory};
   const auto unless = [](bool skip, const std::function<Graph(Graph)>& pass) { return skip ? std::identity() : pass; };
 
   return {
@@ -45,7 +46,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"fold-affine", [=](Graph g) { return fold_affine(std::move(g), type); }},
       {"narrow-to-demand", narrow_to_demand},
       {"space-to-depth", unless(!uses_tensor_cores, space_to_depth)},
-      {"unfold-taps", unless(!uses_tensor_cores, unfold_taps)},
+      {"unfold-taps", unless(!uses_tensor_cores || !strategy.spends_memory, unfold_taps)},
       {"convolve-by-phases", convolve_by_phases},
       {"detach-transposed-bias", detach_transposed_bias},
       {"merge-groups", unless(!uses_tensor_cores, merge_groups)},
@@ -80,12 +81,11 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"assign-precision", [=](Graph g) { return assign_precision(std::move(g), type, options.keep_fp32); }},
       {"unroll-recurrent",
        [=](Graph g) { return unroll_recurrent(std::move(g), strategy.unrolls_recurrent, strategy.keeps_recurrent); }},
-      {"spell-out-wide-heads", unless(!strategy.stores_scores, spell_out_wide_heads)},
+      {"spell-out-wide-heads", unless(!strategy.spends_memory, spell_out_wide_heads)},
       {"unify-operand-types", unify_operand_types},
-      {"separate-concat-inputs",
-       [=](Graph g) { return separate_concat_inputs(std::move(g), {strategy.channels_last}); }},
+      {"separate-concat-inputs", [=](Graph g) { return separate_concat_inputs(std::move(g), rules); }},
       {"guard-stores", guard_stores},
-      {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), {strategy.channels_last}); }},
+      {"assign-layouts", [=](Graph g) { return assign_layouts(std::move(g), rules); }},
       {"view-offsets", view_offsets},
       {"place-appends", place_appends},
       {"find-limits", find_limits},

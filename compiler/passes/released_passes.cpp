@@ -130,7 +130,7 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
   named("assign-precision")->run = [=](Graph g) {
     return assign_precision(std::move(g), storage_type(options.precision), options.keep_fp32, false);
   };
-  const OperandRules rules{.channels_last = strategy.channels_last, .is_current = false};
+  const OperandRules rules{.channels_last = strategy.channels_last, .is_current = false, .fills_concats_early = false};
   named("separate-concat-inputs")->run = [=](Graph g) { return separate_concat_inputs(std::move(g), rules); };
   named("assign-layouts")->run = [=](Graph g) { return assign_layouts(std::move(g), rules); };
   for (Pass& pass : passes) {

@@ -48,7 +48,7 @@ Graph add_epilogues(Graph graph, OperandRules rules) {
 }  // namespace
 
 Graph separate_concat_inputs(Graph graph, OperandRules rules) {
-  if (rules.is_current) graph = add_epilogues(std::move(graph), rules);
+  if (rules.fills_concats_early) graph = add_epilogues(std::move(graph), rules);
   const Dims last_axis = last_axes(graph, rules);
   // Only a Map stores with any strides.
   std::vector<bool> placeable(graph.values.size());

@@ -6,6 +6,7 @@
 
 #include "compiler/backends/native/product.h"
 #include "compiler/ir/node_kinds.h"
+#include "compiler/ir/print.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/released_passes.h"
 #include "compiler/passes/row_dependence.h"
@@ -65,15 +66,14 @@ class Planner {
 
   std::string structure(const std::vector<Cut>& cuts = {}) const { return optimised_.lowering(cuts).structure; }
 
-  [[noreturn]] void refuse() {
-    const int64_t limit = options_.max_memory.value();
-    const SplitPlanner::Refusal refusal =
-        tuned_arena_ ? SplitPlanner::Refusal{*tuned_arena_,
-                                             fmt::format("with the workspaces that its steps need, it takes {} bytes",
-                                                         *tuned_arena_)}
-                     : splits_->explain_refusal(limit);
-    throw Curable(InputError("the arena does not fit in --max-memory {}\n{}", format_bytes(limit), refusal.reason),
-                  Cure::set("--max-memory", std::to_string(refusal.enough), "this command allows that much"));
+  bool has_same_graph_as(const Planner& other) const {
+    return print(optimised_.lay_out({})) == print(other.optimised_.lay_out({}));
+  }
+
+  /// Why `run` gave nothing.
+  SplitPlanner::Refusal refusal() {
+    if (!tuned_arena_) return splits_->explain_refusal(options_.max_memory.value());
+    return {*tuned_arena_, fmt::format("with the workspaces that its steps need, it takes {} bytes", *tuned_arena_)};
   }
 
  private:
@@ -181,6 +181,18 @@ bool was_tuned_unrolled(const Graph& graph, const CompileOptions& options, Tunin
          was_tuned_by_first_release(graph, unrolled, options, session);
 }
 
+/// For a model that `first` could not fit in --max-memory.
+Plan plan_frugally(Planner& first, const Graph& graph, const CompileOptions& options, TuningSession& session) {
+  Planner frugal(graph, {.spends_memory = false}, options, session);
+  const bool differs = !frugal.has_same_graph_as(first);
+  if (std::optional<Plan> plan = differs ? frugal.run() : std::nullopt) return std::move(*plan);
+  SplitPlanner::Refusal refusal = first.refusal();
+  if (differs) refusal = std::ranges::min(refusal, frugal.refusal(), {}, &SplitPlanner::Refusal::enough);
+  throw Curable(InputError("the arena does not fit in --max-memory {}\n{}", format_bytes(options.max_memory.value()),
+                           refusal.reason),
+                Cure::set("--max-memory", std::to_string(refusal.enough), "this command allows that much"));
+}
+
 bool unrolling_may_win(const Plan& plan, const Graph& graph, const CompileOptions& options, TuningSession& session) {
   return std::ranges::any_of(sketch_steps(plan.measured, plan.selection), [&](const StepSketch& step) {
     const Task& task = *step.task;
@@ -246,12 +258,7 @@ Plan plan_program(Graph graph, const CompileOptions& options, TuningSession& ses
   if (has_another_version(session.records(), session.target().gpu))
     session.recognise_model_by([=, &session] { return was_tuned_by_first_release(graph, {}, options, session); });
   std::optional<Plan> plan = planner.run();
-  if (!plan) {
-    Planner frugal(graph, {.stores_scores = false}, options, session);
-    if (frugal.structure() == planner.structure()) planner.refuse();
-    plan = frugal.run();
-    if (!plan) frugal.refuse();
-  }
+  if (!plan) plan = plan_frugally(planner, graph, options, session);
   if (unrolling_may_win(*plan, graph, options, session)) {
     Strategy unrolling = plan->lowering.strategy;
     unrolling.unrolls_recurrent = true;

@@ -42,7 +42,7 @@ Compiled::Variant read_variant(const Json& entry) {
   Compiled::Variant variant{read_ports(entry.at("inputs")), read_ports(entry.at("outputs"))};
   variant.lowering = {.strategy = {.channels_last = lowering.at("channels_last"),
                                    .unrolls_recurrent = lowering.value("unrolls_recurrent", false),
-                                   .stores_scores = lowering.value("stores_scores", true),
+                                   .spends_memory = lowering.value("spends_memory", true),
                                    .keeps_recurrent = lowering.value("keeps_recurrent", false),
                                    .multiplies_codes = lowering.value("multiplies_codes", true)},
                       .structure = lowering.at("structure")};
