@@ -37,6 +37,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"fold-constants", fold_constants},
       {"merge-duplicates", merge_duplicates},
       {"recognise-norms", recognise_norms},
+      {"turn-weighted-sums", turn_weighted_sums},
       {"recognise-attention", [](Graph g) { return recognise_attention(std::move(g)); }},
       {"share-key-heads", share_key_heads},
       {"solve-masks", solve_masks},

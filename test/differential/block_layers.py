@@ -195,6 +195,9 @@ def spelled_out_attention(g: Graph, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         weights = g.op("Where", g.op("IsNaN", weights), g.pick(0.0, 0.0, 0.5), weights)
     if g.chance(0.1):
         g.results.append(weights)
+    if g.chance(0.2):
+        v, weights = (g.op("Transpose", factor, perm=[0, 1, 3, 2]) for factor in (v, weights))
+        return g.op("Transpose", g.op("MatMul", v, weights), perm=[0, 1, 3, 2])
     return g.op("MatMul", weights, v)
 
 

@@ -4,6 +4,12 @@
 
 namespace smelt {
 
+/// Turns a product whose second factor is a transposed Softmax round, which is the form that recognise_attention knows.
+/// Networks for images have such products, since they keep the channels first.
+///
+///   matmul(v, softmax(s)^T)   =>   matmul(softmax(s), v^T)^T
+Graph turn_weighted_sums(Graph graph);
+
 /// Turns MatMul, Softmax over the last axis and MatMul into one Attention, where nothing else reads the scores.
 ///
 ///   s = matmul(q * 0.5, kt * 0.5) + mask
