@@ -33,6 +33,12 @@ Dims channels_last_order(size_t rank) {
   return order;
 }
 
+Dims transposed_order(size_t rank) {
+  Dims order = identity_order(rank);
+  std::swap(order.back(), order.end()[-2]);
+  return order;
+}
+
 Dims permute(const Dims& dims, const Dims& order) {
   Dims result;
   for (const int64_t axis : order) result.push_back(dims.at(axis));

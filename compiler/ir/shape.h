@@ -20,6 +20,8 @@ int64_t element_count(const Shape& shape);
 Dims identity_order(size_t rank);
 /// 0, 2, 3, ..., 1.
 Dims channels_last_order(size_t rank);
+/// 0, 1, ..., with the last two swapped: that of matrices whose columns are contiguous.
+Dims transposed_order(size_t rank);
 /// `result[i] = dims[order[i]]`.
 Dims permute(const Dims& dims, const Dims& order);
 Dims inverse_order(const Dims& order);

@@ -9,13 +9,6 @@
 namespace smelt {
 namespace {
 
-/// Of matrices whose columns are contiguous.
-Dims transposed_order(size_t rank) {
-  Dims order = identity_order(rank);
-  std::swap(order.back(), order.end()[-2]);
-  return order;
-}
-
 /// Whether a Map's last axis goes along the one that is innermost in a load's source.
 bool reads_runs_last(const Expr& expr, const Instr& load, const Dims& source_order) {
   const Instr& innermost = expr[load.args[source_order.back()]];

@@ -77,7 +77,7 @@ std::optional<Lattice> lattice_of(const Tensor& indices) {
   for (int64_t i = 0; i < indices.size() && shape[0] * shape[2] > 1; ++i) {
     if (values[i] != place_of(i / shape[2] % shape[1])) return std::nullopt;
   }
-  const Lattice lattice = guess_lattice(shape[1], place_of);
+  Lattice lattice = guess_lattice(shape[1], place_of);
   const Dims steps = row_major_strides(lattice.extents);
   for (size_t digit = 0; digit < steps.size(); ++digit) {
     for (int64_t update = steps[digit]; update < steps[digit] * lattice.extents[digit]; ++update) {

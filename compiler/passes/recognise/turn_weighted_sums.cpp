@@ -8,12 +8,6 @@
 namespace smelt {
 namespace {
 
-Dims last_two_swapped(size_t rank) {
-  Dims order = identity_order(rank);
-  std::swap(order.back(), order.end()[-2]);
-  return order;
-}
-
 /// The result of a Softmax over the last axis, if `value` is its transpose.
 std::optional<ValueId> transposed_softmax(Rewriter& rewriter, ValueId value) {
   const Graph& graph = rewriter.graph();
@@ -23,7 +17,7 @@ std::optional<ValueId> transposed_softmax(Rewriter& rewriter, ValueId value) {
   const Node* softmax = rewriter.producer(weights);
   const Shape& shape = graph[value].shape;
   if (softmax == nullptr || !softmax->is<Softmax>() || softmax->as<Softmax>()->axes != Dims{std::ssize(shape) - 1} ||
-      graph[weights].shape != permute(shape, last_two_swapped(shape.size())) ||
+      graph[weights].shape != permute(shape, transposed_order(shape.size())) ||
       graph[weights].type != graph[value].type) {
     return std::nullopt;
   }
@@ -43,7 +37,7 @@ Graph turn_weighted_sums(Graph graph) {
     const std::optional<ValueId> weights = transposed_softmax(rewriter, node.inputs[1]);
     if (!weights) return {};
     Graph& current = rewriter.graph();
-    const Dims order = last_two_swapped(current[*weights].rank());
+    const Dims order = transposed_order(current[*weights].rank());
     const ValueId values = transpose(current, node.inputs[0], order);
     return {transpose(current, current.add(MatMul{}, {*weights, values}, current[node.output()].type), order)};
   });
