@@ -47,7 +47,9 @@ std::optional<Dims> one_to_one_strides(const Graph& graph, const Node& map, Valu
   return same_addressing(domain, dense, access->strides) ? std::optional(dense) : std::nullopt;
 }
 
-Index position_at(ExprBuilder& builder, Scalar element, const Shape& domain, const Dims& strides) {
+Index position_at(ExprBuilder& builder, const Index& index, const Shape& source, const Shape& domain,
+                  const Dims& strides) {
+  const Scalar element = builder.flatten(index, row_major_strides(source));
   Index position;
   for (size_t axis = 0; axis < domain.size(); ++axis)
     position.push_back(builder.remainder(builder.quotient(element, strides[axis]), domain[axis]));
@@ -76,6 +78,12 @@ bool reads_elementwise(const Graph& graph, const Node& map, ValueId value) {
   return !loads.empty() && std::ranges::all_of(loads, [&](const Instr* load) {
     return reads_same_position(map.as<Map>()->expr, graph[map.output()].shape, *load, graph[value].shape);
   });
+}
+
+std::optional<ValueId> sole_variable(const Graph& graph, const Node& map) {
+  const auto is_variable = [&](ValueId id) { return !graph[id].constant; };
+  if (!map.is<Map>() || std::ranges::count_if(map.inputs, is_variable) != 1) return std::nullopt;
+  return *std::ranges::find_if(map.inputs, is_variable);
 }
 
 bool uses_axis(const Expr& expr, int64_t axis) {

@@ -21,8 +21,9 @@ std::optional<StridedAccess> strided_access(const Expr& expr, const Shape& domai
 
 /// The strides with which a Map walks over the row-major `source`, if it meets every element exactly once.
 std::optional<Dims> one_to_one_strides(const Graph& graph, const Node& map, ValueId source);
-/// The position in `domain` at which such strides meet the source's element number `element`.
-Index position_at(ExprBuilder& builder, Scalar element, const Shape& domain, const Dims& strides);
+/// The position in `domain` at which such strides meet the element at `index` of a source with the shape `source`.
+Index position_at(ExprBuilder& builder, const Index& index, const Shape& source, const Shape& domain,
+                  const Dims& strides);
 
 /// Whether a Load reads a tensor of the domain's own shape at the position in hand.
 bool reads_same_position(const Expr& expr, const Shape& domain, const Instr& load, const Shape& source);
@@ -32,6 +33,9 @@ bool reads_elementwise(const Graph& graph, const Node& map, ValueId value);
 
 /// The Loads with which a Map node reads `value`.
 std::vector<const Instr*> loads_of(const Node& map, ValueId value);
+
+/// The one input of a Map node that is no constant. Nothing if it has more or fewer, or is no Map.
+std::optional<ValueId> sole_variable(const Graph& graph, const Node& map);
 
 /// Whether an expression uses the coordinate of an axis.
 bool uses_axis(const Expr& expr, int64_t axis);

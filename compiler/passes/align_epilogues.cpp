@@ -38,8 +38,7 @@ std::vector<ValueId> align(Rewriter& rewriter, Node& node) {
   const Shape source_shape = graph[*source].shape;
   const DType type = graph[node.output()].type;
   MapBuilder aligned(graph, source_shape);
-  const Scalar element = aligned.flatten(aligned.coords(), row_major_strides(source_shape));
-  const Index position = position_at(aligned, element, shape, strides);
+  const Index position = position_at(aligned, aligned.coords(), source_shape, shape, strides);
   const auto read = [&](int64_t input, const Index& index) {
     return node.inputs[input] == *source ? aligned.read(*source) : aligned.read(node.inputs[input], index);
   };

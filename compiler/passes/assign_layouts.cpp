@@ -84,9 +84,8 @@ class LayoutAssigner {
     const Shape& shape = graph_[*source].shape;
     const Layout& layout = *graph_[part].layout;
     MapBuilder map(graph_, shape);
-    const Scalar element = map.flatten(map.coords(), row_major_strides(shape));
     const Dims walk = one_to_one_strides(graph_, movement, *source).value();
-    const Expr inverse = map.finish(map.read(part, position_at(map, element, graph_[part].shape, walk)));
+    const Expr inverse = map.finish(map.read(part, position_at(map, map.coords(), shape, graph_[part].shape, walk)));
     const std::optional<StridedAccess> access = strided_access(inverse, shape, inverse.result(), layout.strides);
     if (!access || access->strides[orders_[*source].back()] != 1) return;
     graph_[*source].layout = Layout{access->strides, layout.storage, layout.offset};

@@ -80,11 +80,12 @@ bool OperandRules::reads_from_caller(const Graph& graph, const Node& node) const
 
 bool OperandRules::reads_channel_slice(const Graph& graph, const Node& node, size_t input) const {
   constexpr int64_t kLargeImage = int64_t{1} << 20;
+  constexpr int64_t kLongRun = 64;
+  constexpr int64_t kOneAccess = 16;
+  if (!is_current || !channels_last || !node.is<Conv>() || input != 0) return false;
   const Value& image = graph[node.inputs[input]];
-  const int64_t fewest_pixel_bytes = image.size() >= kLargeImage ? 64 : 16;
-  if (image.size() < kLargeImage && !fills_concats_early) return false;
-  return is_current && channels_last && node.is<Conv>() && input == 0 &&
-         image.shape[1] * size_of(image.type) >= fewest_pixel_bytes;
+  const int64_t pixel_bytes = image.shape[1] * size_of(image.type);
+  return image.size() >= kLargeImage ? pixel_bytes >= kLongRun : fills_concats_early && pixel_bytes >= kOneAccess;
 }
 
 std::optional<ValueId> rearranged_source(const Graph& graph, const Uses& uses, ValueId value) {

@@ -122,9 +122,9 @@ void record_limits(const Graph& graph, const Node& node, const Affine& affine, V
 
 std::vector<ValueId> fold_into_producer(Rewriter& rewriter, Node& node, std::optional<DType> asked) {
   Graph& graph = rewriter.graph();
-  const auto is_variable = [&](ValueId id) { return !graph[id].constant; };
-  if (!node.is<Map>() || std::ranges::count_if(node.inputs, is_variable) != 1) return {};
-  const auto input = std::ranges::find_if(node.inputs, is_variable);
+  const std::optional<ValueId> variable = sole_variable(graph, node);
+  if (!variable) return {};
+  const auto input = std::ranges::find(node.inputs, *variable);
   const ValueId x = *input;
   const Node* found = rewriter.producer(x);
   if (found == nullptr || !(found->is<Conv>() || found->is<MatMul>()) || !is_float(graph[found->inputs[0]].type) ||
@@ -133,9 +133,9 @@ std::vector<ValueId> fold_into_producer(Rewriter& rewriter, Node& node, std::opt
   }
   Node producer = *found;
   const bool has_bias = producer.inputs.size() == 3;
-  if (has_bias && is_variable(producer.inputs[2])) return {};
+  if (has_bias && !graph[producer.inputs[2]].constant) return {};
   const std::optional<Affine> affine = as_affine(graph, node, x, producer.is<Conv>() ? 1 : graph[x].rank() - 1);
-  if (!affine || (affine->scale && is_variable(producer.inputs[1]))) return {};
+  if (!affine || (affine->scale && !graph[producer.inputs[1]].constant)) return {};
 
   const DType own_type = graph[producer.inputs[1]].type;
   const DType storage = own_type == DType::F64 ? own_type : asked.value_or(own_type);

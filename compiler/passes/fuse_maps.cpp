@@ -123,10 +123,9 @@ class Fuser {
 
   /// Whether a Map only converts and scales one of the caller's buffers, which a step of its own would write out again.
   bool converts_an_input(const Node& node) const {
-    const auto is_variable = [&](ValueId input) { return !graph_[input].constant; };
-    const auto source = std::ranges::find_if(node.inputs, is_variable);
-    return std::ranges::count_if(node.inputs, is_variable) == 1 && uses_.is_input(*source) &&
-           loads_of(node, *source).size() == 1 && work_of(graph_, node) <= kConversionWork &&
+    const std::optional<ValueId> source = sole_variable(graph_, node);
+    return source && uses_.is_input(*source) && loads_of(node, *source).size() == 1 &&
+           work_of(graph_, node) <= kConversionWork &&
            std::ranges::none_of(node.as<Map>()->expr.code, is_function, &Instr::op);
   }
 

@@ -12,13 +12,6 @@ namespace {
 /// The rows that pad an image to whole windows are normalised for nothing.
 constexpr double kMostGrowth = 1.5;
 
-/// The one value that a Map reads beside constants.
-std::optional<ValueId> sole_variable(const Graph& graph, const Node& map) {
-  const auto is_variable = [&](ValueId id) { return !graph[id].constant; };
-  if (!map.is<Map>() || std::ranges::count_if(map.inputs, is_variable) != 1) return std::nullopt;
-  return *std::ranges::find_if(map.inputs, is_variable);
-}
-
 /// The movement by which a Map reads `rows` into `source`, if it takes whole rows in an order that strides cannot give.
 std::optional<ValueId> gather_alike(Graph& graph, const Node& reader, ValueId rows, ValueId source) {
   const Expr& expr = reader.as<Map>()->expr;

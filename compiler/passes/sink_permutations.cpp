@@ -23,7 +23,7 @@ struct Permutation {
 
   /// Where the source's element at `index` goes.
   Index destination(ExprBuilder& builder, const Index& index) const {
-    if (shifts.empty()) return position_at(builder, builder.flatten(index, row_major_strides(from)), to, strides);
+    if (shifts.empty()) return position_at(builder, index, from, to, strides);
     Index rolled;
     for (size_t axis = 0; axis < to.size(); ++axis)
       rolled.push_back(builder.remainder(index[axis] - shifts[axis], to[axis]));

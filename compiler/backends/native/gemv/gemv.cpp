@@ -131,9 +131,7 @@ Kernel generate(const Task& original, const Knobs& knobs, const GpuModel& /*gpu*
   const Tiling tiling(layer, knobs);
   const ValueId matrix = layer.packed ? layer.packed->codes : layer.product->inputs[1];
   Task task = original;
-  Dims order = identity_order(task.graph[matrix].rank());
-  std::swap(order.back(), order.end()[-2]);
-  arrange_weight(task, matrix, order);
+  arrange_weight(task, matrix, transposed_order(task.graph[matrix].rank()));
 
   KernelWriter writer(task, {{"row", layer.rows},
                              {"column", layer.reads.columns},
