@@ -55,9 +55,9 @@ def pool(g: Graph, x: Tensor) -> Tensor:
     counts_pads, ceil_mode = g.pick(0, 1), g.pick(0, "pads" in settings)
     # Before opset 19, ONNX Runtime also counts what a window has beyond the padding. PyTorch and smelt do not.
     require(g.opset >= 19 or not (counts_pads and ceil_mode))
-    # From 19 on, it counts the padding below an image as if it were as wide as that on the left.
-    pads = settings.get("pads", [0] * 4)
-    require(g.opset < 19 or not counts_pads or x.rank == 3 or len(set(pads)) == 1)
+    # From 19 on, it reads the pads as if they came in pairs, and so counts the wrong padding at an axis's end.
+    pads = settings.get("pads", [0, 0] * (x.rank - 2))
+    require(g.opset < 19 or not counts_pads or pads[1::2] == pads[x.rank - 2 :])
     return g.op("AveragePool", x, count_include_pad=counts_pads, ceil_mode=ceil_mode, **settings)
 
 
