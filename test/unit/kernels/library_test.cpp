@@ -31,6 +31,7 @@
 #include "kernels/families/scatter_max.cuh"
 #include "kernels/families/sort.cuh"
 #include "kernels/families/sort_merge.cuh"
+#include "kernels/families/stem.cuh"
 #include "kernels/families/suppress.cuh"
 #include "kernels/families/suppress_pairs.cuh"
 #include "kernels/families/tma.cuh"

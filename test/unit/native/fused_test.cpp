@@ -104,6 +104,22 @@ TEST(Patch, RunsAStemFromTheCallersTensor) {
   check("patch", task, "conv 4x4 + pool 3x3", {}, {75, 90});
 }
 
+TEST(Patch, PoolsAStemsLinesAsItMultipliesThem) {
+  for (const auto& [pad, precision] : {std::pair(1, Precision::FP16), std::pair(0, Precision::BF16)}) {
+    Network net({1, 3, 13, 221});
+    const ValueId pooled = net.pool(net.conv(net.caller, 72, {7, 7}, 2), 3, 2, pad);
+    const auto knobs = [](int64_t columns, int64_t height) {
+      return Candidate{BackendId::Native, "patch", {{"wgmma", 1}, {"columns", columns}, {"height", height}}};
+    };
+    check_on_host(net.largest_task(net.activate(pooled), precision), {knobs(112, 3), knobs(48, 4)});
+  }
+}
+
+TEST(Patch, PoolsAStemOfOneChannel) {
+  Network net({1, 1, 9, 40});
+  check("patch", net.largest_task(net.pool(net.activate(net.conv(net.caller, 64, {7, 7}, 2)), 3, 2, 1)), "conv 4x4 + pool");
+}
+
 TEST(Patch, RunsAnInvertedResidualBlock) {
   Network net({2, 24, 11, 9});
   const ValueId x = net.inner();

@@ -1,7 +1,10 @@
 // Stems, depthwise convolutions and inverted residual blocks on the tensor cores, a patch of the image at a time.
 
+#include <algorithm>
+
 #include "compiler/backends/native/cuda_syntax.h"
 #include "compiler/backends/native/kernel_writer.h"
+#include "compiler/backends/native/patch/stem.h"
 #include "compiler/backends/native/patch/tiling.h"
 #include "compiler/support/checked.h"
 
@@ -202,11 +205,15 @@ class PatchKernel {
 
 std::vector<Setting> offer(const Task& task, const GpuModel& gpu) {
   const std::optional<PatchLayers> layers = patch_layers_of(task);
-  return layers && gpu.multiplies(layers->type) ? patch_tilings(*layers, gpu) : std::vector<Setting>();
+  if (!layers || !gpu.multiplies(layers->type)) return {};
+  std::vector<Setting> settings = stem_tilings(*layers, gpu);
+  std::ranges::copy(patch_tilings(*layers, gpu), std::back_inserter(settings));
+  return settings;
 }
 
 Kernel generate(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
-  return PatchKernel(patch_layers_of(task).value(), knobs, gpu).write();
+  const PatchLayers layers = patch_layers_of(task).value();
+  return knobs.contains("wgmma") ? stem_kernel(layers, knobs, gpu) : PatchKernel(layers, knobs, gpu).write();
 }
 
 }  // namespace
