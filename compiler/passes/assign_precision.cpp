@@ -22,14 +22,27 @@ bool is_sum(const Node& node) {
   return node.is<Scan>();
 }
 
-/// Whether a Map may give values far larger or smaller than those it reads.
-bool amplifies(const Node& node, bool counts_division) {
+/// Whether a sum is `tanh(x) + 1` or the like, which is neither huge nor, unless it cancels anyway, tiny.
+bool is_squashed_and_shifted(const Expr& expr, const Instr& sum) {
+  const auto has = [&](Op op) { return std::ranges::any_of(sum.args, [&](int arg) { return expr[arg].op == op; }); };
+  return has(Op::Tanh) && has(Op::Constant);
+}
+
+/// Whether a Map may give values far larger or smaller than those it reads. The cube in a GELU does not, since it ends
+/// in a tanh.
+bool amplifies(const Node& node, bool by_purpose) {
   if (!node.is<Map>()) return false;
   const Expr& expr = node.as<Map>()->expr;
-  return std::ranges::any_of(expr.code, [&](const Instr& instr) {
-    return instr.op == Op::Exp || instr.op == Op::Pow || (instr.op == Op::Mul && instr.args[0] == instr.args[1]) ||
-           (counts_division && instr.op == Op::Div && is_float(instr.type) && expr[instr.args[1]].op != Op::Constant);
-  });
+  std::vector<bool> is_amplified;
+  for (const Instr& instr : expr.code) {
+    const bool starts =
+        instr.op == Op::Exp || instr.op == Op::Pow || (instr.op == Op::Mul && instr.args[0] == instr.args[1]) ||
+        (by_purpose && instr.op == Op::Div && is_float(instr.type) && expr[instr.args[1]].op != Op::Constant);
+    const bool ends = by_purpose && instr.op == Op::Add && is_squashed_and_shifted(expr, instr);
+    is_amplified.push_back(starts ||
+                           (!ends && std::ranges::any_of(instr.args, [&](int arg) { return is_amplified[arg]; })));
+  }
+  return is_amplified.back();
 }
 
 class Narrower {

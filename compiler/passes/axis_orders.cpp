@@ -15,19 +15,13 @@ bool reads_runs_last(const Expr& expr, const Instr& load, const Dims& source_ord
   return innermost.op == Op::Coord && innermost.integer + 1 == std::ssize(source_order);
 }
 
-/// The order in which a Map meets the elements of its largest input as they lie.
-Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims>& orders, OperandRules rules) {
+/// The order in which a Map meets the elements of one of its loads as they lie.
+Dims order_of_load(const Graph& graph, const Node& node, const Instr& load, const std::vector<Dims>& orders,
+                   OperandRules rules) {
   const Expr& expr = node.as<Map>()->expr;
   const Shape& domain = graph[node.output()].shape;
-  const Instr* largest = nullptr;
-  const auto source_of = [&](const Instr* load) { return node.inputs[load->integer]; };
-  for (const Instr& instr : expr.code) {
-    if (instr.op != Op::Load || graph[source_of(&instr)].constant) continue;
-    if (largest == nullptr || graph[source_of(&instr)].size() >= graph[source_of(largest)].size()) largest = &instr;
-  }
-  if (largest == nullptr) return identity_order(domain.size());
-  const ValueId source = source_of(largest);
-  const auto access = strided_access(expr, domain, *largest, dense_strides(graph[source].shape, orders[source]));
+  const ValueId source = node.inputs[load.integer];
+  const auto access = strided_access(expr, domain, load, dense_strides(graph[source].shape, orders[source]));
   bool decides_every_axis = access.has_value();
   for (size_t axis = 0; axis < domain.size() && access; ++axis) {
     decides_every_axis = decides_every_axis && (access->strides[axis] != 0 || domain[axis] == 1);
@@ -36,7 +30,7 @@ Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims
   Dims order = same_rank ? orders[source] : identity_order(domain.size());
   // Rows that are gathered from an image are no image, though they may have its rank.
   if (!access && same_rank && rules.is_current && order.back() + 1 != std::ssize(order) &&
-      reads_runs_last(expr, *largest, order))
+      reads_runs_last(expr, load, order))
     return identity_order(domain.size());
   if (!decides_every_axis) return order;
 
@@ -49,9 +43,28 @@ Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims
   return order;
 }
 
-Dims natural_order(const Graph& graph, const Node& node, const std::vector<Dims>& orders, OperandRules rules) {
+/// That of its largest input, unless only another one as large as the result keeps the `rows` of its reader together.
+Dims order_of_reads(const Graph& graph, const Node& node, const std::vector<Dims>& orders, const Dims& rows,
+                    OperandRules rules) {
+  const Value& result = graph[node.output()];
+  const auto size_read = [&](const Instr* load) { return graph[node.inputs[load->integer]].size(); };
+  std::vector<const Instr*> loads;
+  for (const Instr& instr : node.as<Map>()->expr.code) {
+    if (instr.op == Op::Load && !graph[node.inputs[instr.integer]].constant) loads.push_back(&instr);
+  }
+  if (loads.empty()) return identity_order(result.rank());
+  std::ranges::stable_sort(loads, {}, size_read);
+  for (auto load = loads.rbegin(); load != loads.rend() && !rows.empty() && size_read(*load) >= result.size(); ++load) {
+    Dims order = order_of_load(graph, node, **load, orders, rules);
+    if (std::ranges::count(rows, order.back()) > 0) return order;
+  }
+  return order_of_load(graph, node, *loads.back(), orders, rules);
+}
+
+Dims natural_order(const Graph& graph, const Node& node, const std::vector<Dims>& orders, const Dims& rows,
+                   OperandRules rules) {
   const size_t rank = graph[node.output()].rank();
-  if (node.is<Map>()) return order_of_reads(graph, node, orders, rules);
+  if (node.is<Map>()) return order_of_reads(graph, node, orders, rows, rules);
   if (node.is<Conv>()) return rules.order(graph, node, 0);
   // With the heads side by side, the transpose and reshape that follow in a transformer are a view.
   if (node.is<Attention>()) return {0, 2, 1, 3};
@@ -102,7 +115,9 @@ std::optional<ValueId> rearranged_source(const Graph& graph, const Uses& uses, V
 std::vector<Dims> choose_axis_orders(const Graph& graph, OperandRules rules) {
   std::vector<std::optional<Dims>> wanted(graph.values.size());
   for (const Port& port : graph.outputs) wanted[port.value] = identity_order(graph[port.value].rank());
+  std::vector<Dims> rows(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (const Norm* norm = node->as<Norm>(); norm != nullptr && rules.is_current) rows[node->inputs[0]] = norm->axes;
     for (size_t i = 0; i < node->inputs.size() && (is_contraction(*node) || node->is<Custom>()); ++i) {
       wanted[node->inputs[i]] = rules.order(graph, *node, i);
     }
@@ -113,7 +128,7 @@ std::vector<Dims> choose_axis_orders(const Graph& graph, OperandRules rules) {
   for (const Node& node : graph.nodes) {
     const ValueId result = node.output();
     const bool is_free_to_choose = !is_contraction(node) && !node.is<Custom>() && wanted[result];
-    orders[result] = is_free_to_choose ? *wanted[result] : natural_order(graph, node, orders, rules);
+    orders[result] = is_free_to_choose ? *wanted[result] : natural_order(graph, node, orders, rows[result], rules);
     if (packed_matrix(graph, node)) orders[result] = transposed_order(graph[result].rank());
     if (node.is<TopK>()) orders[node.outputs[1]] = orders[result];
   }

@@ -20,7 +20,7 @@ namespace {
 /// With fewer, memory bounds the layer, and the arithmetic that is saved would not show.
 constexpr int64_t kFewestChannels = 64;
 /// What must be saved to pay for the step that interleaves the phases: for each result, and in all.
-constexpr int64_t kFewestProductsEach = 512;
+constexpr int64_t kFewestProductsEach = 256;
 constexpr double kFewestProducts = 2e7;
 
 /// The image whose pixels a node repeats twice along both axes.

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kMultiple = 8;
 /// With fewer queries or keys, the copies cost more than the tensor cores save.
-constexpr int64_t kFewestRows = 32;
+constexpr int64_t kFewestRows = 16;
 
 ValueId widened(Graph& graph, ValueId value) {
   Shape shape = graph[value].shape;

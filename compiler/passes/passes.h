@@ -60,6 +60,12 @@ Graph fold_padding(Graph graph);
 ///   conv(x, w, b) * scale + shift   ->   conv(x, w * scale, b * scale + shift)
 Graph fold_affine(Graph graph, std::optional<DType> storage = {});
 
+/// Makes one Conv of two that read the same image and are added, where one's window lies within the other's. Likewise
+/// of a Conv and a batch norm of its input. RepVGG and its kin are trained with such branches.
+///
+///   conv 3x3(x, v) + conv 1x1(x, w) + x * scale   ->   conv 3x3(x, v + centred(w + diagonal(scale)))
+Graph merge_branches(Graph graph);
+
 /// Computes only a block of a value, where its readers leave at least half of it unread. Run fuse_maps afterwards.
 ///
 ///   t = matmul(x, w), map{t[0,j]}   ->   u = map{x[0,k]}, matmul(u, w)
@@ -227,7 +233,7 @@ Graph unroll_recurrent(Graph graph, bool eagerly = false, bool sparing_clusters 
 /// Whether a Recurrent is so wide that a block which reads all its weights at each time is slower than a step per time.
 bool may_gain_from_unrolling(const Graph& graph, const Node& node);
 
-/// Spells out a large Attention whose heads are too wide for a fused kernel, so that the tensor cores run its products.
+/// Spells out an Attention whose heads are too wide for a fused kernel, so that the tensor cores run its products.
 /// The scores are stored in F32, for a band of queries at a time.
 ///
 ///   attention with heads of 512   ->   matmul, map{logit}, softmax, matmul

@@ -15,6 +15,8 @@ namespace {
 constexpr int64_t kMultiple = 8;
 constexpr int64_t kFewestRows = 32;
 constexpr double kFewestProducts = 2e7;
+/// The `attention` kernel walks along a head in one thread, so beyond this even a small Attention is faster in steps.
+constexpr int64_t kWidestOnOrdinaryCores = 256;
 /// The queries go in bands of whole tiles, with about this many scores in memory at once.
 constexpr int64_t kMostScores = int64_t{1} << 24;
 constexpr int64_t kTileRows = 128;
@@ -122,10 +124,11 @@ std::vector<ValueId> spell_out(Rewriter& rewriter, Node& node) {
   if (!node.is<Attention>()) return {};
   const Value& result = graph[node.output()];
   const Shape& keys = graph[node.inputs[1]].shape;
-  const bool pays = compute_type(result.type) == DType::F32 &&
-                    std::max(keys[3], result.shape[3]) > largest_fused_head(result.type) &&
-                    std::min({result.shape[2], result.shape[3], keys[2], keys[3]}) >= kFewestRows &&
-                    static_cast<double>(result.size()) * static_cast<double>(keys[2]) >= kFewestProducts;
+  const int64_t head = std::max(keys[3], result.shape[3]);
+  const bool is_large = std::min({result.shape[2], result.shape[3], keys[2], keys[3]}) >= kFewestRows &&
+                        static_cast<double>(result.size()) * static_cast<double>(keys[2]) >= kFewestProducts;
+  const bool pays = compute_type(result.type) == DType::F32 && result.size() > 0 && element_count(keys) > 0 &&
+                    head > (is_large ? largest_fused_head(result.type) : kWidestOnOrdinaryCores);
   return pays ? std::vector{Speller(graph, node).run()} : std::vector<ValueId>();
 }
 
