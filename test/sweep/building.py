@@ -52,6 +52,11 @@ def tensors(arrays: Arrays) -> tuple[Tensor, ...]:
     return tuple(map(torch.from_numpy, arrays.values()))
 
 
+def calibration_batch(family: Family) -> int:
+    """A batch norm after the pooling, as some of timm's heads have, finds no variance in a single sample."""
+    return 1 if family.full_size and family.library != "timm" else 6
+
+
 def build(family: Family) -> nn.Module:
     torch.manual_seed(0)
     net = construct(family)
@@ -60,6 +65,6 @@ def build(family: Family) -> nn.Module:
     plain = Plain(net, family).eval().requires_grad_(False)
     randomise(plain)
     heads = net.get_classifier() if family.library == "timm" else ()
-    inputs = family.inputs(seed=1000, batch=1 if family.full_size else 6)
+    inputs = family.inputs(seed=1000, batch=calibration_batch(family))
     calibrate(plain, tensors(inputs), list(heads) if isinstance(heads, tuple | nn.ModuleList) else [heads])
     return plain
