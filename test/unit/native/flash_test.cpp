@@ -84,11 +84,6 @@ TEST(Flash, StaysForSeveralBlocksOfQueriesWithTma) {
   EXPECT_TRUE(offered_by("flash", task).back().knobs.contains("tma"));
 }
 
-TEST(Flash, TakesThreeWarpgroupsWithTma) {
-  const Task task = attention_task({DType::F16, 1, 1, 197, 203, 32, 64});
-  check_on_host(task, {{BackendId::Native, "flash", {{"tma", 1}, {"queries", 192}, {"keys", 96}, {"stages", 4}}}});
-}
-
 TEST(Flash, TakesTwoPanelsWithTma) {
   const Task task = attention_task({DType::BF16, 1, 1, 140, 275, 72, 128});
   check_on_host(task, {{BackendId::Native, "flash", {{"tma", 1}, {"keys", 128}, {"stages", 4}}}});

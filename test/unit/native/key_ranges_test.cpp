@@ -123,11 +123,11 @@ TEST(KeyRanges, FlashTakesALengthAndABias) {
 }
 
 TEST(KeyRanges, FlashClearsWhatTmaLoadsOutsideThem) {
-  const auto by_tma = [](int64_t keys, int64_t queries = 128) {
-    return Candidate{BackendId::Native, "flash", {{"tma", 1}, {"queries", queries}, {"keys", keys}, {"stages", 4}}};
+  const auto by_tma = [](int64_t keys) {
+    return Candidate{BackendId::Native, "flash", {{"tma", 1}, {"keys", keys}, {"stages", 4}}};
   };
   check("flash", {DType::F16, 2, 2, 1, 135, 421, 24, 72, {2, 1, 135, 2}},
-        {window(0, 1000), window(290, 9), islands, all_see(0, 0)}, 90, {by_tma(112), by_tma(48, 192)});
+        {window(0, 1000), window(290, 9), islands, all_see(0, 0)}, 90, {by_tma(112), by_tma(48)});
   check("flash", {DType::BF16, 2, 1, 1, 70, 302, 16, 16, {1, 1, 1, 2}, {2, 1, 70, 302}, true},
         {all_see(0, 302), all_see(37, 297), all_see(9, 2)}, 90, {by_tma(96)});
 }

@@ -8,9 +8,9 @@
 namespace smelt::native {
 namespace {
 
-/// The queries of a block, and the registers that take_roles gives its warpgroups. A third one pays where heads are so
-/// narrow that the softmax takes longer than the products.
-constexpr std::pair<int64_t, int64_t> kCrews[] = {{2 * kSide, 232}, {3 * kSide, 160}};
+/// Two warpgroups, with the registers that take_roles gives them.
+constexpr int64_t kQueries = 2 * kSide;
+constexpr int64_t kRegisters = 232;
 constexpr int64_t kMostKeys = 128;
 constexpr int64_t kMostStages = 12;
 /// One each for the keys and the values in hand, and as many that fill meanwhile.
@@ -35,15 +35,14 @@ std::optional<TensorLayout> layout_of(const Task& task, size_t input, int64_t ro
 
 struct Tiling {
   int64_t stage_bytes() const {
-    return std::max(queries * problem.key_panels(), keys * problem.query_panels()) * kPanelRowBytes;
+    return std::max(kQueries * problem.key_panels(), keys * problem.query_panels()) * kPanelRowBytes;
   }
   int64_t bytes_beside_stages(const GpuModel& gpu) const {
-    return gpu.shared_slack() + queries * problem.value_panels() * kPanelRowBytes;
+    return gpu.shared_slack() + kQueries * problem.value_panels() * kPanelRowBytes;
   }
-  int64_t query_blocks() const { return problem.heads * ceil_div(problem.queries, queries); }
+  int64_t query_blocks() const { return problem.heads * ceil_div(problem.queries, kQueries); }
 
   const FlashProblem& problem;
-  int64_t queries;
   int64_t keys;
 };
 
@@ -62,27 +61,23 @@ int64_t term_registers(const Task& task) {
 
 std::vector<Knobs> flash_tma_tilings(const Task& task, const GpuModel& gpu) {
   const FlashProblem problem(task);
-  if (!layout_of(task, 0, 1) || !layout_of(task, 1, 1) || !layout_of(task, 2, 1)) return {};
-  std::vector<Knobs> tilings;
-  for (const auto& [queries, registers] : kCrews) {
-    const int64_t free = registers - kWorkingRegisters - problem.value_panels() * kSide / 2 - 4 * problem.depth_slices();
-    // Eight keys take four registers as scores, and two as weights.
-    const int64_t most_keys = std::min(free / (6 + term_registers(task)) * 8 / kFragment * kFragment, kMostKeys);
-    if (most_keys < kSide || problem.queries <= queries - kSide) continue;
-    const Tiling tiling{problem, queries, round_up(ceil_div(problem.keys, ceil_div(problem.keys, most_keys)), kFragment)};
-    const int64_t stages =
-        std::min((gpu.shared_bytes - tiling.bytes_beside_stages(gpu)) / tiling.stage_bytes(), kMostStages);
-    if (stages >= kFewestStages && 2 * tiling.query_blocks() >= gpu.multiprocessors)
-      tilings.push_back({{"tma", 1}, {"queries", queries}, {"keys", tiling.keys}, {"stages", stages}});
-  }
-  return tilings;
+  if (problem.queries <= kSide || !layout_of(task, 0, 1) || !layout_of(task, 1, 1) || !layout_of(task, 2, 1)) return {};
+  const int64_t free = kRegisters - kWorkingRegisters - problem.value_panels() * kSide / 2 - 4 * problem.depth_slices();
+  // Eight keys take four registers as scores, and two as weights.
+  const int64_t most_keys = std::min(free / (6 + term_registers(task)) * 8 / kFragment * kFragment, kMostKeys);
+  if (most_keys < kSide) return {};
+  const Tiling tiling{problem, round_up(ceil_div(problem.keys, ceil_div(problem.keys, most_keys)), kFragment)};
+  const int64_t stages =
+      std::min((gpu.shared_bytes - tiling.bytes_beside_stages(gpu)) / tiling.stage_bytes(), kMostStages);
+  if (stages < kFewestStages || 2 * tiling.query_blocks() < gpu.multiprocessors) return {};
+  return {{{"tma", 1}, {"keys", tiling.keys}, {"stages", stages}}};
 }
 
 Kernel flash_tma_kernel(const Task& task, const Knobs& knobs, const GpuModel& gpu) {
   const FlashProblem problem(task);
-  const Tiling tiling{problem, knob(knobs, "queries", 2 * kSide), knobs.at("keys")};
+  const Tiling tiling{problem, knobs.at("keys")};
   const int64_t blocks = std::min(tiling.query_blocks(), gpu.multiprocessors);
-  FlashWriter writer(task, tiling.queries);
+  FlashWriter writer(task, kQueries);
   writer.op().constants({{"kKeys", tiling.keys},
                          {"kStages", knobs.at("stages")},
                          {"kStageBytes", tiling.stage_bytes()},
@@ -91,11 +86,11 @@ Kernel flash_tma_kernel(const Task& task, const Knobs& knobs, const GpuModel& gp
                          {"kBlocks", blocks}});
   return writer.finish("flash_tma",
                        {.blocks = blocks,
-                        .threads = 2 * tiling.queries + 128,
+                        .threads = 2 * kQueries + 128,
                         .shared_bytes = tiling.bytes_beside_stages(gpu) + knobs.at("stages") * tiling.stage_bytes(),
                         .resident = 1,
                         .uses_tensor_cores = true,
-                        .tensor_maps = {layout_of(task, 0, tiling.queries).value(), layout_of(task, 1, tiling.keys).value(),
+                        .tensor_maps = {layout_of(task, 0, kQueries).value(), layout_of(task, 1, tiling.keys).value(),
                                         layout_of(task, 2, tiling.keys).value()}});
 }
 

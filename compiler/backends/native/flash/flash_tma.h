@@ -1,4 +1,4 @@
-// The flash kernel for sm_90 that loads by TMA. Beside `tma`, its knobs are `queries`, `keys` and `stages`.
+// The flash kernel for sm_90 that loads by TMA. Beside `tma`, its knobs are `keys` and `stages`.
 #pragma once
 
 #include "compiler/backends/native/family.h"
