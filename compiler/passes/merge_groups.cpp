@@ -15,7 +15,7 @@ constexpr double kFewestProducts = 1e7;
 /// How many groups to make one: as many as fill a tile, in whole runs of channels.
 int64_t merged_at_once(int64_t groups, int64_t inputs, int64_t outputs) {
   int64_t best = 1;
-  if (inputs * outputs == 1 || (outputs >= kTileColumns / 2 && inputs % kMultiple == 0 && outputs % kMultiple == 0)) return best;
+  if (inputs == 1 || (outputs >= kTileColumns / 2 && inputs % kMultiple == 0 && outputs % kMultiple == 0)) return best;
   for (int64_t count = 2; count * outputs <= (best > 1 ? kTileColumns : kLargestMerged); ++count) {
     if (groups % count == 0 && count * inputs % kMultiple == 0 && count * outputs % kMultiple == 0) best = count;
   }
