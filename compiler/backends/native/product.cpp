@@ -61,7 +61,8 @@ bool add_term(Product& product, const Node& node) {
   const int64_t batch = is_batched ? element_count({y.shape.begin(), y.shape.end() - 2}) : 1;
   const int64_t groups = conv != nullptr ? conv->groups : batch;
   const bool is_real = (is_half(x.type) || x.type == DType::F32) && task.graph[node.inputs[1]].type == x.type;
-  if (!(is_real || is_byte(x.type)) || y.size() == 0 || !has_whole_chunks(task, node.inputs[0], inner) ||
+  const bool is_loaded = task.operand_of(node.inputs[0]) >= 0;
+  if (!(is_real || is_byte(x.type)) || y.size() == 0 || (is_loaded && !has_whole_chunks(task, node.inputs[0], inner)) ||
       !has_whole_chunks(task, node.inputs[1], weights_inner) ||
       (!product.terms.empty() && (x.type != product.type || inner != product.inner || groups != product.groups))) {
     return false;
@@ -152,6 +153,35 @@ std::optional<Product> product_of(const Task& task, const GpuModel& gpu) {
                          ? std::min(product.rows, product.columns) >= kLeastSide && task.flops() >= kFewestFlopsByFma
                          : gpu.multiplies(product.type);
   return suits ? std::optional(std::move(product)) : std::nullopt;
+}
+
+std::optional<ProductChain> product_chain_of(const Task& task) {
+  const std::vector<Node>& nodes = task.graph.nodes;
+  const auto after = [&](const Node* node) { return node + (task.epilogue(*node) == node + 1 ? 2 : 1); };
+  const Node* end = nodes.data() + nodes.size();
+  const Node* first = nodes.data();
+  const Node* second = after(first);
+  if (first->is<Map>() || second == end || second->is<Map>() || after(second) != end) return std::nullopt;
+  const ValueId middle = second[-1].output();
+  const Conv* conv = second->as<Conv>();
+  const auto has_weights = [&](const Node* node) {
+    return is_contraction(*node) &&
+           std::all_of(node->inputs.begin() + 1, node->inputs.end(), [&](ValueId id) { return is_weight(task, id); });
+  };
+  if (!has_weights(first) || !has_weights(second) || second->inputs[0] != middle ||
+      Uses(task.graph).consumers(middle).size() > 1 || Uses(task.graph).consumers(first->output()).size() > 1 ||
+      (conv != nullptr && !is_pointwise(*conv)) || compute_type(output_of(task).type) != DType::F32) {
+    return std::nullopt;
+  }
+  ProductChain chain{.first = {.task = task}};
+  if (!add_term(chain.first, *first)) return std::nullopt;
+  chain.second.task = chain.first.task;
+  if (!add_term(chain.second, *second)) return std::nullopt;
+  chain.first.task = chain.second.task;
+  const bool suits = is_half(chain.first.type) && chain.second.type == chain.first.type &&
+                     chain.second.inner == chain.first.inner && chain.second.rows == chain.first.rows &&
+                     task.graph[middle].rank() == output_of(task).rank() && chain.first.groups == 1 && chain.second.groups == 1;
+  return suits ? std::optional(std::move(chain)) : std::nullopt;
 }
 
 bool is_tiled_by_fma(const Task& task, const GpuModel& gpu) {

@@ -61,7 +61,16 @@ struct Product {
 /// Nothing for a task that the tiled kernels cannot run on this GPU.
 std::optional<Product> product_of(const Task& task, const GpuModel& gpu);
 
-/// Whether they run it, but without the tensor cores.
+/// Two products in 16 bits, where each row of the second reads that row of the first, after its epilogue. Both have
+/// the whole task, and constant weights without groups.
+struct ProductChain {
+  Product first;
+  Product second;
+};
+
+std::optional<ProductChain> product_chain_of(const Task& task);
+
+/// Whether they run a task, but without the tensor cores.
 bool is_tiled_by_fma(const Task& task, const GpuModel& gpu);
 
 }  // namespace smelt::native

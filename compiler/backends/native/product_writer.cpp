@@ -183,7 +183,7 @@ void ProductWriter::define_epilogue(Holding holding, int64_t runs_in_flight) {
   }
   if (product_.pairs) {
     result = finish_pairs(*product_.pairs, position);
-  } else if (const Node* map = task().epilogue()) {
+  } else if (const Node* map = task().epilogue(product_.terms.front().node)) {
     std::map<ValueId, Scalar> known{{product_.terms.front().node.output(), result}};
     known.emplace(product_.terms.back().node.output(), nothing);
     result = apply_map(*map, position, known);

@@ -35,6 +35,7 @@
 #include "kernels/families/suppress.cuh"
 #include "kernels/families/suppress_pairs.cuh"
 #include "kernels/families/tma.cuh"
+#include "kernels/families/tma_chain.cuh"
 #include "kernels/families/topk.cuh"
 #include "kernels/inspection.cuh"
 

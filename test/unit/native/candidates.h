@@ -29,8 +29,7 @@ inline std::vector<Candidate> offered_by(const std::string& family, const Task& 
 }
 
 /// Puts candidates through the tuner's checks, on the CPU.
-inline void check_on_host(const Task& task, const std::vector<Candidate>& candidates, int sm = 90) {
-  const GpuModel gpu = GpuModel::typical(sm);
+inline void check_on_host(const Task& task, const std::vector<Candidate>& candidates, const GpuModel& gpu) {
   static HostDevice device;
   static Inspector inspector(device);
   const std::unique_ptr<Backend> backend = native::make_backend(device, gpu);
@@ -44,6 +43,10 @@ inline void check_on_host(const Task& task, const std::vector<Candidate>& candid
   for (const Candidate& candidate : candidates) {
     EXPECT_EQ(trial.measure(backend->build(task, candidate), 0).rejection, "") << candidate.describe();
   }
+}
+
+inline void check_on_host(const Task& task, const std::vector<Candidate>& candidates, int sm = 90) {
+  check_on_host(task, candidates, GpuModel::typical(sm));
 }
 
 }  // namespace smelt

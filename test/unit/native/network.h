@@ -1,6 +1,8 @@
 #pragma once
 
+#include "compiler/backends/native/product.h"
 #include "compiler/ir/map_builder.h"
+#include "compiler/plan/lower/chains.h"
 #include "compiler/plan/selection.h"
 #include "test/unit/native/candidates.h"
 
@@ -58,20 +60,33 @@ class Network {
   }
 
   /// The largest task that leads up to `result`, short of the steps that `inner` and the output add.
-  Task largest_task(ValueId result, Precision precision = Precision::FP16) {
-    Graph graph = graph_;
-    const Dims ones(graph[result].rank() - 2, 1);
-    const Dims zeros(ones.size(), 0);
-    graph.outputs = {{"y", graph.add(Pool{Combiner::Sum, {ones, ones, ones, zeros, zeros}}, {result})}};
+  Task largest_task(ValueId result, Precision precision = Precision::FP16) const {
     Task largest;
-    for (const Group& group : groups_to_measure(run_passes(graph, pipeline(graph, {precision})),
+    for (const Group& group : groups_to_measure(lowered(result, precision),
                                                 precision == Precision::TF32, {}, GpuModel::typical(90))) {
       if (!group.task.anchor().is<Pool>() && group.nodes.size() > largest.graph.nodes.size()) largest = group.task;
     }
     return largest;
   }
 
+  /// The largest chain of two products, though the network is too small for any kernel to ask for it.
+  Task chain(ValueId result, Precision precision = Precision::FP16) const {
+    const Graph graph = lowered(result, precision);
+    std::vector<Group> groups = propose_groups(graph, false);
+    add_chains(graph, groups, [](const Task& task) { return native::product_chain_of(task).has_value(); });
+    std::erase_if(groups, [](const Group& group) { return !group.task.is_chain(); });
+    return std::ranges::max(groups, {}, [](const Group& group) { return group.nodes.size(); }).task;
+  }
+
  private:
+  Graph lowered(ValueId result, Precision precision) const {
+    Graph graph = graph_;
+    const Dims ones(graph[result].rank() - 2, 1);
+    const Dims zeros(ones.size(), 0);
+    graph.outputs = {{"y", graph.add(Pool{Combiner::Sum, {ones, ones, ones, zeros, zeros}}, {result})}};
+    return run_passes(graph, pipeline(graph, {precision}));
+  }
+
   /// Each differs from the others, so that none are merged.
   ValueId weight(const Shape& shape) {
     Tensor tensor(DType::F32, shape);

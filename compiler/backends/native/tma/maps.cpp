@@ -107,6 +107,14 @@ TensorLayout weights_layout(const Product& product, const Product::Term& term, i
   return layout;
 }
 
+TensorLayout unpermuted_layout(const Product& product, const Product::Term& term, int64_t row_bytes, int64_t columns) {
+  TensorLayout layout = start_layout(product, term.node.inputs[1], 2, row_bytes);
+  std::ranges::copy(Dims{term.channels * term.taps, product.columns}, layout.extents);
+  layout.strides[0] = term.channels * term.taps * layout.element_bytes;
+  layout.box[1] = columns;
+  return layout;
+}
+
 std::optional<TensorLayout> rows_layout(const Product& product, const Product::Term& term, int64_t row_bytes,
                                         int64_t rows) {
   const std::optional<TensorLayout> matrix = matrix_layout(product, term, row_bytes, rows);

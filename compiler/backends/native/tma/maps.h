@@ -14,6 +14,9 @@ inline bool has_whole_sets(const Product& product) { return product.columns % kC
 /// counts the sets. Without whole ones a copy takes just one, and the third axis counts all runs.
 TensorLayout weights_layout(const Product& product, const Product::Term& term, int64_t row_bytes, int64_t columns);
 
+/// The same weights as a plain matrix.
+TensorLayout unpermuted_layout(const Product& product, const Product::Term& term, int64_t row_bytes, int64_t columns);
+
 /// For so many of the result's rows: as a matrix, or else one tap of their windows. Nothing if TMA can do neither well.
 std::optional<TensorLayout> rows_layout(const Product& product, const Product::Term& term, int64_t row_bytes,
                                         int64_t rows);

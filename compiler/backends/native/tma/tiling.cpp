@@ -13,7 +13,6 @@ namespace {
 constexpr int64_t kMostStages = 12;
 /// What the loops and an epilogue need.
 constexpr int64_t kWorkingRegisters = 32;
-constexpr int64_t kShortestRowBytes = 32;
 constexpr double kCyclesPerStep = 80;
 constexpr double kCyclesPerTurn = 120;
 
@@ -213,7 +212,7 @@ int64_t TmaTiling::spare_registers() const {
   // Each quarter of a multiprocessor has 512 registers for every lane, and hands them out in eights.
   const int64_t limit = std::min<int64_t>(512 / ceil_div(resident * threads() / 32, int64_t{4}) / 8 * 8, 248);
   const int64_t with_loan = warps * teams > 8 ? 160 : 232;  // See take_roles.
-  return (lends ? with_loan : limit) - rows * columns / (32 * warps);
+  return (lends ? with_loan : limit) - rows * columns / (32 * warps) - reserved_registers;
 }
 
 Holding TmaTiling::holding(const Product& product) const {

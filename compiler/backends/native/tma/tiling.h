@@ -6,6 +6,8 @@
 
 namespace smelt::native {
 
+constexpr int64_t kShortestRowBytes = 32;
+
 /// How the `tma` kernel divides a product among blocks. Its knobs are:
 ///
 ///   rows, columns   of a tile
@@ -35,7 +37,10 @@ struct TmaTiling : ProductTile {
   int64_t steps;   ///< Per tile and block.
   int64_t pieces;  ///< Tiles, times the split. With multicast, those of whole clusters.
   int64_t blocks;  ///< 0 where too few fit the GPU to keep all weights.
+  int64_t reserved_registers = 0;  ///< For another product's values.
 
+  /// With the rows of any halo's patches.
+  Product in_patches(const Product& product) const { return halo ? halo->applied_to(product) : product; }
   int64_t threads() const { return 32 * warps * teams + (lends ? 128 : 64); }
   /// A thread's registers beyond its accumulators.
   int64_t spare_registers() const;
