@@ -143,7 +143,7 @@ std::vector<Pass> pipeline_of_first_release(const Graph& graph, const PipelineOp
         "pad-matrices",    "solve-masks",         "convolve-by-phases",  "fold-padding",         "merge-groups",
         "fold-scales",     "merge-byte-products", "split-image-norms",   "spell-out-wide-heads", "inline-scatters",
         "join-slices",     "sink-permutations",   "gather-before-norms", "unfold-taps",          "turn-weighted-sums",
- "merge-branches"})
+        "merge-branches"})
     passes.erase(named(later));
   return passes;
 }

@@ -119,6 +119,11 @@ class TmaBlock {
       if constexpr (Op::kKeepsWeights) mbarrier_wait(kept_barrier(), 0);
       // A team that looked ahead of its turn would take an earlier phase of a stage for its own.
       turn.take();
+      if constexpr (Op::kSteps == 1 && Op::kTeams > 1) {
+        // Without a loop, ptxas would set the sums among the products, and then wait for each.
+#pragma unroll
+        for (typename Tile::Sums& own : sums) pin(own.values);
+      }
       int previous = 0;
 #pragma unroll 1
       for (int step = 0; step < Op::kSteps; ++step) {

@@ -1,5 +1,5 @@
-// Two products in a row on sm_90, such as a narrow MLP, or a 3x3 convolution and the 1x1 one after it. A warpgroup takes
-// 64 rows through both, and the *middle* values between them stay in its registers, `kMiddle` columns at a time.
+// Two products in a row on sm_90, such as a narrow MLP, or a 3x3 convolution and the 1x1 one after it. A warpgroup
+// takes 64 rows through both, and the *middle* values between them stay in its registers, `kMiddle` columns at a time.
 //
 // Either the middle is one such chunk, which serves all columns of the result in turn, or the result is one tile, to
 // which each chunk adds. A tile's inputs then stay in their stages until the last chunk. Otherwise it is as in tma.cuh,
@@ -109,7 +109,8 @@ class TmaChainBlock {
       visit(down * Place::kAcross);
   }
 
-  /// Calls `place(bytes, copy)` for each piece of the weights, in the order of their use. That calls `copy(to, barrier)`.
+  /// Calls `place(bytes, copy)` for each piece of the weights, in the order of their use. That calls `copy(to,
+  /// barrier)`.
   template <typename Maps, typename Placer>
   SMELT_DEVICE void copy_weights(const Maps& maps, Placer place) const {
 #pragma unroll 1
@@ -236,7 +237,8 @@ class TmaChainBlock {
 };
 
 /// Op has what ResultTile asks for, of the second product, and describes the first one's inputs as for tma_kernel. Its
-/// `start_middle(x, set, quarter)` and `finish_middle(x, row, set, quarter)` are for a thread's four pairs of 32 columns.
+/// `start_middle(x, set, quarter)` and `finish_middle(x, row, set, quarter)` are for a thread's four pairs of 32
+/// columns.
 template <typename Op, typename Maps>
 SMELT_DEVICE void tma_chain_kernel(const Op& op, const Maps& maps) {
   TmaChainBlock<Op> block(op);

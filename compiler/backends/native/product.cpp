@@ -180,7 +180,8 @@ std::optional<ProductChain> product_chain_of(const Task& task) {
   chain.first.task = chain.second.task;
   const bool suits = is_half(chain.first.type) && chain.second.type == chain.first.type &&
                      chain.second.inner == chain.first.inner && chain.second.rows == chain.first.rows &&
-                     task.graph[middle].rank() == output_of(task).rank() && chain.first.groups == 1 && chain.second.groups == 1;
+                     task.graph[middle].rank() == output_of(task).rank() && chain.first.groups == 1 &&
+                     chain.second.groups == 1;
   return suits ? std::optional(std::move(chain)) : std::nullopt;
 }
 

@@ -107,16 +107,24 @@ TEST(Tma, ChainsAConvToManyColumns) {
   const ValueId x = net.inner();
   const ValueId middle = net.activate(net.conv(x, 40, {3, 3}));
   const Task task = net.chain(net.add(net.conv(middle, 136, {1, 1}), net.conv(x, 136, {1, 1}, 1, 2)));
-  check_on_host(task, {chained({{"middle", 64}, {"columns", 64}, {"warpgroups", 1}, {"teams", 2}, {"keeps", 1}, {"halo", 128}, {"stages", 2}}),
-                       chained({{"middle", 64}, {"columns", 96}, {"warpgroups", 3}, {"stages", 2}, {"weight_stages", 3}})});
+  check_on_host(task,
+                {chained({{"middle", 64},
+                          {"columns", 64},
+                          {"warpgroups", 1},
+                          {"teams", 2},
+                          {"keeps", 1},
+                          {"halo", 128},
+                          {"stages", 2}}),
+                 chained({{"middle", 64}, {"columns", 96}, {"warpgroups", 3}, {"stages", 2}, {"weight_stages", 3}})});
 }
 
 TEST(Tma, ChainsAWideMiddleInChunks) {
   Network net({1, 72, 200});
   const ValueId x = net.inner();
   const Task task = net.chain(net.add(net.conv(net.activate(net.conv(x, 168, {1})), 72, {1}), x), Precision::BF16);
-  check_on_host(task, {chained({{"middle", 96}, {"columns", 96}, {"warpgroups", 2}, {"stages", 2}, {"weight_stages", 2}}),
-                       chained({{"middle", 64}, {"columns", 160}, {"warpgroups", 2}, {"keeps", 1}, {"stages", 3}})});
+  check_on_host(task,
+                {chained({{"middle", 96}, {"columns", 96}, {"warpgroups", 2}, {"stages", 2}, {"weight_stages", 2}}),
+                 chained({{"middle", 64}, {"columns", 160}, {"warpgroups", 2}, {"keeps", 1}, {"stages", 3}})});
 }
 
 TEST(Tma, TakesTurnsAtTheTilesOfAChain) {
@@ -124,8 +132,11 @@ TEST(Tma, TakesTurnsAtTheTilesOfAChain) {
   const Task task = net.chain(net.conv(net.activate(net.conv(net.inner(), 56, {1})), 8, {1}));
   GpuModel small = GpuModel::typical(90);
   small.multiprocessors = 2;
-  check_on_host(task, {chained({{"middle", 32}, {"columns", 32}, {"warpgroups", 1}, {"teams", 3}, {"keeps", 1}, {"stages", 3}}),
-                       chained({{"middle", 32}, {"columns", 32}, {"warpgroups", 2}, {"stages", 2}, {"weight_stages", 3}})}, small);
+  check_on_host(
+      task,
+      {chained({{"middle", 32}, {"columns", 32}, {"warpgroups", 1}, {"teams", 3}, {"keeps", 1}, {"stages", 3}}),
+       chained({{"middle", 32}, {"columns", 32}, {"warpgroups", 2}, {"stages", 2}, {"weight_stages", 3}})},
+      small);
 }
 
 TEST(Patch, RunsAStemFromTheCallersTensor) {
@@ -148,7 +159,8 @@ TEST(Patch, PoolsAStemsLinesAsItMultipliesThem) {
 
 TEST(Patch, PoolsAStemOfOneChannel) {
   Network net({1, 1, 9, 40});
-  check("patch", net.largest_task(net.pool(net.activate(net.conv(net.caller, 64, {7, 7}, 2)), 3, 2, 1)), "conv 4x4 + pool");
+  check("patch", net.largest_task(net.pool(net.activate(net.conv(net.caller, 64, {7, 7}, 2)), 3, 2, 1)),
+        "conv 4x4 + pool");
 }
 
 TEST(Patch, RunsAnInvertedResidualBlock) {

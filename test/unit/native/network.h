@@ -62,8 +62,8 @@ class Network {
   /// The largest task that leads up to `result`, short of the steps that `inner` and the output add.
   Task largest_task(ValueId result, Precision precision = Precision::FP16) const {
     Task largest;
-    for (const Group& group : groups_to_measure(lowered(result, precision),
-                                                precision == Precision::TF32, {}, GpuModel::typical(90))) {
+    for (const Group& group :
+         groups_to_measure(lowered(result, precision), precision == Precision::TF32, {}, GpuModel::typical(90))) {
       if (!group.task.anchor().is<Pool>() && group.nodes.size() > largest.graph.nodes.size()) largest = group.task;
     }
     return largest;

@@ -4,8 +4,8 @@
 
 namespace smelt::native {
 
-/// How the `tma` kernel runs two products in a row. Of TmaTiling's knobs, `rows`, `warpgroups`, `teams`, `halo`, `keeps`
-/// and `stages` are as for the first product, and `columns` is the second one's. Beside them:
+/// How the `tma` kernel runs two products in a row. Of TmaTiling's knobs, `rows`, `warpgroups`, `teams`, `halo`,
+/// `keeps` and `stages` are as for the first product, and `columns` is the second one's. Beside them:
 ///
 ///   middle          the columns of the first product that a warpgroup holds at once
 ///   weight_stages   the pieces of either product's weights that shared memory holds, unless it keeps all

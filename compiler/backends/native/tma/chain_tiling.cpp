@@ -39,10 +39,10 @@ double estimated_cycles(const ChainTiling& tiling) {
   const double depth = real(first.steps * first.taps() * first.k_per_step);
   // A narrow product waits for shared memory, which gives it the same inputs for each chunk.
   const double width = std::max(middle, real(tiling.chunks) * (real(kWarpgroupRows + first.columns) / 2));
-  const double products =
-      real(first.rows) * (depth * width + middle * real(tiling.across * tiling.second.columns)) / gpu.products_per_cycle();
-  const double loads =
-      real(first.steps * first.input_bytes() + (first.keeps ? 0 : tiling.all_weight_bytes())) / gpu.loaded_bytes_per_cycle();
+  const double products = real(first.rows) * (depth * width + middle * real(tiling.across * tiling.second.columns)) /
+                          gpu.products_per_cycle();
+  const double loads = real(first.steps * first.input_bytes() + (first.keeps ? 0 : tiling.all_weight_bytes())) /
+                       gpu.loaded_bytes_per_cycle();
   // While one warpgroup waits or finishes its sums, only the others multiply.
   const double warpgroups = real(first.warps * first.teams) / 4;
   const double idle = (real(tiling.chunks * (first.steps + tiling.across)) * kCyclesPerWait + 4 * middle +
@@ -61,13 +61,16 @@ std::optional<Setting> complete(const ProductChain& chain, Knobs knobs, const Gp
     return std::nullopt;
   }
   const int64_t room = gpu.shared_bytes - gpu.shared_slack();
-  const int64_t fewest = tiling.chunks > 1 ? std::max<int64_t>(first.steps * first.teams, 2) : std::max<int64_t>(first.teams, 3);
+  const int64_t fewest =
+      tiling.chunks > 1 ? std::max<int64_t>(first.steps * first.teams, 2) : std::max<int64_t>(first.teams, 3);
   if (!first.keeps) {
     const int64_t evenly = room / (tiling.weight_stage_bytes() + tiling.input_stage_bytes());
-    knobs["weight_stages"] = std::min({evenly, (room - fewest * tiling.input_stage_bytes()) / tiling.weight_stage_bytes(), kMostStages});
+    knobs["weight_stages"] =
+        std::min({evenly, (room - fewest * tiling.input_stage_bytes()) / tiling.weight_stage_bytes(), kMostStages});
     if (knobs["weight_stages"] < kFewestWeightStages) return std::nullopt;
   }
-  knobs["stages"] = std::min((room - knob(knobs, "weight_stages", 1) * tiling.weight_stage_bytes()) / tiling.input_stage_bytes(), kMostStages);
+  knobs["stages"] = std::min(
+      (room - knob(knobs, "weight_stages", 1) * tiling.weight_stage_bytes()) / tiling.input_stage_bytes(), kMostStages);
   if (knobs["stages"] < fewest) return std::nullopt;
   return Setting{.knobs = knobs, .cycles = estimated_cycles(tiling)};
 }

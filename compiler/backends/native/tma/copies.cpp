@@ -15,13 +15,12 @@ std::vector<std::string> TmaCopies::parameters(const std::vector<std::string>& o
 void TmaCopies::describe_inputs() {
   const std::optional<Halo>& halo = tiling_.halo;
   const int64_t bytes = tiling_.row_bytes;
-  writer_.op().constants(
-      {{"kRowBytes", bytes},
-       {"kInputBytes", tiling_.input_bytes()},
-       {"kTaps", tiling_.taps()},
-       {"kEightRowsBytes", bytes * (halo ? halo->between_eights() : 8)},
-       {"kTileBytes", bytes * (halo ? halo->between_tiles() : 64)},
-       {"kWarpgroupBytes", bytes * (halo ? halo->between_warpgroups() : 4 * tiling_.warp_rows())}});
+  writer_.op().constants({{"kRowBytes", bytes},
+                          {"kInputBytes", tiling_.input_bytes()},
+                          {"kTaps", tiling_.taps()},
+                          {"kEightRowsBytes", bytes * (halo ? halo->between_eights() : 8)},
+                          {"kTileBytes", bytes * (halo ? halo->between_tiles() : 64)},
+                          {"kWarpgroupBytes", bytes * (halo ? halo->between_warpgroups() : 4 * tiling_.warp_rows())}});
   Scalar pixels = writer_.integer(0);
   if (halo) {
     const Index tap = writer_.unflatten(writer_.variable("tap"), halo->size);
@@ -84,8 +83,7 @@ std::string TmaCopies::weights(const Product::Term& term, Scalar k) {
   const bool in_sets = has_whole_sets(product_);
   const bool are_neighbours = !product_.pairs || product_.pairs->distance == kColumnSet;
   const int64_t columns = in_sets && are_neighbours ? share : kColumnSet;
-  const std::string function =
-      tiling_.multicast > 1 ? fmt::format("multicast_box<{}>", tiling_.multicast) : "copy_box";
+  const std::string function = tiling_.multicast > 1 ? fmt::format("multicast_box<{}>", tiling_.multicast) : "copy_box";
   maps_.push_back(weights_layout(product_, term, tiling_.row_bytes, columns));
   std::string copies;
   for (int64_t first = 0; first < share; first += columns) {

@@ -34,9 +34,9 @@ struct TmaTiling : ProductTile {
   int64_t row_bytes;
   int64_t k_per_step;
   int64_t all_steps = 0;
-  int64_t steps;   ///< Per tile and block.
-  int64_t pieces;  ///< Tiles, times the split. With multicast, those of whole clusters.
-  int64_t blocks;  ///< 0 where too few fit the GPU to keep all weights.
+  int64_t steps;                   ///< Per tile and block.
+  int64_t pieces;                  ///< Tiles, times the split. With multicast, those of whole clusters.
+  int64_t blocks;                  ///< 0 where too few fit the GPU to keep all weights.
   int64_t reserved_registers = 0;  ///< For another product's values.
 
   /// With the rows of any halo's patches.
