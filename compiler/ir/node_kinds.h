@@ -32,15 +32,14 @@ inline double product_count(const Graph& graph, const Node& node) {
 
 /// Whether a MatMul has so much arithmetic for each element that its operands are worth copying into the form that
 /// tiled kernels read: K innermost, in whole chunks.
-inline bool is_worth_tiling(const Graph& graph, const Node& node) {
+inline bool is_worth_tiling(const Graph& graph, const Node& node, double fewest_products = 2e7) {
   constexpr int64_t kLeastSide = 32;
-  constexpr double kFewestProducts = 2e7;
   if (!node.is<MatMul>()) return false;
   const Value& y = graph[node.output()];
   const int64_t columns = y.shape.back();
   return (compute_type(y.type) == DType::F32 || multiplies_bytes(graph, node)) && columns >= kLeastSide &&
          (has_shared_weights(graph, node) ? y.size() / columns : y.shape.end()[-2]) >= kLeastSide &&
-         product_count(graph, node) >= kFewestProducts;
+         product_count(graph, node) >= fewest_products;
 }
 
 /// Whether a step can apply a Map to the node's result before storing it. It can also apply Maps to its operands as it

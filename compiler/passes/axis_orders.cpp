@@ -83,7 +83,10 @@ Dims OperandRules::order(const Graph& graph, const Node& node, size_t input) con
 }
 
 bool OperandRules::needs_k_innermost(const Graph& graph, const Node& node) const {
-  return is_current && is_worth_tiling(graph, node);
+  // Constant weights need no copy, so one of the rows pays for a smaller product.
+  constexpr double kFewestProducts = 4e6;
+  const bool has_weights = node.is<MatMul>() && graph[node.inputs[1]].constant && has_shared_weights(graph, node);
+  return is_current && (has_weights ? is_worth_tiling(graph, node, kFewestProducts) : is_worth_tiling(graph, node));
 }
 
 bool OperandRules::reads_from_caller(const Graph& graph, const Node& node) const {
