@@ -53,7 +53,7 @@ class Narrower {
         type_(type),
         keep_fp32_(keep_fp32),
         by_purpose_(by_purpose),
-        peaks_(estimate_peaks(graph)),
+        peaks_(by_purpose ? estimate_peaks(graph) : peaks_of_first_release(graph)),
         precise_(by_purpose ? find_precise_values(graph) : std::vector<Precise>(graph.values.size())),
         wanted_(graph.values.size()) {
     if (Tape::current() != nullptr && type == DType::F16) peak_entries_ = record_peaks(graph, peaks_, *Tape::current());

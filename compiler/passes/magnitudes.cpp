@@ -87,6 +87,25 @@ Peak peak_of_result(const Graph& graph, const Node& node, const std::vector<Peak
   return peak;
 }
 
+/// Whether a constant beyond F16 reaches a Map's result. One that only bounds or divides does not.
+bool passes_on_huge(const Node& node, const std::vector<bool>& is_huge) {
+  const Expr& expr = node.as<Map>()->expr;
+  const auto is_beyond = [](double value) { return std::isfinite(value) && overflows(std::abs(value), DType::F16); };
+  std::vector<bool> huge;
+  for (const Instr& instr : expr.code) {
+    bool result = std::ranges::any_of(instr.args, [&](int arg) { return huge[arg]; });
+    if (instr.op == Op::Constant) result = is_beyond(instr.real);
+    if (instr.op == Op::Load) result = is_huge[node.inputs[instr.integer]];
+    if (instr.op == Op::Div) result = huge[instr.args[0]];
+    if ((instr.op == Op::Min || instr.op == Op::Max) && expr[instr.args[1]].op == Op::Constant) {
+      const double bound = expr[instr.args[1]].real;
+      result = huge[instr.args[0]] || (is_beyond(bound) && (bound > 0) == (instr.op == Op::Max));
+    }
+    huge.push_back(result && is_float(instr.type) && instr.op != Op::Sigmoid && instr.op != Op::Tanh);
+  }
+  return huge.back();
+}
+
 }  // namespace
 
 double peak_of(const Tensor& tensor) {
@@ -130,6 +149,22 @@ std::vector<double> estimate_peaks(const Graph& graph) {
     for (const ValueId id : node.inputs) inputs.push_back({peaks[id]});
     peaks[node.output()] = peak_of_result(graph, node, inputs).value;
   }
+  return peaks;
+}
+
+std::vector<double> peaks_of_first_release(const Graph& graph) {
+  std::vector<bool> is_huge;
+  for (const Value& value : graph.values)
+    is_huge.push_back(value.constant && is_float(value.type) && overflows(peak_of(*value.constant), DType::F16));
+  for (const Node& node : graph.nodes) {
+    if (node.is<Softmax>() || node.is<Norm>() || node.is<Recurrent>()) continue;
+    bool huge = node.is<Map>() && passes_on_huge(node, is_huge);
+    for (size_t i = 0; i < node.inputs.size() && !node.is<Map>(); ++i)
+      huge = huge || (is_huge[node.inputs[i]] && (!node.is<Attention>() || is_contracted(node, i)));
+    is_huge[node.output()] = huge;
+  }
+  std::vector<double> peaks;
+  for (const bool huge : is_huge) peaks.push_back(huge ? 2 * largest_finite(DType::F16) : 1);
   return peaks;
 }
 
