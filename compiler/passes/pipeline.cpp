@@ -45,7 +45,7 @@ std::vector<Pass> pipeline(const Graph& graph, const PipelineOptions& options) {
       {"derive-key-ranges", derive_key_ranges},
       {"fold-padding", fold_padding},
       {"fold-affine", [=](Graph g) { return fold_affine(std::move(g), type); }},
-      {"merge-branches", merge_branches},
+      {"merge-branches", unless(options.precision == Precision::FP32, merge_branches)},
       {"narrow-to-demand", narrow_to_demand},
       {"space-to-depth", unless(!uses_tensor_cores, space_to_depth)},
       {"unfold-taps", unless(!uses_tensor_cores || !strategy.spends_memory, unfold_taps)},
