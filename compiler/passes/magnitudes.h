@@ -23,10 +23,11 @@ bool underflows(double magnitude, DType type);
 /// known of them. So one that is far from 1 comes from the model's constants: a mask's -1e9, or a norm's large gain.
 std::vector<double> estimate_peaks(const Graph& graph);
 
-/// The estimates of smelt 0.1, which are beyond F16 wherever a single constant that is reaches a value, and else 1.
+/// The estimates of smelt 0.1, which are 1 unless a constant that overflows F16 by itself reaches the value.
 std::vector<double> peaks_of_first_release(const Graph& graph);
 
-/// Puts the first estimates on a tape, as formulas of the model's tensors. Gives the entry of each that depends on any.
+/// Puts those of `estimate_peaks` on a tape, as formulas of the model's tensors. Gives the entry of each that depends
+/// on any.
 std::vector<std::optional<int>> record_peaks(const Graph& graph, const std::vector<double>& peaks, Tape& tape);
 
 }  // namespace smelt

@@ -40,9 +40,8 @@ std::optional<Branch> branch_of(Rewriter& rewriter, ValueId result) {
 
 /// The tap of a Conv that reads what another branch's first tap does, if it has one for each of that branch's.
 std::optional<Dims> place_within(const Branch& outer, const Branch& inner) {
-  const Conv* conv = outer.node.as<Conv>();
-  if (conv == nullptr || outer.image != inner.image || outer.window.strides != inner.window.strides ||
-      (inner.node.is<Conv>() && inner.node.as<Conv>()->groups != conv->groups)) {
+  if (outer.image != inner.image || outer.window.strides != inner.window.strides ||
+      (inner.node.is<Conv>() && inner.node.as<Conv>()->groups != outer.node.as<Conv>()->groups)) {
     return std::nullopt;
   }
   Dims taps;

@@ -23,12 +23,13 @@ struct ChainTiling {
   int64_t panels() const;
   int64_t all_weight_bytes() const;
   int64_t weight_stage_bytes() const;
-  int64_t input_stage_bytes() const;
   /// Of all stages.
-  int64_t stage_bytes() const { return weight_stages * weight_stage_bytes() + first.stages * input_stage_bytes(); }
+  int64_t stage_bytes() const {
+    return weight_stages * weight_stage_bytes() + first.stages * first.input_stage_bytes();
+  }
 };
 
-/// For a chain whose first product the kernel could run alone, in `usual` or else only with a halo.
+/// `usual` and `halo` say whether TMA can load the first product's inputs as rows, and as patches.
 std::vector<Setting> chain_tilings(const ProductChain& chain, bool usual, bool halo, const GpuModel& gpu);
 
 Kernel chain_kernel(const ProductChain& chain, const Knobs& knobs, const GpuModel& gpu);

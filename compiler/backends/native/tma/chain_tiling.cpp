@@ -57,20 +57,20 @@ std::optional<Setting> complete(const ProductChain& chain, Knobs knobs, const Gp
   const TmaTiling& first = tiling.first;
   if (first.spare_registers() < first.columns / 4 + kWorkingRegisters ||
       tiling.second.spare_registers() < kWorkingRegisters || ceil_div(tiling.tiles, tiling.blocks()) < first.teams ||
-      (first.halo && (!first.halo->fits_a_box() || real(first.halo->row_count) > 1.35 * real(chain.first.rows)))) {
+      (first.halo && (!first.halo->fits_a_box() || first.halo->is_wasteful_for(chain.first)))) {
     return std::nullopt;
   }
   const int64_t room = gpu.shared_bytes - gpu.shared_slack();
   const int64_t fewest =
       tiling.chunks > 1 ? std::max<int64_t>(first.steps * first.teams, 2) : std::max<int64_t>(first.teams, 3);
   if (!first.keeps) {
-    const int64_t evenly = room / (tiling.weight_stage_bytes() + tiling.input_stage_bytes());
+    const int64_t evenly = room / (tiling.weight_stage_bytes() + first.input_stage_bytes());
     knobs["weight_stages"] =
-        std::min({evenly, (room - fewest * tiling.input_stage_bytes()) / tiling.weight_stage_bytes(), kMostStages});
+        std::min({evenly, (room - fewest * first.input_stage_bytes()) / tiling.weight_stage_bytes(), kMostStages});
     if (knobs["weight_stages"] < kFewestWeightStages) return std::nullopt;
   }
   knobs["stages"] = std::min(
-      (room - knob(knobs, "weight_stages", 1) * tiling.weight_stage_bytes()) / tiling.input_stage_bytes(), kMostStages);
+      (room - knob(knobs, "weight_stages", 1) * tiling.weight_stage_bytes()) / first.input_stage_bytes(), kMostStages);
   if (knobs["stages"] < fewest) return std::nullopt;
   return Setting{.knobs = knobs, .cycles = estimated_cycles(tiling)};
 }
@@ -111,8 +111,6 @@ int64_t ChainTiling::all_weight_bytes() const {
 int64_t ChainTiling::weight_stage_bytes() const {
   return first.keeps ? all_weight_bytes() : std::max(first.weight_bytes(), second_piece_bytes(*this));
 }
-
-int64_t ChainTiling::input_stage_bytes() const { return round_up(first.input_bytes(), int64_t{1024}); }
 
 std::vector<Setting> chain_tilings(const ProductChain& chain, bool usual, bool halo, const GpuModel& gpu) {
   // With fewer rows, each product alone spreads its columns over the multiprocessors too.

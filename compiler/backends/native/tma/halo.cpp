@@ -47,6 +47,10 @@ Product Halo::applied_to(Product product) const {
   return product;
 }
 
+bool Halo::is_wasteful_for(const Product& product) const {
+  return static_cast<double>(row_count) > 1.35 * static_cast<double>(product.rows);
+}
+
 bool Halo::fits_a_box() const { return std::ranges::max(input) <= kLongestBox; }
 
 }  // namespace smelt::native

@@ -22,6 +22,8 @@ struct Halo {
   int64_t input_pixels() const { return input[0] * input[1]; }
   /// Whether one copy can take the input.
   bool fits_a_box() const;
+  /// Whether so much of the patches lies outside the image that they waste more than the halo saves.
+  bool is_wasteful_for(const Product& product) const;
 
   // Distances within the input, in pixels.
   int64_t between_eights() const { return is_flat ? 8 : input[1]; }

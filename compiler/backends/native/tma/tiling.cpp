@@ -225,9 +225,9 @@ Holding TmaTiling::holding(const Product& product) const {
 
 int64_t TmaTiling::steps_per_tap(const Product::Term& term) const { return ceil_div(term.channels, k_per_step); }
 
-int64_t TmaTiling::ring_stage_bytes() const {
-  return round_up(input_bytes(), int64_t{1024}) + (keeps ? 0 : weight_bytes());
-}
+int64_t TmaTiling::input_stage_bytes() const { return round_up(input_bytes(), int64_t{1024}); }
+
+int64_t TmaTiling::ring_stage_bytes() const { return input_stage_bytes() + (keeps ? 0 : weight_bytes()); }
 
 int64_t TmaTiling::shared_bytes() const {
   return gpu.shared_slack() + (keeps ? steps * weight_bytes() : 0) + stages * ring_stage_bytes() + exchange_bytes();
@@ -279,8 +279,7 @@ std::vector<Setting> halo_tilings(const Product& product, const GpuModel& gpu) {
   std::vector<Setting> tilings;
   for (int64_t bytes = usual_row_bytes(product); bytes >= kShortestRowBytes; bytes /= 2) {
     for (const Crew& crew : kHaloCrews) {
-      // Patches that lie mostly outside the image would waste more than the halo saves.
-      if (real(Halo(product, crew.rows, crew.warpgroups).row_count) > 1.35 * real(product.rows)) continue;
+      if (Halo(product, crew.rows, crew.warpgroups).is_wasteful_for(product)) continue;
       for (const int64_t columns : {32, 64, 96, 128}) {
         Knobs knobs = knobs_of(crew, columns);
         knobs["halo"] = bytes;

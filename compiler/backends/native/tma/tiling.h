@@ -54,6 +54,7 @@ struct TmaTiling : ProductTile {
   // The bytes of a step.
   int64_t input_bytes() const { return (halo ? halo->input_pixels() : rows) * row_bytes; }
   int64_t weight_bytes() const { return taps() * columns * row_bytes; }
+  int64_t input_stage_bytes() const;
   int64_t ring_stage_bytes() const;
   int64_t shared_bytes() const;
 };
